@@ -1,0 +1,28 @@
+"""Recipes to a DAG to cached execution to a release. These names are all that a step needs."""
+
+from engine.api.artifact import Artifact, Deliverable, link
+from engine.api.context import Context, PinContext
+from engine.api.findings import Chart, Gate, Json, Table
+from engine.api.options import InputPath, Location, Options
+from engine.api.step import Step, step
+from engine.errors import EngineError, StepError, did_you_mean
+
+__all__ = [
+    "Artifact",
+    "Chart",
+    "Context",
+    "Deliverable",
+    "EngineError",
+    "Gate",
+    "InputPath",
+    "Json",
+    "Location",
+    "Options",
+    "PinContext",
+    "Step",
+    "StepError",
+    "Table",
+    "did_you_mean",
+    "link",
+    "step",
+]

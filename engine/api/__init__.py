@@ -1,0 +1,1 @@
+"""What a step is made of. Steps import these names from `engine`."""

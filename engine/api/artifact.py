@@ -1,0 +1,51 @@
+"""The folders that steps hand to each other."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import BaseModel, Field
+
+from engine.api.findings import Json
+
+
+class Deliverable(BaseModel):
+    """An artifact's part in a release.
+
+    `files` maps a path in the release, where `{stem}` stands for the recipe's `release` key, to a path in
+    the artifact. `manifest` goes into manifest.json, so it must be the same on every build.
+    """
+
+    files: dict[str, str]
+    manifest: Json = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A folder of files. Each subclass is a kind, which the DAG is type-checked by."""
+
+    folder: Path
+
+    noun: ClassVar[str] = "a folder"
+
+    def deliverable(self) -> Deliverable:
+        """What a release holds of this artifact: by default, all of it."""
+        names = sorted(p.relative_to(self.folder).as_posix() for p in self.folder.rglob("*") if p.is_file())
+        return Deliverable(files={f"{{stem}}/{name}": name for name in names})
+
+
+def link(source: Path, target: Path) -> None:
+    """Put an input's file or folder into the output without copying its bytes. Never write to `target`."""
+    if source.is_dir():
+        for child in source.iterdir():
+            link(child, target / child.name)
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        raise
+    except OSError:  # Some file systems have no hard links.
+        shutil.copyfile(source, target)

@@ -1,0 +1,46 @@
+"""What a step measured or decided. Findings go to the terminal and the report, never into a release."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+Json = dict[str, Any]
+
+
+class Gate(BaseModel):
+    """One check on a step's result. A gate that did not pass ends the build with status 3."""
+
+    name: str
+    passed: bool
+    measured: str
+    limit: str
+    hint: str | None = None
+
+
+class Table(BaseModel):
+    """Rows of plain text. The terminal shows them when the step fails a gate; the report always does."""
+
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+
+
+class Chart(BaseModel):
+    """Labelled values, drawn as bars in the report."""
+
+    title: str
+    unit: str
+    values: dict[str, float]
+
+
+class Findings(BaseModel):
+    summary: str = ""
+    details: Json = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
+    gates: list[Gate] = Field(default_factory=list)
+    tables: list[Table] = Field(default_factory=list)
+    charts: list[Chart] = Field(default_factory=list)
+
+    @property
+    def failed_gates(self) -> list[Gate]:
+        return [gate for gate in self.gates if not gate.passed]

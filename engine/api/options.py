@@ -1,0 +1,52 @@
+"""A step's options, and the types of those that name files."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
+
+# Two letters or more, so that a drive letter is not a scheme.
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]+:", re.IGNORECASE)
+
+
+class Options(BaseModel):
+    """Base of every step's options. A field's docstring is its documentation."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        protected_namespaces=(),
+        defer_build=True,
+    )
+
+
+def _existing_path(value: Any, info: ValidationInfo) -> Path:
+    if not isinstance(value, str | Path) or value == "":
+        raise ValueError("expected the path of a file or folder")
+    base: Path = (info.context or {}).get("base", Path.cwd())
+    try:
+        path = base / Path(value).expanduser()
+        exists = path.exists()
+    except (OSError, RuntimeError) as error:
+        raise ValueError(f"cannot open {value}: {error}") from None
+    if not exists:
+        raise ValueError(f"{path} does not exist. Paths are relative to the file that names them")
+    return path.absolute()
+
+
+def _path_or_address(value: Any, info: ValidationInfo) -> Path | str:
+    return value if isinstance(value, str) and _SCHEME.match(value) else _existing_path(value, info)
+
+
+_AS_TEXT = PlainSerializer(str, when_used="json")
+
+InputPath = Annotated[Path, PlainValidator(_existing_path), _AS_TEXT, WithJsonSchema({"type": "string"})]
+"""A file or folder of the user's. Its content is part of the cache key; its place is not."""
+
+Location = Annotated[
+    Path | str, PlainValidator(_path_or_address), _AS_TEXT, WithJsonSchema({"type": "string"})
+]
+"""An `InputPath`, or an address such as `https://...`, which stays a string."""

@@ -1,0 +1,51 @@
+"""The errors that a user sees, and the exit status of each."""
+
+import difflib
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    REFUSED = 3
+    INTERRUPTED = 130
+
+
+class EngineError(Exception):
+    """Printed without a traceback. `message` says what and where; `hint` says what to do."""
+
+    exit_status = Exit.FAILED
+
+    def __init__(self, message: str, *, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}" if self.hint else self.message
+
+
+class UsageError(EngineError):
+    """The command line or a recipe is wrong."""
+
+    exit_status = Exit.USAGE
+
+
+class StepError(EngineError):
+    """A step cannot do its job. Naming the `option` at fault makes the error point at its recipe line."""
+
+    def __init__(self, message: str, *, hint: str | None = None, option: str | None = None) -> None:
+        super().__init__(message, hint=hint)
+        self.option = option
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A hint that names the closest choice, or else lists the choices."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+        return f'Did you mean "{by_lower_case[close[0]]}"?'
+    if not by_lower_case:
+        return "Remove it: there is nothing to choose from."
+    return f"Choose from: {', '.join(sorted(by_lower_case.values()))}."

@@ -1,0 +1,174 @@
+"""The kinds of artifact that the built-in steps exchange."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from engine import Artifact, Deliverable, Json
+
+Task = Literal[
+    "feature-extraction",
+    "sentence-embedding",
+    "text-classification",
+    "token-classification",
+    "fill-mask",
+    "question-answering",
+    "information-extraction",
+]
+Precision = Literal["fp32", "fp16", "int8", "int4"]
+Layout = Literal["packed", "standard"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class TensorSpec(Record):
+    name: str
+    dtype: str
+    """NumPy's name for it, or "string"."""
+    shape: list[int | str]
+    """A string names a free axis."""
+    role: str | None = None
+    """The documented name of what it holds (`input_ids`, `logits`, ...), whatever the graph calls it."""
+
+
+class EncoderInfo(Record):
+    """What the source's config or weights say of the encoder. None where they do not say."""
+
+    family: str | None = None
+    layers: int | None = None
+    heads: int | None = None
+    hidden_size: int | None = None
+    vocab_size: int | None = None
+    type_vocab_size: int | None = None
+    max_length: int | None = None
+    """The most tokens that the position table serves."""
+    pad_id: int | None = None
+    task_id: int | None = None
+
+
+class TextInput(Record):
+    """How an attached tokenizer was set up."""
+
+    max_length: int
+    pairs: bool
+    special_tokens: dict[str, str] = {}
+    exposed: list[TensorSpec] = []
+    """The token tensors that follow the model's own outputs."""
+
+
+class ModelInfo(Record):
+    """What travels with an ONNX model. `inputs` and `outputs` are those of the core: see `OnnxModel`."""
+
+    version: Literal[1] = 1
+    step: str
+    """The step that wrote the graph."""
+    inputs: list[TensorSpec]
+    outputs: list[TensorSpec]
+    task: Task | None = None
+    labels: list[str] | None = None
+    encoder: EncoderInfo = EncoderInfo()
+    precision: Precision = "fp32"
+    layout: Layout | None = None
+    """None until it is fused."""
+    use_gpu: bool = False
+    external_data: bool = False
+    """Keep the weights beside the graph even where they would fit inside it."""
+    text: TextInput | None = None
+    reference: Json = {}
+    """What `steps.common.reference` needs, besides the source's files, to run the source as this model."""
+    ir_version: int = 0
+    opsets: dict[str, int] = {}
+
+    @property
+    def released_inputs(self) -> list[TensorSpec]:
+        if self.text is None:
+            return self.inputs
+        names = ["text", "text_pair"] if self.text.pairs else ["text"]
+        return [TensorSpec(name=name, dtype="string", shape=["batch"], role=name) for name in names]
+
+    @property
+    def released_outputs(self) -> list[TensorSpec]:
+        return self.outputs + (self.text.exposed if self.text else [])
+
+
+class Checkpoint(Artifact):
+    """An encoder's config and weights, or a user's own layer, with its tokenizer's files."""
+
+    noun = "a checkpoint"
+
+
+class Program(Artifact):
+    """A Paddle inference program, with its tokenizer's files."""
+
+    noun = "a Paddle inference program"
+
+
+class OnnxModel(Artifact):
+    """An ONNX model with all that later steps need to know of it. Write one with `steps.common.graph.store`.
+
+    The core is the model without its tokenizer. Steps rewrite the core alone and the tokenizer is joined
+    to it again, so they work the same before and after `attach_tokenizer`.
+    """
+
+    noun = "an ONNX model"
+
+    @cached_property
+    def info(self) -> ModelInfo:
+        return ModelInfo.model_validate_json(self.info_path.read_bytes())
+
+    @property
+    def info_path(self) -> Path:
+        return self.folder / "info.json"
+
+    @property
+    def path(self) -> Path:
+        """The model as it is released."""
+        return self.folder / "model.onnx"
+
+    @property
+    def core_path(self) -> Path:
+        return self.folder / "core" / "model.onnx" if self.info.text else self.path
+
+    @property
+    def tokenizer_graph_path(self) -> Path:
+        return self.folder / "tokenizer.onnx"
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        """The source's tokenizer files. Absent if it has none."""
+        return self.folder / "tokenizer"
+
+    @property
+    def source_folder(self) -> Path:
+        """What the model is compared with: the checkpoint, program or ONNX file that it came from."""
+        return self.folder / "source"
+
+    @property
+    def files(self) -> list[Path]:
+        """The released model's graph, then its external data."""
+        return [self.path, *sorted(self.folder.glob("*.data"))]
+
+    @property
+    def stages(self) -> list["OnnxModel"]:
+        """The models that this one was made from, oldest first. Each has `path`, `files` and `info` only."""
+        return [OnnxModel(folder) for folder in sorted(self.folder.glob("stages/*"))]
+
+    def deliverable(self) -> Deliverable:
+        info = self.info
+        packages = ["onnxruntime", *(["onnxruntime-extensions"] if "ai.onnx.contrib" in info.opsets else [])]
+        return Deliverable(
+            files={"{stem}.onnx": self.path.name, **{data.name: data.name for data in self.files[1:]}},
+            manifest={
+                **info.model_dump(include={"task", "labels", "precision", "layout"}),
+                "signature": {
+                    "inputs": [spec.model_dump() for spec in info.released_inputs],
+                    "outputs": [spec.model_dump() for spec in info.released_outputs],
+                },
+                "tokenizer": info.text and info.text.model_dump(exclude={"exposed"}),
+                "runtime": {"packages": packages, "ir_version": info.ir_version, "opsets": info.opsets},
+            },
+        )
