@@ -1,0 +1,54 @@
+"""The option that names a user's data file and says how to read it. `steps.common.samples` reads it."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, StrictInt, field_validator
+
+from engine import InputPath, Options
+
+SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl", ".npz")
+
+Column = Annotated[StrictInt, Field(ge=0)] | str
+
+
+class DataFile(Options):
+    path: InputPath
+    """A .txt file with a text on each line, a .csv, .tsv or .jsonl table, or an .npz file with an array
+    for each input of the model."""
+    text: Column | None = None
+    """The column of texts, by name or by position from 0. By default: the one with a usual name such as
+    `text` or `sentence`, or the first."""
+    text_pair: Column | None = None
+    """The column of second texts, for a model that takes pairs."""
+    label: Column | None = None
+    """The column of labels, or the array of them in an .npz file."""
+    header: bool | None = None
+    """Whether a .csv or .tsv file has a row of column names. By default it is detected."""
+    encoding: str | None = None
+    """The code page of a file that is not UTF-8 or UTF-16, such as `cp1252` or `gbk`."""
+
+    @field_validator("path")
+    @classmethod
+    def _is_a_data_file(cls, path: InputPath) -> InputPath:
+        if path.is_dir() or path.suffix.lower() not in SUFFIXES:
+            raise ValueError(
+                f"{path.name} is not a data file. Give a file that ends in {', '.join(SUFFIXES)}"
+            )
+        return path
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f'"{encoding}" is not an encoding. Try cp1252, gbk or shift_jis') from None
+        return encoding
+
+
+def _path_alone(value: Any) -> Any:
+    return value if isinstance(value, dict | DataFile) else {"path": value}
+
+
+DataOption = Annotated[DataFile, BeforeValidator(_path_alone, json_schema_input_type=str | DataFile)]
+"""A `DataFile`, which a recipe may give as its path alone."""

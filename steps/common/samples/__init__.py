@@ -1,0 +1,15 @@
+"""Inputs to run a model on: the built-in texts, a user's data file, or generated tensors."""
+
+from steps.common.samples.builtin import builtin_texts, calibration_texts, validation_texts
+from steps.common.samples.data import Arrays, Texts, takes_pairs
+from steps.common.samples.generated import generated_feeds
+
+__all__ = [
+    "Arrays",
+    "Texts",
+    "builtin_texts",
+    "calibration_texts",
+    "generated_feeds",
+    "takes_pairs",
+    "validation_texts",
+]
