@@ -1,0 +1,71 @@
+"""Turns tokens into the tensors that a model's core takes."""
+
+import numpy as np
+
+from engine import StepError
+from steps.artifacts import ModelInfo, TensorSpec
+from steps.common.graph.session import Tensors
+from steps.common.tokenizer.source import Tokens
+
+ROLES = ("input_ids", "attention_mask", "token_type_ids", "position_ids", "task_type_ids")
+_POSITIONS_FOLLOW_PAD_ID = ("camembert", "mpnet", "roberta", "xlm-roberta")
+
+
+def token_feeds(info: ModelInfo, tokens: Tokens) -> Tensors:
+    """Each of the core's inputs, by its role, dtype and rank. A fixed sequence axis is padded to its size."""
+    check_token_inputs(info)
+    ids, mask, type_ids = tokens.ids, tokens.mask, tokens.type_ids
+    if (length := fixed_length(info)) and length > ids.shape[1]:
+        widths = ((0, 0), (0, length - ids.shape[1]))
+        ids = np.pad(ids, widths, constant_values=tokens.pad_id)
+        mask, type_ids = np.pad(mask, widths), np.pad(type_ids, widths)
+    first, padding = position_numbering(info)
+    by_role = {
+        "input_ids": ids,
+        "attention_mask": mask,
+        "token_type_ids": type_ids,
+        "position_ids": np.where(mask, first + np.arange(ids.shape[1]), padding),
+        "task_type_ids": np.full_like(ids, info.encoder.task_id or 0),
+    }
+    return {
+        spec.name: by_role[role_of(spec)].astype(spec.dtype).reshape(ids.shape + (1,) * (len(spec.shape) - 2))
+        for spec in info.inputs
+    }
+
+
+def role_of(spec: TensorSpec) -> str:
+    return spec.role or spec.name
+
+
+def position_numbering(info: ModelInfo) -> tuple[int, int]:
+    """The position id of the first token, and that of padding."""
+    if info.encoder.family not in _POSITIONS_FOLLOW_PAD_ID:
+        return 0, 0
+    pad_id = 1 if info.encoder.pad_id is None else info.encoder.pad_id
+    return pad_id + 1, pad_id
+
+
+def fixed_length(info: ModelInfo) -> int | None:
+    """The one sequence length that the core takes, if it takes only one."""
+    sizes = [spec.shape[1] for spec in info.inputs if len(spec.shape) > 1]
+    return next((size for size in sizes if isinstance(size, int)), None)
+
+
+def check_token_inputs(info: ModelInfo) -> None:
+    """Refuse a core that takes anything that cannot be made from tokens."""
+    for spec in info.inputs:
+        if role_of(spec) not in ROLES:
+            raise StepError(
+                f'the model\'s input "{spec.name}" is not known to be one that a tokenizer makes',
+                hint=f"If it is one of {', '.join(ROLES)}, give it that name with `rename` in export.",
+            )
+        if len(spec.shape) < 2 or spec.shape[2:] not in ([], [1]):
+            raise StepError(
+                f'the model\'s input "{spec.name}" has the shape {spec.shape}',
+                hint="A tokenizer makes [batch, sequence] or [batch, sequence, 1]. Export the model so.",
+            )
+    if "input_ids" not in map(role_of, info.inputs):
+        raise StepError(
+            "none of the model's inputs is known to take token ids",
+            hint="Name that input input_ids with `rename` in export.",
+        )

@@ -1,0 +1,16 @@
+"""The source's own tokenizer, run by the `tokenizers` library. It is the reference for token ids."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from steps.common.tokenizer.source import SourceTokenizer
+
+
+def load_tokenizer(folder: Path, special_tokens: Mapping[str, str] | None = None) -> "SourceTokenizer":
+    """Read a folder of tokenizer files. `special_tokens` overrides them, as in `{"cls_token": "<s>"}`."""
+    # Imported late, so that `files` costs the engine's parent process nothing.
+    from steps.common.tokenizer.reading import read_tokenizer
+
+    return read_tokenizer(folder, special_tokens or {})

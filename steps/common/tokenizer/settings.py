@@ -1,0 +1,99 @@
+"""Reads the small JSON files that go with a vocabulary."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from engine import Json, StepError
+from steps.common.text_files import read_json
+
+ROLES = ("cls_token", "sep_token", "pad_token", "unk_token", "mask_token", "bos_token", "eos_token")
+# transformers writes 1e30 for "no limit".
+_NO_LIMIT = 10**9
+
+
+class Token(BaseModel):
+    """A token that is matched in the text before the text is split into words."""
+
+    content: str = Field(min_length=1)
+    lstrip: bool = False
+    rstrip: bool = False
+    single_word: bool = False
+    normalized: bool = False
+    special: bool = True
+
+
+def _from_string(value: Any) -> Any:
+    return {"content": value} if isinstance(value, str) else value
+
+
+def _limit(value: Any) -> Any:
+    return None if isinstance(value, int | float) and value >= _NO_LIMIT else value
+
+
+_Token = Annotated[Token, BeforeValidator(_from_string)]
+
+
+class Settings(BaseModel):
+    """The keys of those files that bear on token ids. None where no file says."""
+
+    tokenizer_class: str | None = None
+    do_lower_case: bool | None = None
+    strip_accents: bool | None = None
+    tokenize_chinese_chars: bool | None = None
+    do_basic_tokenize: bool = True
+    never_split: list[str] | None = None
+    add_prefix_space: bool | None = None
+    split_special_tokens: bool = False
+    truncation_side: Literal["left", "right"] | None = None
+    model_max_length: Annotated[int | None, BeforeValidator(_limit)] = None
+    cls_token: _Token | None = None
+    sep_token: _Token | None = None
+    pad_token: _Token | None = None
+    unk_token: _Token | None = None
+    mask_token: _Token | None = None
+    bos_token: _Token | None = None
+    eos_token: _Token | None = None
+    additional_special_tokens: list[_Token] | None = None
+    added_tokens_decoder: dict[int, Token] = {}
+    added_tokens: dict[str, int] = {}
+    max_seq_length: int | None = None
+    lower_case_first: bool = False
+    """sentence-transformers lower-cases the text before the tokenizer sees it."""
+
+    @property
+    def kind(self) -> str | None:
+        """The tokenizer's class without its suffix, as in "Bert". None if the class tells nothing."""
+        name = (self.tokenizer_class or "").removesuffix("Fast").removesuffix("Tokenizer")
+        return None if name in ("", "PreTrained", "Auto", "TokenizersBackend") else name
+
+    @property
+    def named(self) -> dict[str, Token]:
+        return {role: token for role in ROLES if (token := getattr(self, role))}
+
+
+def read_settings(folder: Path) -> Settings:
+    def read(name: str) -> Json:
+        return read_json(folder / name) if (folder / name).is_file() else {}
+
+    sentence = read("sentence_bert_config.json")
+    files = {
+        "tokenizer_config.json": read("tokenizer_config.json"),
+        "special_tokens_map.json": read("special_tokens_map.json"),
+        "added_tokens.json": {"added_tokens": read("added_tokens.json")},
+        "sentence_bert_config.json": {
+            "max_seq_length": sentence.get("max_seq_length"),
+            "lower_case_first": sentence.get("do_lower_case", False),
+        },
+    }
+    merged: Json = {}
+    for name, values in files.items():
+        try:
+            Settings.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(map(str, first["loc"]))
+            raise StepError(f'{name} has a wrong "{key}": {first["msg"]}', hint="Correct the file.") from None
+        merged |= values
+    return Settings.model_validate(merged)
