@@ -6,8 +6,14 @@ from typing import Any
 
 import onnxruntime
 from numpy.typing import NDArray
+from onnxruntime.capi import onnxruntime_pybind11_state as _native
 
 Tensors = dict[str, NDArray[Any]]
+
+RUNTIME_ERRORS: tuple[type[Exception], ...] = tuple(
+    kind for kind in vars(_native).values() if isinstance(kind, type) and issubclass(kind, Exception)
+)
+"""What onnxruntime raises for a model or an input that it refuses. They have no base class of their own."""
 
 
 def open_session(
