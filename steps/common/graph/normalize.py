@@ -1,6 +1,5 @@
 """Brings any exporter's graph to one plain form, without changing what it computes."""
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
@@ -31,8 +30,13 @@ def normalize(model: ir.Model, *, min_opset: int = 0) -> ir.Model:
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     passes.NameFixPass()(model)
     for value in model.graph.initializers.values():
-        if isinstance(tensor := value.const_value, ir.serde.TensorProtoTensor) and tensor.dtype.is_floating_point():
-            value.const_value = ir.Tensor(tensor.numpy(), tensor.dtype, name=value.name)  # Or each read copies.
+        if (
+            isinstance(tensor := value.const_value, ir.serde.TensorProtoTensor)
+            and tensor.dtype.is_floating_point()
+        ):
+            value.const_value = ir.Tensor(
+                tensor.numpy(), tensor.dtype, name=value.name
+            )  # Or each read copies.
     if model.opset_imports.get("", min_opset) < min_opset:
         model = _raise_opset(model, min_opset)
         passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
@@ -121,7 +125,8 @@ def _passed_through(node: ir.Node) -> ir.Value | None:
     """The input that a node returns unchanged: x + 0, x * 1, or Dropout outside training."""
     if node.op_type == "Dropout":
         training = node.inputs[2] if len(node.inputs) > 2 else None
-        return node.inputs[0] if training is None or np.array_equal(constant(training), False) else None
+        flag = constant(training)
+        return node.inputs[0] if training is None or (flag is not None and not flag) else None
     if node.op_type not in _NEUTRAL:
         return None
     left, right = node.inputs

@@ -77,4 +77,6 @@ class Probe:
         options.enable_cpu_mem_arena = False
         options.intra_op_num_threads = 1
         options.log_severity_level = _FATAL
-        return onnxruntime.InferenceSession(self._proto.SerializeToString(), options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(
+            self._proto.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
