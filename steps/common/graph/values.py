@@ -28,7 +28,7 @@ def operands(node: ir.Node) -> Iterator[ir.Value]:
 
 
 def upstream(outputs: Iterable[ir.Value], stop: Collection[ir.Value] = ()) -> list[ir.Node]:
-    """The nodes that compute `outputs` when the values in `stop` are given, each after those that it reads."""
+    """The nodes that compute `outputs`, given the values in `stop`. Each comes after those that it reads."""
     ordered: dict[ir.Node, None] = {}
     entered: set[ir.Node] = set()
     pending = [(value, False) for value in reversed(list(outputs))]
