@@ -23,6 +23,10 @@ class Builder:
         self._taken = set(ir.convenience.create_value_mapping(model.graph))
         self._constants: dict[tuple[Any, ...], list[tuple[Array, ir.Value]]] = {}
 
+    @property
+    def opset(self) -> int:
+        return self._model.opset_imports[""]
+
     def within(self, scope: str) -> "Builder":
         inner = copy.copy(self)
         inner._scope = self._path(scope)
