@@ -1,12 +1,19 @@
 """The option that names a user's data file and says how to read it. `steps.common.samples` reads it."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, StrictInt, field_validator
+from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
 
 from engine import InputPath, Options
 
-SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl", ".npz")
+# Each format, and the options that mean nothing for it.
+_NOT_FOR = {
+    ".txt": ["text", "text_pair", "label", "header"],
+    ".csv": [],
+    ".tsv": [],
+    ".jsonl": ["header"],
+    ".npz": ["text", "text_pair", "header", "encoding"],
+}
 
 Column = Annotated[StrictInt, Field(ge=0)] | str
 
@@ -17,7 +24,7 @@ class DataFile(Options):
     for each input of the model."""
     text: Column | None = None
     """The column of texts, by name or by position from 0. By default: the one with a usual name such as
-    `text` or `sentence`, or the first."""
+    `text` or `sentence`, or the one with the longest texts."""
     text_pair: Column | None = None
     """The column of second texts, for a model that takes pairs."""
     label: Column | None = None
@@ -30,9 +37,9 @@ class DataFile(Options):
     @field_validator("path")
     @classmethod
     def _is_a_data_file(cls, path: InputPath) -> InputPath:
-        if path.is_dir() or path.suffix.lower() not in SUFFIXES:
+        if path.is_dir() or path.suffix.lower() not in _NOT_FOR:
             raise ValueError(
-                f"{path.name} is not a data file. Give a file that ends in {', '.join(SUFFIXES)}"
+                f"{path.name} is not a data file. Give a file that ends in {', '.join(_NOT_FOR)}"
             )
         return path
 
@@ -44,6 +51,14 @@ class DataFile(Options):
         except (LookupError, ValueError):
             raise ValueError(f'"{encoding}" is not an encoding. Try cp1252, gbk or shift_jis') from None
         return encoding
+
+    @model_validator(mode="after")
+    def _suits_the_format(self) -> Self:
+        suffix = self.path.suffix.lower()
+        for name in _NOT_FOR[suffix]:
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} does not apply to a {suffix} file. Remove it")
+        return self
 
 
 def _path_alone(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from steps.common.samples.builtin import builtin_texts, calibration_texts, validation_texts
 from steps.common.samples.data import Arrays, Texts, takes_pairs
+from steps.common.samples.files import read_data
 from steps.common.samples.generated import generated_feeds
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "builtin_texts",
     "calibration_texts",
     "generated_feeds",
+    "read_data",
     "takes_pairs",
     "validation_texts",
 ]

@@ -1,6 +1,6 @@
 """The two forms that sample inputs take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from steps.artifacts import ModelInfo
@@ -14,10 +14,14 @@ class Texts:
     """The second text of each row."""
     labels: list[Any] | None = None
     """As the file gives them: strings from a table, any value from JSON."""
-    lines: list[int] | None = None
+    lines: list[int] = field(default_factory=list)
     """Where each row is in its file."""
     words: list[list[str]] | None = None
     """The words of each text, where the file gives it as a list of them."""
+    unpaired: bool = False
+    """The file's pairs are for comparing embeddings: `texts` has the first texts, then the second ones."""
+    reading: str = ""
+    """Which columns were used, to tell the user."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,10 @@ class Arrays:
 
 def asks_questions(info: ModelInfo) -> bool:
     return info.task in ("question-answering", "information-extraction")
+
+
+def embeds_texts(info: ModelInfo) -> bool:
+    return info.task in ("feature-extraction", "sentence-embedding")
 
 
 def takes_pairs(info: ModelInfo) -> bool:
