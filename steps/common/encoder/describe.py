@@ -1,0 +1,23 @@
+"""What a config says of a model whose weights we do not read: an ONNX file or an inference program."""
+
+from dataclasses import replace
+
+from engine import Json
+from steps.artifacts import EncoderInfo, Task
+from steps.common.encoder import tasks
+from steps.common.encoder.config import Config, flatten, model_type_of
+from steps.common.encoder.families import FAMILIES
+from steps.common.encoder.resolve import encoder_info
+
+
+def describe_config(values: Json) -> tuple[EncoderInfo, Task | None, list[str] | None]:
+    """The encoder's sizes, the task of its head if it has one, and that head's labels."""
+    values = flatten(values)
+    model_type = model_type_of(values)
+    # ERNIE's own configs name no type, and other models mostly spell their keys as BERT does.
+    unknown = replace(FAMILIES["fluid", "ernie"], fixed={})
+    family = FAMILIES.get(("huggingface", model_type or "")) or FAMILIES.get(("paddlenlp", model_type or ""))
+    config = Config(values, family or unknown, "the config")
+    task = tasks.stated_task(config)
+    labels = tasks.stated_labels(config) if task in (*tasks.LABELLED, None) else None
+    return encoder_info(config, model_type), task, labels
