@@ -1,0 +1,101 @@
+"""Compares an exported graph with its source in Paddle, since paddle2onnx can return garbage."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine import StepError
+from steps.artifacts import ModelInfo
+from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.common.reference import Runner
+from steps.common.samples import generated_feeds
+from steps.export.upgrade import paddle_reason
+
+# Of an output's largest value. Rounding stays far below it, and a wrong op far above.
+TOLERANCE = 1e-3
+# Below this, an output is all but zero and its rounding says nothing.
+_SMALLEST_SCALE = 1e-3
+_SHAPES = ((1, 7), (3, 16))
+_HINT = "paddle2onnx mistranslated it. Try another `opset`, or load the model's checkpoint or code instead."
+
+
+@dataclass(frozen=True)
+class Case:
+    feeds: Tensors
+    expected: Tensors
+
+
+def run_cases(info: ModelInfo, run: Runner, examples: Tensors) -> list[Case]:
+    """What the source answers on the user's examples and on generated inputs of two shapes."""
+    cases = []
+    for feeds in ([examples] if examples else []) + generated_feeds(info, _SHAPES):
+        try:
+            cases.append(Case(feeds, run(feeds)))
+        except Exception as error:  # The user's own code may raise anything.
+            if examples and feeds is not examples:
+                continue
+            shapes = ", ".join(f"{name} {list(feed.shape)}" for name, feed in feeds.items())
+            raise StepError(
+                f"the source fails in Paddle on {'the examples' if examples else 'generated inputs'} "
+                f"({shapes}): {paddle_reason(error)}",
+                hint="Give `input_spec` the shapes that it takes, or an `example` for each input.",
+            ) from None
+    for name in cases[0].expected:
+        if not any(np.isfinite(case.expected[name]).any() or not case.expected[name].size for case in cases):
+            raise StepError(
+                f'the source gives only NaN or infinity for "{name}", so its export cannot be checked',
+                hint="Look for damaged weights. If it needs particular inputs, give `input_spec` examples.",
+            )
+    return cases
+
+
+def compare(path: Path, info: ModelInfo, cases: list[Case]) -> float:
+    """The largest difference on real tokens, as a share of its output's scale."""
+    try:
+        session = open_session(path)
+        results = [run_session(session, case.feeds) for case in cases]
+    except RUNTIME_ERRORS as error:
+        reason = str(error).rpartition(" failed:")[2].strip()
+        raise StepError(f"onnxruntime cannot run the exported model: {reason}", hint=_HINT) from None
+    worst = 0.0
+    for case, result in zip(cases, results, strict=True):
+        for name, expected in case.expected.items():
+            if result[name].shape != expected.shape:
+                raise StepError(
+                    f'the exported model gives "{name}" the shape {list(result[name].shape)}, '
+                    f"where Paddle gives {list(expected.shape)}",
+                    hint=_HINT,
+                )
+            real = _real_tokens(info, case.feeds, name)
+            error = _difference(result[name][real].astype(np.float64), expected[real].astype(np.float64))
+            if error > TOLERANCE:
+                raise StepError(
+                    f"the exported model's \"{name}\" differs from Paddle's by {error:.2g} of its scale",
+                    hint=_HINT,
+                )
+            worst = max(worst, error)
+    return worst
+
+
+def _real_tokens(info: ModelInfo, feeds: Tensors, output: str) -> Any:
+    """An index into the output. Values at padded positions carry no meaning."""
+    mask = next((feeds[spec.name] for spec in info.inputs if spec.role == "attention_mask"), None)
+    shape = next(spec.shape for spec in info.outputs if spec.name == output)
+    return (
+        ...
+        if mask is None or shape[1:2] != ["sequence"] or shape[0] != "batch"
+        else mask.reshape(mask.shape[:2]) != 0
+    )
+
+
+def _difference(found: NDArray[Any], expected: NDArray[Any]) -> float:
+    finite = np.isfinite(expected)
+    if not np.isfinite(found[finite]).all() or not np.array_equal(
+        found[~finite], expected[~finite], equal_nan=True
+    ):
+        return np.inf
+    scale = np.abs(expected[finite]).max(initial=0)
+    return float(np.abs(found[finite] - expected[finite]).max(initial=0) / max(scale, _SMALLEST_SCALE))

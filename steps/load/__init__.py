@@ -1,0 +1,95 @@
+"""The `load` step."""
+
+from pathlib import Path
+
+from engine import Artifact, Context, StepError, step
+from steps.artifacts import Checkpoint, OnnxModel, Program
+from steps.load import checkpoints
+from steps.load.detect import Found, config_name, detect, needed_names
+from steps.load.options import LoadOptions
+from steps.load.sources import open_source, pin_sources
+from steps.load.sources.files import Files, files_beside, folder_files
+from steps.load.tokenizer_files import copy_tokenizer
+
+
+def _kind(format: str) -> type[Artifact]:
+    if format == "onnx":
+        return OnnxModel
+    return Program if format in ("pir", "pdmodel", "fluid-program") else Checkpoint
+
+
+def _gives(options: LoadOptions) -> tuple[type[Artifact], ...]:
+    """What the options and a local source's file names tell, with no download or unpacking."""
+    if options.layer or options.format:
+        return (_kind(options.format or "layer"),)
+    if (options.file or str(options.source)).lower().endswith(".onnx"):
+        return (OnnxModel,)
+    if isinstance(options.source, Path) and options.file is None:
+        files = (folder_files if options.source.is_dir() else files_beside)(options.source)
+        try:
+            return (_kind(detect(files, options).kind),)
+        except StepError:  # An archive, or a fault that the step will report.
+            pass
+    return Checkpoint, Program, OnnxModel
+
+
+@step(
+    tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "paddlepaddle", "safetensors"],
+    gives=_gives,
+    pin=pin_sources,
+)
+def load(options: LoadOptions, context: Context) -> Checkpoint | Program | OnnxModel:
+    """Read a checkpoint, a Paddle inference program, your own Paddle layer or an ONNX file."""
+    files = open_source(options, context)
+    found = detect(files, options)
+    if options.roles and found.kind != "onnx":
+        raise StepError(
+            "`roles` of load applies only to an ONNX file",
+            hint="For a program or your own layer, give `roles` to export. A checkpoint needs none.",
+            option="roles",
+        )
+    folder = files.fetch_all(needed_names(files, found, options))
+    try:
+        copy_tokenizer(files, found, options, context)
+        return _read(files, folder, found, options, context)
+    except StepError as error:
+        # The user knows the source by its own name, not by the folder that it was fetched or unpacked into.
+        message = error.message.replace(str(folder), files.label)
+        hint = error.hint and error.hint.replace(str(folder), files.label)
+        raise StepError(message, hint=hint, option=error.option) from None
+
+
+def _read(
+    files: Files, folder: Path, found: Found, options: LoadOptions, context: Context
+) -> Checkpoint | Program | OnnxModel:
+    if found.kind == "checkpoint":
+        checkpoints.read_checkpoint(
+            folder,
+            context,
+            format=options.format,  # type: ignore[arg-type]
+            file=files.named,
+            config=options.config,
+        )
+        return Checkpoint(context.out)
+
+    from steps.common.text_files import read_json
+
+    name = config_name(files, found, options)
+    config_path = options.config or (folder / name if name else None)
+    config = read_json(config_path) if config_path else {}
+    if found.kind == "onnx":
+        from steps.load.onnx_file import read_onnx
+
+        return read_onnx(files, found.main, config, options.roles, context)
+
+    from steps.common.description import write_config
+
+    write_config(config, context.out)
+    if options.layer:
+        from steps.load.layer import read_layer
+
+        return read_layer(folder / found.main, options.layer, context)
+
+    from steps.load.program import read_program
+
+    return read_program(folder, found, context)

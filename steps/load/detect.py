@@ -1,0 +1,179 @@
+"""Tells from a source's file names what model it holds, and which of its files that model needs."""
+
+import mmap
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from posixpath import basename, dirname, join, normpath, splitext
+from typing import Literal
+
+from engine import StepError
+from steps.common.tokenizer.files import TOKENIZER_FILES
+from steps.load import checkpoints
+from steps.load.options import LoadOptions, ProgramFormat
+from steps.load.sources.files import Files, read_head
+
+LOOKED_FOR = {
+    **checkpoints.LOOKED_FOR,
+    "pir": "NAME.json with NAME.pdiparams",
+    "pdmodel": "NAME.pdmodel with NAME.pdiparams",
+    "fluid-program": "__model__ with __params__, or with a file for each variable",
+    "onnx": "NAME.onnx",
+}
+_CONFIGS = ("config.json", "ernie_config.json", "model_config.json")
+_LAYER_WEIGHTS = (".pdparams", ".safetensors")
+# How protobuf writes the key "location" of an ONNX tensor's external data, then its value's length.
+_LOCATION = re.compile(rb"\n\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x7f])")
+
+
+@dataclass(frozen=True)
+class Found:
+    kind: Literal["checkpoint", "layer", "onnx", ProgramFormat]
+    main: str
+    """The graph's file, or the weights' where there is no graph. May be empty for a checkpoint."""
+    others: list[str] = field(default_factory=list)
+
+
+def detect(files: Files, options: LoadOptions) -> Found:
+    """The source's model. Where it has several kinds, a program at its top wins, then a checkpoint."""
+    candidates = [files.named] if files.named else sorted(files.names)
+    if options.layer:
+        return _layer(files, candidates)
+    finders: list[Callable[[], Found | None]] = [
+        lambda: _graph(files, [name for name in candidates if "/" not in name], options, programs_only=True),
+        lambda: _checkpoint(files, options),
+        lambda: _graph(files, candidates, options, programs_only=False),
+    ]
+    refusal = None
+    for finder in finders[::-1] if files.named else finders:
+        try:
+            if found := finder():
+                return found
+        except StepError as error:
+            refusal = refusal or error
+    raise refusal or _unknown(files, options)
+
+
+def needed_names(files: Files, found: Found, options: LoadOptions) -> list[str]:
+    """Every file of the source that `load` reads."""
+    names = [found.main, *found.others, config_name(files, found, options)]
+    if found.kind == "onnx":
+        names += external_data_names(files, found.main)
+    if options.tokenizer is None:
+        names += tokenizer_names(files, found.main)
+    return sorted({name for name in names if name and name in files.names})
+
+
+def tokenizer_names(files: Files, main: str = "") -> list[str]:
+    return _nearest(files, main, TOKENIZER_FILES)
+
+
+def config_name(files: Files, found: Found, options: LoadOptions) -> str | None:
+    """The config that describes a graph or a layer. A checkpoint's reader finds its own."""
+    if options.config or found.kind == "checkpoint":
+        return None
+    return next(iter(_nearest(files, found.main, _CONFIGS)), None)
+
+
+def external_data_names(files: Files, model: str) -> list[str]:
+    """Found by a search of the file's bytes, since the onnx library is too slow to import before a build."""
+    path = files.fetch(model)
+    read_head(path, files.describe(model))
+    names = set()
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        for match in _LOCATION.finditer(content):
+            length = match[1][0] if len(match[1]) == 1 else match[1][0] - 0x80 + (match[1][1] << 7)
+            location = content[match.end() : match.end() + length].decode(errors="replace")
+            names.add(normpath(join(dirname(model), location)))
+    return sorted(names.intersection(files.names))
+
+
+def _nearest(files: Files, main: str, wanted: Iterable[str]) -> list[str]:
+    """Those of the `wanted` files that are beside `main`, or else in the nearest folder above it."""
+    for folder in PurePosixPath(main or "_").parents:
+        if present := [name for file in wanted if (name := (folder / file).as_posix()) in files.names]:
+            return present
+    return []
+
+
+def _layer(files: Files, candidates: list[str]) -> Found:
+    weights = [name for name in candidates if name.endswith(_LAYER_WEIGHTS)]
+    if not weights:
+        raise StepError(
+            f"{_subject(files)} has no weights for the layer",
+            hint='Save them with paddle.save(layer.state_dict(), "weights.pdparams"), or as .safetensors.',
+            option="source",
+        )
+    return _only(files, [Found("layer", name) for name in weights])
+
+
+def _checkpoint(files: Files, options: LoadOptions) -> Found | None:
+    if options.format is not None and options.format not in checkpoints.LOOKED_FOR:
+        return None
+    names = checkpoints.needed_files(files.names, options.format, files.named)  # type: ignore[arg-type]
+    return Found("checkpoint", files.named or "", names) if names else None
+
+
+def _graph(files: Files, candidates: list[str], options: LoadOptions, *, programs_only: bool) -> Found | None:
+    graphs = [_graph_at(files, name, options) for name in candidates]
+    fitting = [
+        graph
+        for graph in graphs
+        if graph and options.format in (None, graph.kind) and not (programs_only and graph.kind == "onnx")
+    ]
+    return _only(files, fitting) if fitting else None
+
+
+def _graph_at(files: Files, name: str, options: LoadOptions) -> Found | None:
+    stated = options.format if name == files.named else None
+    stem, suffix = splitext(name)
+    weights = [f"{stem}.pdiparams"] if f"{stem}.pdiparams" in files.names else []
+    if suffix.lower() == ".onnx" or stated == "onnx":
+        return Found("onnx", name)
+    if basename(name) == "__model__" or stated == "fluid-program":
+        folder = dirname(name)
+        combined = [path for file in ("__params__", "params") if (path := join(folder, file)) in files.names]
+        beside = [other for other in files.names if dirname(other) == folder and other != name]
+        return Found("fluid-program", name, combined[:1] or beside)
+    # Beside a .pdparams and no .pdiparams, the program is a training checkpoint's.
+    if suffix == ".pdmodel" and (weights or f"{stem}.pdparams" not in files.names):
+        return Found("pdmodel", name, weights)
+    if suffix == ".json" and (weights or stated == "pir"):
+        return Found("pir", name, weights)
+    if suffix == ".pdiparams" and name == files.named:
+        program = next((stem + end for end in (".json", ".pdmodel") if stem + end in files.names), None)
+        return _graph_at(files, program, options) if program else None
+    return None
+
+
+def _only(files: Files, models: list[Found]) -> Found:
+    if len(models) > 1:
+        raise StepError(
+            f"{files.label} holds several models: {_some(model.main for model in models)}",
+            hint="Choose one with `file`.",
+            option="source",
+        )
+    return models[0]
+
+
+def _unknown(files: Files, options: LoadOptions) -> StepError:
+    formats = [options.format] if options.format else list(LOOKED_FOR)
+    lines = ["Looked for:", *(f"  {format}: {LOOKED_FOR[format]}" for format in formats)]
+    if not files.named:
+        lines.append(f"Found: {_some(files.names) or 'no files'}")
+    which = f"the {options.format}" if options.format else "a known"
+    return StepError(
+        f"{_subject(files)} is not a model in {which} format",
+        hint="\n".join(lines),
+        option="format" if options.format else "source",
+    )
+
+
+def _subject(files: Files) -> str:
+    return files.describe(files.named) if files.named else files.label
+
+
+def _some(names: Iterable[str], limit: int = 12) -> str:
+    ordered = sorted(names, key=lambda name: (name.count("/"), name))
+    return ", ".join(ordered[:limit]) + (f" and {len(ordered) - limit} more" if len(ordered) > limit else "")

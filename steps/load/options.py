@@ -1,0 +1,120 @@
+"""The options of `load`."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from engine import InputPath, Location, Options, StepError
+from steps.common.roles import Role
+from steps.load.checkpoints import CheckpointFormat
+
+HUB = "hf:"
+_REPOSITORY = re.compile(r"hf:(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+
+ProgramFormat = Literal["pir", "pdmodel", "fluid-program"]
+Format = Literal[CheckpointFormat, ProgramFormat, "onnx"]
+
+
+class LayerCode(Options):
+    file: InputPath
+    """A Python file. It may import installed packages, but not the files beside it."""
+    factory: str
+    """The function or class in it that makes the layer when it is called with no arguments."""
+
+
+def _split_layer(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    file, _, factory = value.rpartition(":")
+    if not (file and factory.isidentifier()):
+        raise ValueError('expected a Python file and a name in it, such as "model.py:build"')
+    return {"file": file, "factory": factory}
+
+
+class LoadOptions(Options):
+    source: Location
+    """A folder, a file, a .tar.gz or .zip archive, an `https://` address, or `hf:owner/name`."""
+    revision: str | None = Field(None, min_length=1)
+    """The branch, tag or commit of a hub model. The default is `main`."""
+    file: str | None = Field(None, min_length=1)
+    """The model's file inside the folder, archive or hub model, where it holds several."""
+    sha256: str | None = None
+    """The digest of the file, archive or download. In a folder or hub model, that of `file`."""
+    format: Format | None = None
+    """What the source is. It is detected by default."""
+    config: InputPath | None = None
+    """A config file to use in place of the source's."""
+    tokenizer: Location | None = None
+    """A folder, a file or `hf:owner/name` with the tokenizer to use in place of the source's."""
+    layer: Annotated[
+        LayerCode | None, BeforeValidator(_split_layer, json_schema_input_type=LayerCode | str | None)
+    ] = None
+    """Your own Paddle layer, as `model.py:factory`. `source` holds its weights. This runs its code."""
+    roles: dict[str, Role] = Field(default_factory=dict)
+    """What an ONNX file's inputs and outputs hold, by name. Inferred by default."""
+
+    @field_validator("source")
+    @classmethod
+    def _is_known_address(cls, source: Path | str) -> Path | str:
+        if isinstance(source, Path) or _REPOSITORY.fullmatch(source):
+            return source
+        if source.startswith(HUB):
+            raise ValueError("a hub model is written hf:owner/name; `revision` and `file` take the rest")
+        if not _is_https(source):
+            raise ValueError("expected a path, an https:// address or hf:owner/name")
+        return source
+
+    @field_validator("tokenizer")
+    @classmethod
+    def _is_path_or_repository(cls, tokenizer: Path | str | None) -> Path | str | None:
+        if isinstance(tokenizer, str) and not _REPOSITORY.fullmatch(tokenizer):
+            raise ValueError("expected a path or hf:owner/name")
+        return tokenizer
+
+    @field_validator("sha256")
+    @classmethod
+    def _is_digest(cls, sha256: str | None) -> str | None:
+        if sha256 is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", sha256):
+            raise ValueError("expected 64 hexadecimal digits, as sha256sum prints them")
+        return sha256 and sha256.lower()
+
+    @model_validator(mode="after")
+    def _options_fit_source(self) -> Self:
+        is_hub = isinstance(self.source, str) and self.source.startswith(HUB)
+        is_folder = isinstance(self.source, Path) and self.source.is_dir()
+        if self.revision and not is_hub:
+            raise ValueError("`revision` applies only to an hf:owner/name source. Remove it")
+        if self.sha256 and not self.file and (is_hub or is_folder):
+            instead = "Pin a hub model with `revision`" if is_hub else "Remove it"
+            raise ValueError(f"`sha256` is one file's digest. {instead}, or name the file with `file`")
+        if self.layer and self.format:
+            raise ValueError(
+                "`format` does not apply to a `layer`, whose weights are read by name. Remove it"
+            )
+        return self
+
+    def other_files(self) -> Mapping[str, Path]:
+        """A source that is one file brings those beside it that belong to it: weights, config, tokenizer."""
+        from steps.load.detect import detect, needed_names
+        from steps.load.sources.files import files_beside
+
+        if not (isinstance(self.source, Path) and self.source.is_file()):
+            return {}
+        files = files_beside(self.source)
+        try:
+            names = needed_names(files, detect(files, self), self)
+        except StepError:  # An archive, or a fault that the step will report.
+            return {}
+        return {name: files.fetch(name) for name in names if name != files.named}
+
+
+def _is_https(address: str) -> bool:
+    try:
+        parts = urlsplit(address)
+        return parts.scheme == "https" and parts.port != 0 and bool((parts.hostname or "").encode("idna"))
+    except ValueError:
+        return False

@@ -1,0 +1,79 @@
+"""A source's files, wherever they are."""
+
+import hashlib
+import os
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine import StepError
+
+_LFS_POINTER = b"version https://git-lfs"
+_WEB_PAGE = (b"<!doctype html", b"<html", b"<?xml", b"<head")
+
+
+@dataclass(frozen=True)
+class Files:
+    """Files are listed before they are fetched, so that only the needed ones are."""
+
+    label: str
+    """What messages call the source."""
+    names: Collection[str]
+    fetch: Callable[[str], Path]
+    """A named file on this machine, to be read only."""
+    named: str | None = None
+    """The one file that the source names, if it does not name them all."""
+
+    def describe(self, name: str) -> str:
+        """What messages call one of the files."""
+        return f"{self.label}/{name}"
+
+    def fetch_all(self, names: Sequence[str]) -> Path:
+        """The folder that the named files are now below."""
+        paths = [self.fetch(name) for name in names]
+        return paths[0].parents[names[0].count("/")]
+
+
+def folder_files(folder: Path, label: str | None = None) -> Files:
+    return Files(label or str(folder), _list(folder, depth=4), folder.joinpath)
+
+
+def files_beside(file: Path) -> Files:
+    folder = file.parent
+    return Files(str(folder), sorted({file.name, *_list(folder, depth=1)}), folder.joinpath, file.name)
+
+
+def _list(folder: Path, depth: int) -> list[str]:
+    """The files up to `depth` folders down, but for hidden ones."""
+    names: list[str] = []
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        place = Path(parent).relative_to(folder)
+        folders[:] = [name for name in folders if len(place.parts) < depth and not name.startswith(".")]
+        names += ((place / name).as_posix() for name in files if not name.startswith("."))
+    return sorted(names)
+
+
+def read_head(path: Path, label: str) -> bytes:
+    """A file's first bytes. Refuses what a failed download leaves in a binary file's place."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(512)
+    except OSError as error:
+        raise StepError(f"cannot read {label}: {error.strerror}", hint="Check the file.") from None
+    if not head:
+        raise StepError(f"{label} is empty", hint="Download or save it again.")
+    if head.startswith(_LFS_POINTER):
+        raise StepError(
+            f"{label} is a Git LFS pointer, not the file itself", hint="Run `git lfs pull` in its repository."
+        )
+    if head.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith(_WEB_PAGE):
+        raise StepError(
+            f"{label} is a web page, not the file itself",
+            hint="It may be a sign-in, preview or error page. Download the file from its direct link.",
+        )
+    return head
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,97 @@
+"""GET requests through the standard library, which imports in a tenth of the time that httpx takes."""
+
+import base64
+import ssl
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Mapping
+from http.client import HTTPException, HTTPResponse
+from typing import Any, TypeVar
+from urllib.parse import quote, unquote, urlsplit
+
+T = TypeVar("T")
+
+PAUSES = (0.5, 1.0, 2.0)
+"""Seconds to wait before each further attempt."""
+_PASSING = (408, 429, 500, 502, 503, 504)
+
+
+class RequestError(Exception):
+    """Its text never holds the address, which may hold credentials."""
+
+    def __init__(self, reason: str, *, status: int | None = None, may_pass: bool = False) -> None:
+        super().__init__(reason)
+        self.status = status
+        self.may_pass = may_pass or status in _PASSING
+
+
+class _NoDowngrade(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, request: urllib.request.Request, *rest: Any) -> urllib.request.Request | None:  # type: ignore[override]
+        if urlsplit(rest[-1]).scheme not in ("https", request.type):
+            raise RequestError("it redirects to an address that is not https")
+        return super().redirect_request(request, *rest)
+
+
+def public(url: str) -> str:
+    """The address without the parts that may be secret: user, password, query and fragment."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def get(
+    url: str,
+    read: Callable[[HTTPResponse], T],
+    *,
+    timeout: float,
+    retry: bool,
+    headers: Mapping[str, str] | None = None,
+) -> T:
+    """What `read` makes of the answer. With `retry`, a failure that may pass is tried again."""
+    request = _request(url, headers or {})
+    for pause in PAUSES if retry else ():
+        try:
+            return _attempt(request, read, timeout)
+        except RequestError as error:
+            if not error.may_pass:
+                raise
+        time.sleep(pause)
+    return _attempt(request, read, timeout)
+
+
+def _request(url: str, headers: Mapping[str, str]) -> urllib.request.Request:
+    parts = urlsplit(url)
+    address = parts._replace(
+        netloc=parts.netloc.rpartition("@")[2],
+        path=quote(parts.path, safe="%/:@!$&'()*+,;=~"),
+        query=quote(parts.query, safe="%/:@!$&'()*+,;=~?[]"),
+    )
+    request = urllib.request.Request(address.geturl(), headers={"User-Agent": "onnx-recipe-engine"})
+    if parts.username:
+        login = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode())
+        headers = {"Authorization": f"Basic {login.decode()}", **headers}
+    for name, value in headers.items():
+        # A redirect may lead to another host, which must not see credentials.
+        (request.add_unredirected_header if name.lower() == "authorization" else request.add_header)(
+            name, value
+        )
+    return request
+
+
+def _attempt(request: urllib.request.Request, read: Callable[[HTTPResponse], T], timeout: float) -> T:
+    try:
+        with urllib.request.build_opener(_NoDowngrade).open(request, timeout=timeout) as response:
+            return read(response)
+    except urllib.error.HTTPError as error:
+        error.close()
+        raise RequestError(f"the server answered with status {error.code}", status=error.code) from None
+    except urllib.error.URLError as error:
+        if isinstance(error.reason, ssl.SSLCertVerificationError):
+            raise RequestError(f"its certificate is not trusted ({error.reason.verify_message})") from None
+        raise RequestError(
+            getattr(error.reason, "strerror", None) or str(error.reason), may_pass=True
+        ) from None
+    except TimeoutError:
+        raise RequestError(f"the server sent nothing for {timeout:g} seconds", may_pass=True) from None
+    except (HTTPException, ConnectionError, ssl.SSLError):
+        raise RequestError("the connection broke", may_pass=True) from None
