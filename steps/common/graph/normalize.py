@@ -24,6 +24,7 @@ def normalize(model: ir.Model, *, min_opset: int = 0) -> ir.Model:
     An opset below `min_opset` is raised to it. `model` is used up.
     """
     model.ir_version = max(model.ir_version, 4)  # Before 4, each initializer had to be an input too.
+    declared = [value.shape and value.shape.copy() for value in model.graph.outputs]
     passes.RemoveInitializersFromInputsPass()(model)
     passes.InlinePass()(model)
     passes.TopologicalSortPass()(model)
@@ -46,6 +47,8 @@ def normalize(model: ir.Model, *, min_opset: int = 0) -> ir.Model:
     passes.DeduplicateInitializersPass(size_limit=16)(model)
     passes.CommonSubexpressionEliminationPass()(model)
     tidy(model)
+    for value, shape in zip(model.graph.outputs, declared, strict=True):
+        value.shape = shape  # Inference renames free axes.
     return model
 
 
@@ -79,8 +82,6 @@ def _raise_opset(model: ir.Model, opset: int) -> ir.Model:
             converted.graph.inputs.remove(value)
             value.const_value = weights[value.name]
             converted.graph.register_initializer(value)
-    for new, old in zip(converted.graph.outputs, graph.outputs, strict=True):
-        new.shape = old.shape  # The converter renames free axes.
     needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)])
     converted.ir_version = max(model.ir_version, needed)
     passes.NameFixPass()(converted)

@@ -1,0 +1,13 @@
+"""The `fuse_transformer` step."""
+
+from engine import Context, step
+from steps.artifacts import OnnxModel
+from steps.fuse_transformer.options import FuseOptions
+
+
+@step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime"])
+def fuse_transformer(model: OnnxModel, options: FuseOptions, context: Context) -> OnnxModel:
+    """Rewrite each encoder layer with faster operators, and check that the outputs stay the same."""
+    from steps.fuse_transformer.fuse import fuse
+
+    return fuse(model, options, context)

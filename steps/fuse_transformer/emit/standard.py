@@ -1,0 +1,143 @@
+"""The standard layout: onnxruntime's fused operators, on [batch, sequence, hidden]."""
+
+import numpy as np
+import onnx_ir as ir
+
+from steps.common.graph.builder import CONTRIB, Builder
+from steps.common.graph.values import constant
+from steps.fuse_transformer.description import (
+    Attention,
+    Axis,
+    Embeddings,
+    Encoder,
+    Layer,
+    Linear,
+    Lookup,
+    Norm,
+)
+from steps.fuse_transformer.emit import parts
+from steps.fuse_transformer.fusions import Fusions
+from steps.fuse_transformer.grid import BATCH, SEQUENCE, Grid
+
+
+def emit_standard(
+    builder: Builder, grid: Grid, encoder: Encoder, fusions: Fusions
+) -> dict[ir.Value, ir.Value]:
+    """Returns what replaces each of the encoder's outputs, as [batch, sequence, hidden]."""
+    first, masks = encoder.layers[0], builder.within("mask")
+    b = builder.within("embeddings")
+    embeddings = None if fusions.enable_embed_layer_norm is False else encoder.embeddings
+    x = _embed(b, grid, embeddings) if embeddings else None
+    if x is None:
+        x = b.op(
+            "Reshape", first.input, grid.shape_of([BATCH, SEQUENCE, Axis(first.hidden_size)]), allowzero=1
+        )
+    # A flag for each key. The operators also take lengths, but those need the padding on the right.
+    mask = masks.op("Cast", grid.real(encoder.padding), to=ir.DataType.INT32) if encoder.padding else None
+    sums = dict.fromkeys(layer.attention.biases for layer in encoder.layers)
+    biases = {terms: parts.score_bias(masks, grid, terms) for terms in sums if terms}
+
+    outputs = {}
+    for layer in encoder.layers:
+        b = builder.within(f"layer.{layer.number}")
+        context = _attend(b, layer.attention, x, mask, biases.get(layer.attention.biases), fusions)
+        x = _add_and_norm(b, "attention", context, layer.attention_out, x, layer.attention_norm, fusions)
+        x = _add_and_norm(
+            b, "ffn", _activate(b, layer, x, fusions), layer.ffn_out, x, layer.ffn_norm, fusions
+        )
+        if layer.output in encoder.outputs:
+            outputs[layer.output] = x
+    return outputs
+
+
+def _embed(b: Builder, grid: Grid, embeddings: Embeddings) -> ir.Value | None:
+    """EmbedLayerNormalization, which adds two or three tables. None if there is only one."""
+    lookups = [(lookup, _ids(b, grid, lookup)) for lookup in embeddings.lookups]
+    lookups.sort(key=lambda pair: not pair[0].per_token)
+    tables = [(table, ids) for lookup, ids in lookups if (table := constant(lookup.table)) is not None]
+    if len(tables) < 2:
+        return None
+    tables.sort(key=lambda pair: -len(pair[0]))
+    while len(tables) > 3:  # ERNIE's task table joins the segment table: a row for each pair of rows.
+        (inner, inner_ids), (outer, outer_ids) = tables.pop(), tables.pop()
+        ids = b.op("Add", b.op("Mul", outer_ids, np.int32(len(inner))), inner_ids)
+        tables.append(((outer[:, None] + inner).reshape(-1, inner.shape[1]), ids))
+    if embeddings.offset is not None:
+        tables[-1] = tables[-1][0] + embeddings.offset, tables[-1][1]
+    (words, word_ids), (positions, position_ids), *segments = tables
+    x, _ = b.ops(
+        "EmbedLayerNormalization",
+        word_ids,
+        segments[0][1] if segments else None,
+        b.constant("words", words),
+        b.constant("positions", positions),
+        b.constant("segments", segments[0][0]) if segments else None,
+        b.constant("scale", embeddings.norm.scale),
+        b.constant("bias", embeddings.norm.bias),
+        None,
+        position_ids,
+        outputs=2,
+        domain=CONTRIB,
+        epsilon=embeddings.norm.epsilon,
+    )
+    return parts.linear(b.within("projection"), x, embeddings.projection) if embeddings.projection else x
+
+
+def _ids(b: Builder, grid: Grid, lookup: Lookup) -> ir.Value:
+    if lookup.per_token:
+        ids = grid.arrange(lookup.indices)
+    else:
+        ids = b.op("Expand", b.op("Reshape", lookup.indices, [-1]), grid.shape)
+    return b.op("Cast", ids, to=ir.DataType.INT32)
+
+
+def _attend(
+    layer: Builder,
+    attention: Attention,
+    x: ir.Value,
+    mask: ir.Value | None,
+    bias: ir.Value | None,
+    fusions: Fusions,
+) -> ir.Value:
+    b = layer.within("attention")
+    projections = {"query": attention.query, "key": attention.key, "value": attention.value}
+    qkv = parts.side_by_side(*projections.values())
+    heads, scale = attention.heads, attention.scale
+    if not fusions.multi_head_attention:
+        inputs = x, b.constant("weight", qkv.weight), b.constant("bias", qkv.bias), mask, None, bias
+        return b.op("Attention", *inputs, domain=CONTRIB, num_heads=heads, scale=scale)
+    apart = fusions.disable_multi_head_attention_bias
+    project = parts.linear if apart else parts.product
+    projected = [project(layer.within(name), x, linear) for name, linear in projections.items()]
+    rest = None if apart else b.constant("bias", qkv.bias), mask, bias
+    return b.op("MultiHeadAttention", *projected, *rest, domain=CONTRIB, num_heads=heads, scale=scale)
+
+
+def _activate(b: Builder, layer: Layer, x: ir.Value, fusions: Fusions) -> ir.Value:
+    ffn_in, name = b.within("ffn_in"), layer.activation
+    if name == "gelu" and fusions.enable_gelu_approximation:
+        name = "gelu_tanh"
+    if name not in ("gelu", "gelu_tanh") or not fusions.enable_bias_gelu:
+        return parts.activation(b.within("activation"), parts.linear(ffn_in, x, layer.ffn_in), name)
+    inputs = parts.product(ffn_in, x, layer.ffn_in), ffn_in.constant("bias", layer.ffn_in.bias)
+    return b.within("activation").op("BiasGelu" if name == "gelu" else "FastGelu", *inputs, domain=CONTRIB)
+
+
+def _add_and_norm(
+    layer: Builder, block: str, inner: ir.Value, out: Linear, x: ir.Value, norm: Norm, fusions: Fusions
+) -> ir.Value:
+    """The end of a block: norm(x + out(inner))."""
+    projection, b = layer.within(f"{block}_out"), layer.within(f"{block}_norm")
+    if not fusions.enable_skip_layer_norm:
+        return parts.norm(b, b.op("Add", parts.linear(projection, inner, out), x), norm)
+    takes_bias = fusions.enable_bias_skip_layer_norm
+    return b.op(
+        "SkipLayerNormalization",
+        (parts.product if takes_bias else parts.linear)(projection, inner, out),
+        x,
+        b.constant("scale", norm.scale),
+        b.constant("bias", norm.bias),
+        projection.constant("bias", out.bias) if takes_bias else None,
+        domain=CONTRIB,
+        epsilon=norm.epsilon,
+    )

@@ -1,0 +1,55 @@
+"""Recognises the embeddings before the first layer."""
+
+import math
+
+import onnx_ir as ir
+
+from steps.common.graph.values import Array, attribute, constant
+from steps.fuse_transformer.description import Embeddings, Lookup
+from steps.fuse_transformer.recognise.flow import (
+    Flow,
+    Mismatch,
+    argument,
+    either_way,
+    expect,
+    made_by,
+    source,
+)
+from steps.fuse_transformer.recognise.linears import read_linear
+from steps.fuse_transformer.recognise.norms import read_norm
+
+
+def read_embeddings(flow: Flow, output: ir.Value, tokens: ir.Value) -> Embeddings:
+    projection = None
+    if output in flow.hidden:  # ELECTRA and ALBERT embed narrowly, then widen.
+        output, projection = read_linear(flow, output)
+    summed, norm = read_norm(flow, output)
+    lookups: list[Lookup] = []
+    offset: Array | None = None
+    for term in _terms(summed):
+        if (vector := flow.vector(term, beside=summed)) is not None:
+            offset = vector if offset is None else offset + vector
+        else:
+            lookups.append(_lookup(flow, term, tokens, len(norm.scale)))
+    if not any(lookup.per_token for lookup in lookups):
+        raise Mismatch(summed, "expected a word embedding")
+    return Embeddings(lookups, offset, norm, projection)
+
+
+def _terms(value: ir.Value) -> list[ir.Value]:
+    add = made_by(value, "Add")
+    return [term for side in either_way(add)[0] for term in _terms(side)] if add else [value]
+
+
+def _lookup(flow: Flow, term: ir.Value, tokens: ir.Value, width: int) -> Lookup:
+    gather = expect(term, "Gather", role="a lookup in an embedding table")
+    table = constant(gather.inputs[0])
+    if table is None or table.shape[1:] != (width,) or attribute(gather, "axis", 0) != 0:
+        raise Mismatch(gather, "expected a lookup in a constant table")
+    grids = [flow.shape(tokens, sample)[:2] for sample in (0, 1)]
+    shapes = [flow.shape(term, sample)[:-1] for sample in (0, 1)]
+    per_token = all(shape in (grid, (math.prod(grid),)) for shape, grid in zip(shapes, grids, strict=True))
+    per_position = all(shape in ((1, grid[1]), grid[1:]) for shape, grid in zip(shapes, grids, strict=True))
+    if not per_token and not per_position:
+        raise Mismatch(source(term), "expected a lookup for each token or for each position")
+    return Lookup(argument(gather, 0), argument(gather, 1), per_token)

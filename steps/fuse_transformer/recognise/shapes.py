@@ -1,0 +1,25 @@
+"""Computes shapes from the model's input, so that no tensor is kept only to be measured."""
+
+from collections.abc import Iterable
+
+import onnx_ir as ir
+
+from steps.common.graph.builder import Builder
+from steps.common.graph.values import attribute
+from steps.fuse_transformer.grid import Grid
+from steps.fuse_transformer.recognise.flow import Flow
+
+
+def detach_shapes(flow: Flow, values: Iterable[ir.Value], tokens: ir.Value, builder: Builder) -> None:
+    """Answer each Shape node that reads one of `values` from `tokens` instead."""
+    grid = Grid(builder, tokens)
+    for value in values:
+        for node in value.consumers():
+            result = node.outputs[0]
+            if (
+                node.op_type == "Shape"
+                and not result.is_graph_output()
+                and (axes := flow.axes(value, tokens))
+            ):
+                asked = axes[attribute(node, "start", 0) : attribute(node, "end")]
+                result.replace_all_uses_with(grid.shape_of(asked))
