@@ -8,13 +8,21 @@ import re
 from collections.abc import Collection
 
 from engine import StepError
+from steps.artifacts import Task
 from steps.common.encoder.config import Config
 from steps.common.encoder.tasks import stated_task
 from steps.load.checkpoints.recognise import Match
 
-_VARIABLE = re.compile(r"(embedding|linear|layer_norm|transposed_linear)_([0-9]{1,4})\.[wb]_0")
+_VARIABLE = re.compile(r"(embedding|linear|layer_norm)_([0-9]{1,4})\.[wb]_0")
 _LINEARS = ("query", "key", "value", "attention_out", "expand", "contract")
 _NORMS = ("attention_norm", "output_norm")
+_HEAD_LINEARS: dict[Task | None, tuple[str, ...]] = {
+    "text-classification": ("classifier",),
+    "token-classification": ("classifier",),
+    "question-answering": ("classifier",),
+    "information-extraction": ("start_head", "end_head"),
+    "fill-mask": ("word_head.transform", "word_head"),
+}
 
 
 def are_numbered(names: Collection[str]) -> bool:
@@ -22,6 +30,11 @@ def are_numbered(names: Collection[str]) -> bool:
 
 
 def match_numbers(names: Collection[str], config: Config) -> Match:
+    if config.family.pre_classifier_activation:  # PaddleNLP cannot build these in a static graph either.
+        raise StepError(
+            f"the variables are only numbered, and their order is not known for {config.name}'s family",
+            hint="Save the model with `save_pretrained`.",
+        )
     layers = config.get("num_hidden_layers")
     if layers is None or layers > len(names):
         raise StepError(
@@ -39,10 +52,13 @@ def match_numbers(names: Collection[str], config: Config) -> Match:
             if kind == "embedding":
                 expected[module] = f"{kind}_{number}.w_0"
             else:
-                weight = "decoder" if kind == "transposed_linear" else f"{module}.weight"
-                expected |= {weight: f"{kind}_{number}.w_0", f"{module}.bias": f"{kind}_{number}.b_0"}
-    if expected.get("decoder") not in names:
-        expected.pop("decoder", None)  # It is tied to the word embedding.
+                expected |= {
+                    f"{module}.weight": f"{kind}_{number}.w_0",
+                    f"{module}.bias": f"{kind}_{number}.b_0",
+                }
+    # Tying leaves the decoder's own, untrained, weight in the program.
+    if (decoder := expected.pop("word_head.weight", None)) and config.get("tie_word_embeddings") is False:
+        expected["decoder"] = decoder
     others = [name for name in names if name not in expected.values()]
     # A head may bring linear layers and one LayerNorm. More is encoder that the config does not account for.
     foreign = [
@@ -69,18 +85,7 @@ def _creation_order(config: Config, layers: int) -> dict[str, list[str]]:
         tables.append("task_types")
     linears = [f"layers.{i}.{name}" for i in range(layers) for name in _LINEARS]
     norms = ["embedding_norm", *(f"layers.{i}.{name}" for i in range(layers) for name in _NORMS)]
-    decoders = []
-    two_layer_head = config.family.pre_classifier_activation
-    if not two_layer_head or task in ("feature-extraction", None):
-        linears.append("pooler")
-    if task == "text-classification" and two_layer_head:
-        linears += ["pre_classifier", "sequence_head"]
-    elif task in ("text-classification", "token-classification", "question-answering"):
-        linears.append("classifier")
-    elif task == "information-extraction":
-        linears += ["start_head", "end_head"]
-    elif task == "fill-mask":
-        linears.append("word_head.transform")
+    linears += ["pooler", *_HEAD_LINEARS.get(task, ())]
+    if task == "fill-mask":
         norms.append("word_head.norm")
-        decoders.append("word_head")
-    return {"embedding": tables, "linear": linears, "layer_norm": norms, "transposed_linear": decoders}
+    return {"embedding": tables, "linear": linears, "layer_norm": norms}

@@ -1,1 +1,0 @@
-"""The `engine` command: one module for each verb. Only this package may import `steps`."""

@@ -1,1 +1,0 @@
-"""Lock files: what a recipe resolved to and what it built."""

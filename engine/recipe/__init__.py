@@ -1,1 +1,0 @@
-"""From YAML files to checked builds."""

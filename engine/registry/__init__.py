@@ -1,1 +1,0 @@
-"""Finds steps, and the code that each is made of."""

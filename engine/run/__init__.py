@@ -1,1 +1,0 @@
-"""Plans builds and carries them out."""
