@@ -70,13 +70,13 @@ def compare(path: Path, info: ModelInfo, cases: list[Case]) -> float:
                     hint=_HINT,
                 )
             real = _real_tokens(info, case.feeds, name)
-            error = _difference(result[name][real].astype(np.float64), expected[real].astype(np.float64))
-            if error > TOLERANCE:
+            difference = _difference(result[name][real].astype(np.float64), expected[real].astype(np.float64))
+            if difference > TOLERANCE:
                 raise StepError(
-                    f"the exported model's \"{name}\" differs from Paddle's by {error:.2g} of its scale",
+                    f"the exported model's \"{name}\" differs from Paddle's by {difference:.2g} of its scale",
                     hint=_HINT,
                 )
-            worst = max(worst, error)
+            worst = max(worst, difference)
     return worst
 
 

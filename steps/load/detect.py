@@ -14,8 +14,8 @@ from steps.load import checkpoints
 from steps.load.options import LoadOptions, ProgramFormat
 from steps.load.sources.files import Files, read_head
 
-LOOKED_FOR = {
-    **checkpoints.LOOKED_FOR,
+_LOOKED_FOR: dict[str, str] = {
+    **{str(format): files for format, files in checkpoints.LOOKED_FOR.items()},
     "pir": "NAME.json with NAME.pdiparams",
     "pdmodel": "NAME.pdmodel with NAME.pdiparams",
     "fluid-program": "__model__ with __params__, or with a file for each variable",
@@ -111,7 +111,7 @@ def _layer(files: Files, candidates: list[str]) -> Found:
 def _checkpoint(files: Files, options: LoadOptions) -> Found | None:
     if options.format is not None and options.format not in checkpoints.LOOKED_FOR:
         return None
-    names = checkpoints.needed_files(files.names, options.format, files.named)  # type: ignore[arg-type]
+    names = checkpoints.needed_files(files.names, options.format, files.named)
     return Found("checkpoint", files.named or "", names) if names else None
 
 
@@ -158,8 +158,8 @@ def _only(files: Files, models: list[Found]) -> Found:
 
 
 def _unknown(files: Files, options: LoadOptions) -> StepError:
-    formats = [options.format] if options.format else list(LOOKED_FOR)
-    lines = ["Looked for:", *(f"  {format}: {LOOKED_FOR[format]}" for format in formats)]
+    formats = [options.format] if options.format else list(_LOOKED_FOR)
+    lines = ["Looked for:", *(f"  {format}: {_LOOKED_FOR[format]}" for format in formats)]
     if not files.named:
         lines.append(f"Found: {_some(files.names) or 'no files'}")
     which = f"the {options.format}" if options.format else "a known"

@@ -27,7 +27,7 @@ class RequestError(Exception):
 
 
 class _NoDowngrade(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, request: urllib.request.Request, *rest: Any) -> urllib.request.Request | None:  # type: ignore[override]
+    def redirect_request(self, request: urllib.request.Request, *rest: Any) -> urllib.request.Request | None:
         if urlsplit(rest[-1]).scheme not in ("https", request.type):
             raise RequestError("it redirects to an address that is not https")
         return super().redirect_request(request, *rest)
