@@ -6,6 +6,7 @@ from engine.api.findings import Chart, Gate, Json, Table
 from engine.api.options import InputPath, Location, Options
 from engine.api.step import Step, step
 from engine.errors import EngineError, StepError, did_you_mean
+from engine.host import host_id
 
 __all__ = [
     "Artifact",
@@ -23,6 +24,7 @@ __all__ = [
     "StepError",
     "Table",
     "did_you_mean",
+    "host_id",
     "link",
     "step",
 ]

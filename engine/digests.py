@@ -2,16 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 
-def canonical_json(value: object) -> bytes:
-    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
-
-
 def digest_json(value: object) -> str:
-    return hashlib.sha256(canonical_json(value)).hexdigest()
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
 def digest_file(path: Path) -> str:
@@ -19,14 +15,25 @@ def digest_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def digest_path(path: Path, of_file: Callable[[Path], str] = digest_file) -> str:
-    """A file's digest, or that of a folder's file names and their digests."""
+def digest_path(path: Path, of_file: Callable[[Path], str] = digest_file, skip: Collection[Path] = ()) -> str:
+    """A file's digest, or that of the names and digests of a folder's `visible_files`."""
     if not path.is_dir():
         return of_file(path)
-    return digest_json({name: of_file(file) for name, file in files_in(path).items()})
+    return digest_json({name: of_file(file) for name, file in visible_files(path, skip).items()})
 
 
-def files_in(folder: Path) -> Mapping[str, Path]:
-    """Every file below `folder` by its relative name, in sorted order."""
-    found = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
-    return dict(sorted(found.items()))
+def visible_files(folder: Path, skip: Collection[Path] = ()) -> dict[str, Path]:
+    """The files below `folder` by relative name, through links, without hidden ones and `skip`'s folders."""
+
+    def walk(here: Path, above: frozenset[Path]) -> Iterator[Path]:
+        if (real := here.resolve()) in above or (real in skip and here != folder):
+            return
+        for path in sorted(here.iterdir()):
+            if path.name.startswith(".") or path.name == "__pycache__":
+                continue
+            if path.is_dir():
+                yield from walk(path, above | {real})
+            elif path.is_file():
+                yield path
+
+    return {path.relative_to(folder).as_posix(): path for path in walk(folder, frozenset())}

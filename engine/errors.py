@@ -1,6 +1,7 @@
 """The errors that a user sees, and the exit status of each."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 from enum import IntEnum
 
@@ -11,6 +12,12 @@ class Exit(IntEnum):
     USAGE = 2
     REFUSED = 3
     INTERRUPTED = 130
+
+
+def worst(statuses: Iterable[Exit]) -> Exit:
+    """The status of a run with several failures: the one to mend first."""
+    found = set(statuses)
+    return next((s for s in (Exit.INTERRUPTED, Exit.USAGE, Exit.FAILED, Exit.REFUSED) if s in found), Exit.OK)
 
 
 class EngineError(Exception):
@@ -33,6 +40,12 @@ class UsageError(EngineError):
     exit_status = Exit.USAGE
 
 
+class RefusedError(EngineError):
+    """A gate, a lock or a verification said no."""
+
+    exit_status = Exit.REFUSED
+
+
 class StepError(EngineError):
     """A step cannot do its job. Naming the `option` at fault makes the error point at its recipe line."""
 
@@ -49,3 +62,14 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     if not by_lower_case:
         return "Remove it: there is nothing to choose from."
     return f"Choose from: {', '.join(sorted(by_lower_case.values()))}."
+
+
+def from_os_error(error: OSError) -> EngineError:
+    where = f": {error.filename}" if error.filename else ""
+    hints = {
+        errno.ENOSPC: "Free some space (`engine cache gc` can), or choose another --cache-dir or --out.",
+        errno.EACCES: "Check its permissions, or choose another --cache-dir or --out.",
+        errno.EROFS: "Choose another --cache-dir or --out.",
+    }
+    hints[errno.EDQUOT] = hints[errno.ENOSPC]
+    return EngineError(f"{error.strerror or error}{where}", hint=hints.get(error.errno or 0))

@@ -9,17 +9,20 @@ from typing import ClassVar
 from pydantic import BaseModel, Field
 
 from engine.api.findings import Json
+from engine.files import InnerPath
 
 
 class Deliverable(BaseModel):
     """An artifact's part in a release.
 
     `files` maps a path in the release, where `{stem}` stands for the recipe's `release` key, to a path in
-    the artifact. `manifest` goes into manifest.json, so it must be the same on every build.
+    the artifact. `manifest` goes into manifest.json and `card`, which is Markdown and may use `{stem}` too,
+    into the model card. Both must be the same on every build.
     """
 
-    files: dict[str, str]
+    files: dict[InnerPath, str]
     manifest: Json = Field(default_factory=dict)
+    card: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A step's options, and the types of those that name files."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,11 +23,15 @@ class Options(BaseModel):
         defer_build=True,
     )
 
+    def other_files(self) -> Mapping[str, Path]:
+        """Files that the step reads though no option names them, by a name that is the same everywhere."""
+        return {}
+
 
 def _existing_path(value: Any, info: ValidationInfo) -> Path:
     if not isinstance(value, str | Path) or value == "":
         raise ValueError("expected the path of a file or folder")
-    base: Path = (info.context or {}).get("base", Path.cwd())
+    base: Path = info.context["base_of"](value) if info.context else Path.cwd()
     try:
         path = base / Path(value).expanduser()
         exists = path.exists()

@@ -1,0 +1,54 @@
+# Each target sets up .venv first. PYTHON=/path/to/python3.12 chooses the interpreter.
+SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 12))
+PYTHON ?= $(shell for python in python3 python3.12 python3.11 python; do \
+	$$python -c '$(SUPPORTED)' 2>/dev/null && echo $$python && exit; done; echo python3)
+BIN := .venv/bin
+READY := .venv/.ready
+DOCUMENTS := recipe lock manifest report
+
+.PHONY: help install demo test test-models lint generated fresh
+
+help:
+	@echo "make demo         build recipes/minilm.yaml and try the result"
+	@echo "make test         run the tests"
+	@echo "make test-models  build and check full-size models from the hub"
+	@echo "make lint         ruff, mypy, the import rules, and whether generated files are fresh"
+	@echo "make generated    rewrite schemas/ and docs/steps.md"
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c '$(SUPPORTED)' 2>/dev/null || { \
+	  echo "error: this project needs Python 3.11 or 3.12, and $(PYTHON) is: $$($(PYTHON) --version 2>&1)"; \
+	  echo "  onnxruntime needs 3.11, and paddle2onnx has no build for 3.13."; \
+	  echo "  Install one of the two, then run: make PYTHON=/path/to/python3.12 $(MAKECMDGOALS)"; \
+	  exit 2; } >&2
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: $(READY)
+	$(BIN)/engine run recipes/minilm.yaml
+	$(BIN)/engine infer dist/minilm "The cat sat on the mat." "A kitten rests on a rug." "Stocks fell on Monday."
+
+test: $(READY)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-models: $(READY)
+	$(BIN)/python -m pytest -m models
+
+lint: $(READY) fresh
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generated: $(READY)
+	for name in $(DOCUMENTS); do $(BIN)/engine schema $$name -o schemas/$$name.schema.json || exit; done
+	$(BIN)/engine steps --markdown > docs/steps.md
+
+fresh: $(READY)
+	@for name in $(DOCUMENTS); do $(BIN)/engine schema $$name | cmp -s - schemas/$$name.schema.json \
+	  || { echo "error: schemas/$$name.schema.json is stale; run make generated" >&2; exit 1; }; done
+	@$(BIN)/engine steps --markdown | cmp -s - docs/steps.md \
+	  || { echo "error: docs/steps.md is stale; run make generated" >&2; exit 1; }

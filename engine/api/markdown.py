@@ -1,0 +1,9 @@
+"""Keeps users' text plain in Markdown."""
+
+import re
+
+
+def escape(text: str) -> str:
+    """`text` on one line, with nothing in it that Markdown or HTML would act on."""
+    # An underscore between letters or digits is plain already.
+    return re.sub(r"[\\`*\[\]{}<>|&#!~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,83 @@
+"""A cache that machines share, on any file system that fsspec knows. Nothing read from it is trusted."""
+
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from engine.cache.result import Blob, Result
+from engine.errors import UsageError
+from engine.redact import redact
+
+Answer = TypeVar("Answer")
+
+# The defaults keep a build waiting for minutes on a server that is down.
+_PATIENCE: dict[str, dict[str, Any]] = {
+    "s3": {"config_kwargs": {"connect_timeout": 5, "read_timeout": 60, "retries": {"max_attempts": 1}}}
+}
+
+
+class Remote:
+    """After its first failure it warns once, and from then on acts as if it were empty."""
+
+    def __init__(self, url: str, *, writable: bool, warn: Callable[[str], None]) -> None:
+        import fsspec
+
+        url = url if "://" in url else str(Path(url).expanduser().absolute())
+        self.url, self.writable, self.working, self._warn = url, writable, True, warn
+        self._protocol = url.partition("://")[0] if "://" in url else "file"
+        try:
+            fsspec.get_filesystem_class(self._protocol)
+        except (ImportError, ValueError) as error:
+            hint = "Give a folder or an fsspec URL. The extras s3, gcs and azure install the cloud back ends."
+            raise UsageError(f"--remote-cache {redact(url)}: {error}", hint=hint) from None
+        # Without a listings cache, what other machines add during the run is seen.
+        options = {"use_listings_cache": False, **_PATIENCE.get(self._protocol, {})}
+        opened: tuple[Any, str] | None = self._ask(lambda: fsspec.url_to_fs(url, **options))
+        self._files: Any = opened and opened[0]
+        self._root = f"{opened[1].rstrip('/')}/v1" if opened else ""
+
+    def read_result(self, key: str) -> Result | None:
+        content = self._ask(lambda: self._files.cat_file(f"{self._root}/results/{key}"))
+        result = None if content is None else Result.decode(content, key)
+        if content is not None and result is None:
+            self._warn(f"the remote cache's result {key[:12]} is damaged, so it is not used")
+        return result
+
+    def write_result(self, result: Result) -> None:
+        self._write(f"results/{result.key}", lambda target: self._files.pipe_file(target, result.encode()))
+
+    def has(self, blob: Blob) -> bool:
+        return bool(self._ask(lambda: self._files.size(f"{self._root}/blobs/{blob.sha256}") == blob.size))
+
+    def download(self, blob: Blob, target: Path) -> None:
+        self._ask(lambda: self._files.get_file(f"{self._root}/blobs/{blob.sha256}", str(target)))
+
+    def upload(self, blob: Blob, file: Path) -> None:
+        self._write(f"blobs/{blob.sha256}", lambda target: self._files.put_file(str(file), target))
+
+    def _write(self, name: str, put: Callable[[str], object]) -> None:
+        target = f"{self._root}/{name}"
+
+        def write() -> None:
+            if self._protocol not in ("file", "local", "sftp", "ssh"):
+                put(target)  # An object store shows an object whole or not at all.
+                return
+            self._files.makedirs(target.rpartition("/")[0], exist_ok=True)
+            unfinished = f"{target}.{uuid.uuid4().hex}"
+            put(unfinished)
+            self._files.mv(unfinished, target)
+
+        self._ask(write, may_be_absent=False)
+
+    def _ask(self, request: Callable[[], Answer], *, may_be_absent: bool = True) -> Answer | None:
+        if not self.working:
+            return None
+        try:
+            return request()
+        except Exception as error:  # Each back end raises its own.
+            if not (may_be_absent and isinstance(error, FileNotFoundError)) and self.working:
+                self.working = False
+                reason = redact(f"{type(error).__name__}: {error}")
+                self._warn(f"going on without the remote cache {redact(self.url)}, which failed: {reason}")
+            return None

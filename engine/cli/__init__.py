@@ -1,0 +1,1 @@
+"""The `engine` command: one module for each verb. Only this package may import `steps`."""

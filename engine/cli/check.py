@@ -1,0 +1,22 @@
+"""`engine check`"""
+
+import json
+
+import click
+
+from engine.cli import flags
+from engine.cli.output import say
+from engine.recipe.load import load_builds
+from engine.run.prepare import read_locks
+
+
+@click.command("check")
+@flags.together(flags.recipes, flags.as_json)
+def command(paths: tuple[str, ...], variables: dict[str, str], as_json: bool) -> None:
+    """Find the mistakes in recipes, without building or using the network."""
+    builds = load_builds(paths, variables)
+    read_locks(builds)
+    say(f"No mistakes in {len(builds)} build{'s' * (len(builds) != 1)}.")
+    if as_json:
+        listed = [{"name": build.name, "status": "ok", "steps": list(build.tasks)} for build in builds]
+        click.echo(json.dumps({"version": 1, "builds": listed, "errors": [], "exit_status": 0}, indent=2))

@@ -1,0 +1,75 @@
+"""The `engine` command. A verb's module is imported when it is used, which keeps the others quick."""
+
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from engine.cli.output import print_failure
+from engine.errors import EngineError, Exit, UsageError, did_you_mean, from_os_error
+
+# Each is the function `command` of the module with its name.
+VERBS = ("run", "check", "plan", "lock", "verify", "steps", "schema", "cache")
+
+
+class _Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(VERBS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in VERBS:
+            command: click.Command = import_module(f"engine.cli.{cmd_name.replace('-', '_')}").command
+            return command
+        if ctx.resilient_parsing:
+            return None
+        is_recipe = cmd_name.endswith((".yaml", ".yml"))
+        hint = f"Did you mean `engine run {cmd_name}`?" if is_recipe else did_you_mean(cmd_name, VERBS)
+        raise UsageError(f'engine has no command "{cmd_name}"', hint=hint)
+
+
+def _print_versions(ctx: click.Context, _option: click.Parameter, wanted: bool) -> None:
+    if not wanted or ctx.resilient_parsing:
+        return
+    from engine.registry.installed import DISTRIBUTION, installed_steps, tool_version
+
+    click.echo(f"{DISTRIBUTION} {tool_version(DISTRIBUTION)} on Python {sys.version.split()[0]}")
+    for tool in sorted({tool for step in installed_steps().values() for tool in step.tools}):
+        click.echo(f"  {tool} {tool_version(tool)}")
+    ctx.exit()
+
+
+@click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.option(
+    "--version", is_flag=True, is_eager=True, expose_value=False, callback=_print_versions,
+    help="Show the versions of the engine and its tools.",
+)  # fmt: skip
+def engine() -> None:
+    """Turn a transformer encoder checkpoint into a fast, validated, reproducible ONNX release.
+
+    Exit status: 0 done; 1 a step failed; 2 the recipe or the command line is wrong; 3 a gate, lock or
+    verification said no; 130 interrupted.
+    """
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        sys.exit(engine.main(prog_name="engine", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(Exit.USAGE)
+    except click.ClickException as error:
+        path = error.ctx.command_path if isinstance(error, click.UsageError) and error.ctx else "engine"
+        failure: EngineError = UsageError(error.format_message(), hint=f"See `{path} --help`.")
+    except (click.Abort, KeyboardInterrupt):
+        failure = EngineError("interrupted")
+        failure.exit_status = Exit.INTERRUPTED
+    except OSError as error:
+        failure = from_os_error(error)
+    except EngineError as error:
+        failure = error
+    print_failure(failure, as_json="--json" in sys.argv[1:])
+    sys.exit(failure.exit_status)

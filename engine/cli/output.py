@@ -1,0 +1,68 @@
+"""Messages go to standard error and results to standard output. Users' text is never taken for markup."""
+
+import os
+import re
+import sys
+
+import click
+
+from engine.errors import EngineError
+from engine.recipe.problems import Problem, RecipeError
+from engine.report.model import RunReport
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """`text` with nothing in it that a terminal would act on."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def styled(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
+    if os.environ.get("NO_COLOR"):
+        return printable(text)
+    return click.style(printable(text), fg=colour, bold=bold or None, dim=dim or None)
+
+
+def say(line: str = "") -> None:
+    """Print what `styled` made. Click drops the colours where they would not show."""
+    click.echo(line, file=sys.stderr)
+
+
+def error_line(text: str) -> str:
+    return f"{styled('error:', 'red', bold=True)} {printable(text)}"
+
+
+def warning_line(text: str) -> str:
+    return f"{styled('warning:', 'yellow', bold=True)} {printable(text)}"
+
+
+def print_failure(error: EngineError, *, as_json: bool) -> None:
+    problems = error.problems if isinstance(error, RecipeError) else [Problem(error.message, hint=error.hint)]
+    say("\n\n".join(error_line(str(problem)) for problem in problems))
+    if len(problems) > 1:
+        say(f"\n{len(problems)} mistakes; nothing was built.")
+    if as_json:
+        report = RunReport(errors=list(map(str, problems)), exit_status=error.exit_status)
+        click.echo(report.model_dump_json(indent=2))
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if size < 1000:
+            return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.2f} GB"
+
+
+def columns(rows: list[list[str]], indent: str = "  ") -> list[str]:
+    """Rows of styled cells as aligned lines."""
+    lengths = [[len(click.unstyle(cell)) for cell in row] for row in rows]
+    widths = [max(column) for column in zip(*lengths, strict=True)]
+    return [
+        indent
+        + "  ".join(
+            cell + " " * (width - length) for cell, length, width in zip(row, own, widths, strict=True)
+        ).rstrip()
+        for row, own in zip(rows, lengths, strict=True)
+    ]

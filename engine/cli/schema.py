@@ -1,0 +1,33 @@
+"""`engine schema`"""
+
+import json
+from pathlib import Path
+
+import click
+from pydantic import BaseModel
+
+from engine.files import write_atomically
+from engine.lock.file import Lock
+from engine.recipe.schema import recipe_schema
+from engine.registry.installed import installed_steps
+from engine.release.manifest import Manifest
+from engine.report.model import BuildReport
+
+_STORED: dict[str, type[BaseModel]] = {"lock": Lock, "manifest": Manifest, "report": BuildReport}
+
+
+@click.command("schema")
+@click.argument("document", type=click.Choice(["recipe", *_STORED]), default="recipe")
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write it to this file."
+)
+def command(document: str, output: Path | None) -> None:
+    """Print the JSON Schema of recipes, or of another document."""
+    schema = (
+        _STORED[document].model_json_schema() if document in _STORED else recipe_schema(installed_steps())
+    )
+    text = json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
+    if output:
+        write_atomically(output.expanduser(), text)
+    else:
+        click.echo(text, nl=False)

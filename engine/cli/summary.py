@@ -1,0 +1,93 @@
+"""The closing summary of a run."""
+
+import json
+import textwrap
+
+import click
+
+from engine.api.findings import Table
+from engine.cli.output import columns, error_line, printable, say, size_text, styled
+from engine.errors import Exit
+from engine.report.model import BuildReport, RunReport, StepReport
+
+_COLOURS = {"built": "green", "cached": "cyan", "failed": "red", "skipped": None}
+
+
+def conclude(report: RunReport, *, as_json: bool, quiet: bool = False, verbose: bool = False) -> int:
+    """Print the summary and the errors, and return the exit status."""
+    for build in report.builds:
+        if not quiet:
+            say("\n".join(["", *_build_lines(build, verbose)]))
+    # Builds that share a step share its failure.
+    failed = {step.error: step for build in report.builds for step in build.steps if step.error}
+    for error, step in failed.items():
+        say(f"\n{error_line(error)}")
+        for table in step.tables:
+            say("\n".join(["", *_table_lines(table)]))
+    for error in [*(error for build in report.builds for error in build.errors), *report.errors]:
+        say(f"\n{error_line(error)}")
+    if report.notes and not quiet:
+        say("\n".join(["", *map(printable, report.notes)]))
+    if report.exit_status == Exit.INTERRUPTED:
+        say("\nInterrupted. The next run goes on from the steps that finished.")
+    if as_json:
+        click.echo(report.model_dump_json(indent=2))
+    return report.exit_status
+
+
+def _build_lines(build: BuildReport, verbose: bool) -> list[str]:
+    rows = [
+        [
+            printable(step.id),
+            styled(step.status, _COLOURS[step.status], dim=step.status == "skipped"),
+            f"{step.seconds:5.1f} s" if step.status == "built" else "",
+            printable(step.summary),
+        ]
+        for step in build.steps
+    ]
+    lines = [styled(build.name, bold=True)]
+    for step, row in zip(build.steps, columns(rows), strict=True):
+        lines += [row, *(f"    {line}" for line in _findings_lines(step, verbose))]
+
+    gates = [gate for step in build.steps for gate in step.gates]
+    if failed := [gate for gate in gates if not gate.passed]:
+        lines.append(styled(f"  Not validated: {len(failed)} of {len(gates)} gates failed.", "red"))
+    elif gates and build.status == "ok":
+        lines.append(styled(f"  Validated: {len(gates)} of {len(gates)} gates passed.", "green"))
+    elif build.release:
+        lines.append(styled("  Not validated: no step of the recipe checks the result.", "yellow"))
+    if build.release:
+        largest = sorted(build.files.items(), key=lambda file: -file[1])[:4]
+        files = ", ".join(f"{name} ({size_text(size)})" for name, size in largest)
+        lines.append(
+            printable(f"  Released {build.release}: {files}{', ...' if len(build.files) > 4 else ''}")
+        )
+    elif build.status != "ok":
+        lines.append("  Nothing was released; an earlier release is left as it was.")
+    return lines
+
+
+def _findings_lines(step: StepReport, verbose: bool) -> list[str]:
+    lines = [
+        styled(line, dim=True)
+        for note in step.notes
+        for line in textwrap.wrap(f"note: {note}", 106, subsequent_indent="      ", break_on_hyphens=False)
+    ]
+    if verbose:
+        verdicts = {True: styled("pass", "green"), False: styled("FAIL", "red")}
+        lines += [
+            f"{verdicts[g.passed]} {printable(f'{g.name}: {g.measured} (limit: {g.limit})')}"
+            for g in step.gates
+        ]
+        if step.details:
+            lines.append(printable(f"details, measured {step.measured}: {json.dumps(step.details)}"))
+    return lines
+
+
+def _table_lines(table: Table) -> list[str]:
+    def cell(text: str) -> str:
+        text = printable(" ".join(text.split()))
+        return text if len(text) <= 80 else f"{text[:77]}..."
+
+    rows = [[styled(name, bold=True) for name in table.columns], *([*map(cell, row)] for row in table.rows)]
+    return [f"  {printable(table.title)}", *columns(rows, indent="    ")]

@@ -1,0 +1,46 @@
+"""`engine verify`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from engine.cli import flags
+from engine.cli.progress import watch
+from engine.cli.summary import conclude
+from engine.errors import UsageError
+from engine.lock.commands import verify
+from engine.recipe.load import load_builds
+from engine.recipe.problems import shown
+from engine.release.check import is_release, verify_release
+from engine.report.model import RunReport
+from engine.run.settings import Settings
+
+
+@click.command("verify")
+@flags.together(flags.recipes, flags.out, flags.cache_dir, flags.jobs, flags.offline, flags.as_json)
+@flags.verbosity
+def command(
+    paths: tuple[str, ...],
+    variables: dict[str, str],
+    as_json: bool,
+    quiet: bool,
+    verbose: bool,
+    **settings: Any,
+) -> int:
+    """Rebuild recipes with an empty cache and compare the bytes, or check release folders' digests.
+
+    A recipe is compared with its lock or, if it has none, with its release in --out.
+    """
+    releases = {path: folder for path in paths if is_release(folder := Path(path).expanduser().absolute())}
+    for folder in releases.values():
+        verify_release(folder)
+    report = RunReport()
+    if recipes := [path for path in paths if path not in releases]:
+        builds = load_builds(recipes, variables)
+        with watch(quiet=quiet, verbose=verbose) as observer:
+            report = verify(builds, Settings(**settings), observer)
+    elif variables:
+        raise UsageError("--var applies to recipes, not to releases", hint="Drop it.")
+    report.notes += [f"every file of {shown(folder)} matches its digest" for folder in releases.values()]
+    return conclude(report, as_json=as_json, quiet=quiet, verbose=verbose)

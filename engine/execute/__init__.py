@@ -1,0 +1,1 @@
+"""Runs one step in a process of its own, here or on a cluster."""

@@ -1,0 +1,124 @@
+"""Runs a job on this machine and puts its result in the cache."""
+
+import pickle
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+
+from engine.api.context import Listener
+from engine.cache.result import Result
+from engine.cache.session import Cache
+from engine.cache.trees import KnownFiles, ingest
+from engine.execute.job import Job, StepFailedError
+from engine.execute.process import POLL_SECONDS, run_worker, tail
+from engine.files import locked
+from engine.host import host_id
+
+
+@dataclass(frozen=True)
+class Done:
+    result: Result
+    built: bool
+    """False if another run got there first."""
+    seconds: float = 0.0
+
+
+def execute(job: Job, cache: Cache, listener: Listener, stop: Event, recheck: Callable[[], None]) -> Done:
+    """`recheck` raises if what the key was made from changed while the step ran."""
+    locks = cache.store.area("locks")
+    with _waited_for(locks / f"{job.key}.lock", "waiting for another run of this step", listener, stop):
+        if not job.force and (result := cache.look_up(job.key)):
+            return Done(result, built=False)
+        folder = cache.temporary()
+        try:
+            known = _prepare(job, cache, folder)
+            with _turn(locks, job.exclusive, listener, stop):
+                started = time.monotonic()
+                result = _run(job, cache, folder, known, listener, stop)
+                seconds = time.monotonic() - started
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        recheck()
+        cache.save(result)
+    return Done(result, built=True, seconds=seconds)
+
+
+def _prepare(job: Job, cache: Cache, folder: Path) -> KnownFiles:
+    known = KnownFiles()
+    for name, tree in job.inputs.items():
+        cache.materialise(tree, folder / "inputs" / name)
+        known.learn(tree, folder / "inputs" / name)
+    for name in ("out", "scratch"):
+        (folder / name).mkdir(parents=True)
+    (folder / "job").write_bytes(pickle.dumps((job, cache.store.folder, cache.folder)))
+    return known
+
+
+def _run(job: Job, cache: Cache, folder: Path, known: KnownFiles, listener: Listener, stop: Event) -> Result:
+    log = cache.store.area("logs") / f"{job.key[:16]}.log"
+    try:
+        ending = run_worker(folder, log, listener, stop, job.timeout)
+    finally:
+        changed = known.changed()
+        for blob in changed.values():
+            cache.discard(blob)
+    if changed:
+        names = ", ".join(file.name for file in changed)
+        raise StepFailedError(
+            f"the step wrote to its input {names}", hint="Write new files into context.out."
+        )
+    if ending:
+        lines = tail(log) or ["(nothing)"]
+        hint = "\n".join(["Its log ends with:", *(f"  {line}" for line in lines)])
+        raise StepFailedError(f"its process {ending}", hint=hint, log=log)
+
+    outcome = pickle.loads((folder / "outcome").read_bytes())
+    if isinstance(outcome, StepFailedError):
+        outcome.log = log
+        raise outcome
+    kind, deliverable, findings = outcome
+    files = ingest(cache, folder / "out", known)
+    return Result(
+        material=job.material,
+        kind=kind,
+        files=files,
+        deliverable=deliverable,
+        findings=findings,
+        host=host_id(),
+    )
+
+
+@contextmanager
+def _turn(locks: Path, exclusive: bool, listener: Listener, stop: Event) -> Iterator[None]:
+    """Steps share the machine, but an exclusive one has it alone, also against other runs on this cache."""
+    label = "waiting to run alone" if exclusive else "waiting for a step that runs alone"
+    with ExitStack() as held:
+        # Whoever waits holds the queue's lock, so later steps cannot starve an exclusive one.
+        with _waited_for(locks / f"queue-{host_id()}.lock", label, listener, stop):
+            machine = locks / f"machine-{host_id()}.lock"
+            held.enter_context(_waited_for(machine, label, listener, stop, shared=not exclusive))
+        yield
+
+
+@contextmanager
+def _waited_for(
+    lock: Path, label: str, listener: Listener, stop: Event, *, shared: bool = False
+) -> Iterator[None]:
+    attempts = 0
+    while True:
+        with locked(lock, wait=False, shared=shared) as held:
+            if held:
+                if attempts > 1:
+                    listener.progress("", None, None, "")
+                yield
+                return
+        attempts += 1
+        if attempts == 2:
+            listener.progress(label, None, None, "")
+        if stop.wait(POLL_SECONDS):
+            raise CancelledError

@@ -1,0 +1,56 @@
+"""File operations that stay safe when runs overlap or are killed."""
+
+import fcntl
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+
+def _inside(name: str) -> str:
+    if "\0" in name or any(part in ("", ".", "..") for part in name.split("/")):
+        raise ValueError(f"{name!r} is not a path inside its folder")
+    return name
+
+
+InnerPath = Annotated[str, AfterValidator(_inside)]
+"""A relative path that cannot lead out of its folder."""
+
+
+@contextmanager
+def replacing(path: Path, staging: Path | None = None) -> Iterator[Path]:
+    """Yield a path to write to, which becomes `path` in one rename if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = (staging or path.parent) / f".{uuid.uuid4().hex}.unfinished"
+    try:
+        yield unfinished
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes, staging: Path | None = None) -> None:
+    with replacing(path, staging) as unfinished:
+        unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[bool]:
+    """Lock a folder or a .lock file, and yield whether that worked. A dead process holds no lock."""
+    flags = os.O_RDWR | os.O_CREAT if path.suffix == ".lock" else os.O_RDONLY
+    descriptor = os.open(path, flags, 0o666)
+    try:
+        try:
+            fcntl.flock(
+                descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
+            )
+            held = True
+        except BlockingIOError:
+            held = False
+        yield held
+    finally:
+        os.close(descriptor)

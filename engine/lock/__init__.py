@@ -1,0 +1,1 @@
+"""Lock files: what a recipe resolved to and what it built."""

@@ -1,0 +1,37 @@
+"""How a build differs from its lock."""
+
+from collections.abc import Iterator, Mapping
+
+from engine.lock.file import LockedBuild
+from engine.release.manifest import StepRecord
+from engine.run.explain import changes
+
+
+def recipe_drift(locked: LockedBuild, now: LockedBuild, all_ids: Mapping[str, object]) -> Iterator[str]:
+    """What is known before anything runs. `now` may hold only some of the steps in `all_ids`."""
+    for task_id, step in now.steps.items():
+        before = locked.steps.get(task_id)
+        if before is None:
+            yield f"{task_id}: the step is new"
+        elif before.uses != step.uses:
+            yield f"{task_id}: it uses {step.uses}, not {before.uses}"
+        else:
+            if before.inputs != step.inputs:
+                yield f"{task_id}: its input is {_ids(step.inputs)}, not {_ids(before.inputs)}"
+            yield from (f"{task_id}: {change}" for change in changes(dict(before), dict(step)))
+    yield from (f"{task_id}: the step is gone" for task_id in locked.steps if task_id not in all_ids)
+    if locked.release != now.release:
+        yield f"`release` is {now.release}, not {locked.release}"
+
+
+def first_other_output(locked: LockedBuild, steps: Mapping[str, StepRecord]) -> str | None:
+    """`steps` is in running order, so this names the step where the difference starts."""
+    for task_id, step in steps.items():
+        before = locked.steps.get(task_id)
+        if before and before.output and step.output and before.output != step.output:
+            return f"{task_id} is the first step whose bytes differ"
+    return None
+
+
+def _ids(inputs: Mapping[str, str]) -> str:
+    return ", ".join(inputs.values()) or "nothing"

@@ -1,0 +1,68 @@
+"""Reads and writes `<recipe stem>.lock`."""
+
+import json
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from engine.errors import UsageError
+from engine.files import write_atomically
+from engine.recipe.problems import shown
+from engine.release.manifest import Manifest, StepRecord
+
+
+class LockedBuild(BaseModel):
+    steps: dict[str, StepRecord]
+    release: dict[str, str]
+    """File stem to step id."""
+    files: dict[str, str] = {}
+    """The SHA-256 of each released artifact file."""
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Self:
+        return cls(
+            steps=manifest.steps,
+            release={stem: model["step"] for stem, model in manifest.models.items()},
+            files={
+                name: digest for model in manifest.models.values() for name, digest in model["files"].items()
+            },
+        )
+
+
+class Lock(BaseModel):
+    version: Literal[1] = 1
+    builds: dict[str, LockedBuild] = {}
+
+
+def lock_path(recipe: Path) -> Path:
+    return recipe.with_suffix(".lock")
+
+
+def read_lock(recipe: Path) -> Lock | None:
+    path = lock_path(recipe)
+    if not path.exists():
+        return None
+    content = path.read_bytes()
+    hint = "Restore it from version control, or delete it and run `engine lock`."
+    if b"\n<<<<<<<" in b"\n" + content:
+        raise UsageError(f"{shown(path)} has an unresolved merge conflict", hint=hint)
+    try:
+        document = json.loads(content)
+        if isinstance(document, dict) and (version := document.get("version")) != 1:
+            message = f"{shown(path)} is in format version {version}, and this engine reads version 1"
+            raise UsageError(
+                message, hint="Upgrade onnx-recipe-engine." if isinstance(version, int) else hint
+            )
+        return Lock.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise UsageError(f"{shown(path)} is not a lock file: {where}: {first['msg']}", hint=hint) from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{shown(path)} is not a lock file: {error}", hint=hint) from None
+
+
+def write_lock(recipe: Path, lock: Lock) -> None:
+    text = json.dumps(lock.model_dump(mode="json"), indent=2, sort_keys=True, ensure_ascii=False)
+    write_atomically(lock_path(recipe), text + "\n")

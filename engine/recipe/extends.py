@@ -1,0 +1,99 @@
+"""Reads a recipe file, merged with those that it extends."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from engine.recipe.model import RecipeFile
+from engine.recipe.parse import MAX_DEPTH, parse_file
+from engine.recipe.problems import Problem, RecipeError, shown
+from engine.recipe.tree import Node
+from engine.recipe.validation import validate
+
+
+def read_merged(path: Path, problems: list[Problem], heirs: tuple[Path, ...] = ()) -> Node:
+    recipe = parse_file(path, problems)
+    if not isinstance(recipe.value, dict):
+        hint = "A recipe is a mapping with a list of `steps`. `engine init SOURCE` writes one."
+        raise RecipeError([Problem(f"{shown(path)} is not a recipe", recipe.place, hint)])
+    _refuse_newer_format(recipe)
+    # A heading with nothing under it is as good as none.
+    recipe = recipe.without(*(key for key in RecipeFile.model_fields if _is_null(recipe.child(key))))
+    if (extends := recipe.child("extends")) is None:
+        return recipe
+
+    parsed = validate(RecipeFile, replace(recipe, value={"extends": extends}), problems, "a recipe")
+    if parsed is None or parsed.extends is None:
+        raise RecipeError(problems)
+    chain = (*heirs, path.resolve())
+    if parsed.extends.resolve() in chain or len(chain) > MAX_DEPTH:
+        names = " -> ".join(shown(file) for file in (*chain, parsed.extends.resolve()))
+        problem = Problem(
+            f"recipes extend each other without end: {names}", extends.place, "Remove one link."
+        )
+        raise RecipeError([problem])
+    base = read_merged(parsed.extends, problems, chain)
+    return _merge_recipes(base.without("name"), recipe.without("extends"))
+
+
+def _refuse_newer_format(recipe: Node) -> None:
+    version = recipe.child("version")
+    if version and type(version.value) is int and version.value > 1:
+        message = f"this recipe is in format version {version.value}, and this engine reads version 1"
+        raise RecipeError([Problem(message, version.place, "Upgrade onnx-recipe-engine.")])
+
+
+def _merge_recipes(base: Node, heir: Node) -> Node:
+    merged = base.fields | heir.fields
+    for key in base.fields.keys() & heir.fields.keys():
+        old, new = base.fields[key], heir.fields[key]
+        if key in ("vars", "matrix") and isinstance(new.value, dict):
+            merged[key] = replace(new, value=old.fields | new.value)
+        elif key == "plugins" and isinstance(new.value, list):
+            merged[key] = replace(new, value=old.items + new.value)
+        elif key == "steps" and isinstance(new.value, list):
+            merged[key] = replace(new, value=_merge_steps(old.items, new.value))
+    # An heir that gives a variable one value takes it out of the inherited matrix.
+    if "matrix" in base.fields and "vars" in heir.fields and isinstance(merged["matrix"].value, dict):
+        own_matrix = heir.fields["matrix"].fields if "matrix" in heir.fields else {}
+        merged["matrix"] = merged["matrix"].without(*(heir.fields["vars"].fields.keys() - own_matrix.keys()))
+    return replace(heir, value=merged)
+
+
+def _merge_steps(base: list[Node], heir: list[Node]) -> list[Node]:
+    steps = list(base)
+    positions = {_id_of(entry): position for position, entry in enumerate(base) if _id_of(entry)}
+    for entry in heir:
+        # Popped, so that an id which the heir repeats is reported as a duplicate.
+        if (position := positions.pop(_id_of(entry), None)) is None:
+            steps.append(entry)
+            continue
+        old = steps[position]
+        old_uses, new_uses = old.child("uses"), entry.child("uses")
+        if old_uses and new_uses and old_uses.text != new_uses.text:
+            old = old.without("with")
+        merged = old.fields | entry.fields
+        if "with" in old.fields and "with" in entry.fields:
+            merged["with"] = _merge_options(old.fields["with"], entry.fields["with"])
+        steps[position] = replace(entry, value=merged)
+    return steps
+
+
+def _merge_options(old: Node, new: Node) -> Node:
+    if not (isinstance(old.value, dict) and isinstance(new.value, dict)):
+        return new
+    merged = dict(old.value)
+    for key, value in new.value.items():
+        if key in merged and _is_null(value):
+            del merged[key]
+        else:
+            merged[key] = _merge_options(merged[key], value) if key in merged else value
+    return replace(new, value=merged)
+
+
+def _id_of(entry: Node) -> str | None:
+    named = entry.child("id") or entry.child("uses")
+    return named.text if named else None
+
+
+def _is_null(node: Node | None) -> bool:
+    return node is not None and node.value is None

@@ -1,0 +1,155 @@
+"""Turns recipe files into builds, or reports every mistake in them."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from engine.api.step import Step
+from engine.errors import EngineError, did_you_mean
+from engine.recipe.build import Build
+from engine.recipe.dag import Dag
+from engine.recipe.extends import read_merged
+from engine.recipe.model import RecipeFile
+from engine.recipe.parse import parse_argument
+from engine.recipe.problems import Problem, RecipeError, shown
+from engine.recipe.tree import Node
+from engine.recipe.validation import validate
+from engine.recipe.variables import Variables
+from engine.registry.installed import installed_steps
+from engine.registry.plugins import plugin_steps
+
+MAX_BUILDS = 1000
+MAX_STEPS = 1000
+
+
+def load_builds(paths: Iterable[str | Path], variables: Mapping[str, str] | None = None) -> list[Build]:
+    """The builds of recipe files and of folders of them. `variables` are as typed after `--var`."""
+    problems: list[Problem] = []
+    overrides = {name: parse_argument(name, text) for name, text in (variables or {}).items()}
+    builds: list[Build] = []
+    declared: set[str] = set()
+    all_read = True
+    for path in _recipe_files(paths, problems):
+        try:
+            recipe = read_merged(path, problems)
+            declared.update(_section(recipe, "vars"), _section(recipe, "matrix"))
+            builds += _builds_of(path, recipe, overrides, problems)
+        except RecipeError as error:
+            problems += error.problems
+            all_read = False
+
+    for name in overrides.keys() - declared if all_read else ():
+        hint = did_you_mean(name, declared) if declared else "Declare it under `vars`."
+        problems.append(Problem(f'no recipe has the variable "{name}"', overrides[name].place, hint))
+    problems += _repeated_names(builds)
+    if problems:
+        raise RecipeError(problems)
+    return builds
+
+
+def _recipe_files(paths: Iterable[str | Path], problems: list[Problem]) -> Iterable[Path]:
+    files: dict[Path, Path] = {}
+    for given in paths:
+        path = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (pathlib's raises for ~unknown)
+        found = sorted(_recipes_in(path)) if path.is_dir() else [path]
+        if not found:
+            problems.append(Problem(f"{shown(path)} holds no recipe", hint="Recipes end in .yaml or .yml."))
+        for file in found:
+            files.setdefault(file.resolve(), file)
+    return files.values()
+
+
+def _recipes_in(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir():
+        # An underscore marks a base that is only there to be extended.
+        if path.name.startswith((".", "_")):
+            continue
+        if path.is_dir() and not path.is_symlink():
+            yield from _recipes_in(path)
+        elif path.suffix.lower() in (".yaml", ".yml"):
+            yield path
+
+
+def _builds_of(
+    path: Path, recipe: Node, overrides: Mapping[str, Node], problems: list[Problem]
+) -> list[Build]:
+    # `name` and `release` may hold variables, so they are checked for each build.
+    header = validate(RecipeFile, recipe.without("name", "release"), problems, "a recipe")
+    entries = recipe.child("steps")
+    if header is None or entries is None or not 0 < len(entries.items) <= MAX_STEPS:
+        hint = f"List 1 to {MAX_STEPS:,} under `steps`, as in `- uses: load`."
+        count = len(entries.items) if entries else 0
+        raise RecipeError([Problem(f"this recipe has {count:,} steps", (entries or recipe).place, hint)])
+    plugin_nodes = recipe.fields["plugins"].items if header.plugins else []
+    steps = _available_steps(dict(zip(header.plugins, plugin_nodes, strict=True)))
+
+    builds = []
+    for definitions in _combinations(recipe, overrides):
+        variables = Variables(definitions, problems)
+        dag = Dag(variables.substitute(entries).items, steps, problems)
+        naming = {"name": Node(path.stem, recipe.place, path.stem)}
+        naming |= {
+            key: variables.substitute(recipe.fields[key])
+            for key in ("name", "release")
+            if key in recipe.fields
+        }
+        named = validate(RecipeFile, replace(recipe, value=naming), problems, "a recipe")
+        if named and named.release:
+            places = {stem: node.place for stem, node in naming["release"].fields.items() if not node.broken}
+            release = {stem: dag.find(named.release[stem], place) for stem, place in places.items()}
+        else:
+            release = {"model": dag.last and dag.find(dag.last, recipe.place)}
+        if named and named.name:
+            found = {stem: task_id for stem, task_id in release.items() if task_id}
+            builds.append(
+                Build(named.name, path, dag.tasks(), found, tuple(header.plugins), naming["name"].place)
+            )
+    return builds
+
+
+def _available_steps(plugins: Mapping[Path, Node]) -> dict[str, Step]:
+    steps = dict(installed_steps())
+    for path, node in plugins.items():
+        try:
+            added = plugin_steps(path)
+        except RecipeError:
+            raise
+        except EngineError as error:
+            raise RecipeError([Problem(error.message, node.place, error.hint)]) from None
+        for step in added:
+            if steps.setdefault(step.name, step) is not step:
+                message = f'{shown(path)} defines the step "{step.name}", which exists already'
+                raise RecipeError([Problem(message, node.place, "Rename its function.")])
+    return steps
+
+
+def _combinations(recipe: Node, overrides: Mapping[str, Node]) -> Iterator[dict[str, Node]]:
+    matrix = _section(recipe, "matrix")
+    axes = {
+        name: [overrides[name]] if name in overrides else node.items or [node]
+        for name, node in matrix.items()
+    }
+    if (count := math.prod(map(len, axes.values()))) > MAX_BUILDS:
+        message = f"this matrix makes {count:,} builds, and the limit is {MAX_BUILDS:,}"
+        raise RecipeError([Problem(message, recipe.fields["matrix"].key, "Split it over several recipes.")])
+    fixed = {name: overrides.get(name, node) for name, node in _section(recipe, "vars").items()}
+    for values in itertools.product(*axes.values()):
+        yield fixed | dict(zip(axes, values, strict=True))
+
+
+def _repeated_names(builds: list[Build]) -> Iterator[Problem]:
+    # Folded, because some file systems do not tell the cases apart.
+    seen: dict[str, Build] = {}
+    for build in builds:
+        if (first := seen.setdefault(build.name.casefold(), build)) is not build:
+            hint = f"The other is at {first.place}. Give one another `name`."
+            if first.recipe == build.recipe:
+                hint = 'Use each variable of the matrix in `name`, as in `name: "model-${precision}"`.'
+            yield Problem(f'two builds are named "{build.name}"', build.place, hint)
+
+
+def _section(recipe: Node, key: str) -> dict[str, Node]:
+    return recipe.fields[key].fields if key in recipe.fields else {}

@@ -1,0 +1,45 @@
+"""A YAML document whose every value remembers where it was written."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from engine.recipe.problems import Place
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    value: "dict[str, Node] | list[Node] | str | int | float | bool | None"
+    place: Place
+    text: str | None = None
+    """A scalar as it was typed."""
+    key: Place | None = None
+    """Where its key is, in a mapping."""
+    broken: bool = False
+    """A mistake here was reported already."""
+
+    @property
+    def fields(self) -> "dict[str, Node]":
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def items(self) -> "list[Node]":
+        return self.value if isinstance(self.value, list) else []
+
+    def child(self, part: str | int) -> "Node | None":
+        if isinstance(part, int) and 0 <= part < len(self.items):
+            return self.items[part]
+        return self.fields.get(str(part))
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in (*self.fields.values(), *self.items):
+            yield from child.walk()
+
+    def without(self, *keys: str) -> "Node":
+        return replace(self, value={key: node for key, node in self.fields.items() if key not in keys})
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value

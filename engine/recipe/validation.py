@@ -1,0 +1,191 @@
+"""Validates a node with a pydantic model, and turns pydantic's errors into problems with places."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from engine.errors import did_you_mean
+from engine.recipe.problems import Problem
+from engine.recipe.tree import Node
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_MAY_WANT_TEXT = {"string_type", "literal_error", "value_error"}
+_PLAIN_WORDS = {
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+    "list_type": "a list",
+    "tuple_type": "a list",
+    "string_type": "text",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "int_from_float": "a whole number",
+    "float_type": "a number",
+    "float_parsing": "a number",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+}
+
+
+class _Written(str):
+    """Text that knows which folder it is relative to, should it be a path."""
+
+    folder: Path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+def validate(
+    model: type[Model], node: Node, problems: list[Problem], owner: str, noun: str = "key"
+) -> Model | None:
+    """`node` as a `model`. Where only optional keys are wrong it goes without them, so checking can go on."""
+    parsed, errors = _attempt(model, node)
+    if parsed is not None:
+        problems.extend(_booleans_taken_as_numbers(node, parsed.model_dump(by_alias=True), owner))
+        return parsed
+    problems.extend(_explain(model, node, errors, owner, noun))
+    return _attempt(model, node.without(*(str(error["loc"][0]) for error in errors if error["loc"])))[0]
+
+
+def _attempt(model: type[Model], root: Node) -> tuple[Model | None, list[ErrorDetails]]:
+    def base_of(text: str) -> Path:
+        if isinstance(text, _Written):
+            return text.folder
+        # A validator took it out of a longer text, such as model.py:factory.
+        holders = (node for node in root.walk() if node.text and str(text) in node.text)
+        return next(holders, root).place.folder
+
+    # A revision 1234e56 or a version 1.10 reads as a number. Where text is wanted, it is what was typed.
+    as_text: set[Node] = set()
+    while True:
+        try:
+            return model.model_validate(_value(root, as_text), context={"base_of": base_of}), []
+        except ValidationError as failure:
+            errors = failure.errors(include_url=False)
+        suspects = {_follow(root, error["loc"])[0] for error in errors if error["type"] in _MAY_WANT_TEXT}
+        numbers = {node for node in suspects if isinstance(node.value, int | float)} - as_text
+        if not numbers:
+            return None, errors
+        as_text |= numbers
+
+
+def _value(node: Node, as_text: set[Node]) -> Any:
+    if isinstance(node.value, dict):
+        return {key: _value(child, as_text) for key, child in node.value.items()}
+    if isinstance(node.value, list):
+        return [_value(child, as_text) for child in node.value]
+    if isinstance(node.value, str) or node in as_text:
+        text = _Written(node.text)
+        text.folder = node.place.folder
+        return text
+    return node.value
+
+
+def _follow(node: Node, location: Sequence[str | int]) -> tuple[Node, tuple[str | int, ...]]:
+    """The deepest node on an error's path. Pydantic's paths also name union members, which are skipped."""
+    path: list[str | int] = []
+    for part in location:
+        if child := node.child(part):
+            node = child
+            path.append(part)
+    return node, tuple(path)
+
+
+def _explain(
+    model: type[BaseModel], root: Node, errors: list[ErrorDetails], owner: str, noun: str
+) -> Iterator[Problem]:
+    located = [(*_follow(root, error["loc"]), error) for error in errors]
+    wrong: dict[tuple[str | int, ...], list[ErrorDetails]] = {}
+    suggestions = []
+    for node, path, error in located:
+        if error["type"] == "extra_forbidden":
+            hint = did_you_mean(str(path[-1]), _keys_at(model, path[:-1]))
+            suggestions.append(hint)
+            yield Problem(f'{owner} has no {noun} "{_dotted(path)}"', node.key, hint)
+        elif error["loc"] and error["loc"][-1] == "[key]":
+            yield Problem(f'{owner} cannot take the name "{path[-1]}"', node.key, _sentence(_reason(error)))
+        elif error["type"] != "missing" and not node.broken:
+            # When one member of a union fits the value's shape, the others' complaints are noise.
+            deeper = any(len(other) > len(path) and other[: len(path)] == path for _, other, _ in located)
+            if not (deeper and error["type"].endswith("_type")):
+                wrong.setdefault(path, []).append(error)
+    for node, path, error in located:
+        name = error["loc"][-1] if error["type"] == "missing" else None
+        if name is not None and f'Did you mean "{name}"?' not in suggestions:
+            message = f'{owner} needs the {noun} "{_dotted((*path, name))}"'
+            yield Problem(message, node.key or node.place, f"Add `{name}: ...`.")
+    for path, complaints in wrong.items():
+        yield _wrong_value(_follow(root, path)[0], path, complaints, owner)
+
+
+def _wrong_value(node: Node, path: Sequence[str | int], errors: list[ErrorDetails], owner: str) -> Problem:
+    subject = f'"{_dotted(path)}" of {owner}' if path else owner
+    if own := next((error for error in errors if error["type"] in ("value_error", "assertion_error")), None):
+        message, _, hint = _reason(own).partition(". ")
+        return Problem(
+            f"{subject}: {message}", node.place if path else node.key or node.place, _sentence(hint)
+        )
+    wanted = " or ".join(dict.fromkeys(map(_reason, errors)))
+    choices = [
+        choice
+        for error in errors
+        if error["type"] == "literal_error"
+        for choice in re.findall(r"'([^']*)'", error["ctx"]["expected"])
+    ]
+    guess = did_you_mean(node.text, choices) if choices and node.text else ""
+    hint = f"Expected {wanted}. {guess if guess.startswith('Did') else ''}".strip()
+    return Problem(f"{subject} cannot be {_described(node)}", node.place, hint)
+
+
+def _reason(error: ErrorDetails) -> str:
+    reason = re.sub(r"^(Value error, |Assertion failed, |Input should be )", "", error["msg"])
+    reason = re.sub(r"^(\w+) should (have|match) ", r"a \1 with ", reason).replace(" after validation", "")
+    return _PLAIN_WORDS.get(error["type"], reason)
+
+
+def _sentence(text: str) -> str | None:
+    return (text if text.endswith((".", "?")) else f"{text}.") if text else None
+
+
+def _described(node: Node) -> str:
+    if node.value is None:
+        return "empty"
+    if node.text is None:
+        return ("a mapping" if isinstance(node.value, dict) else "a list") if node.value else "empty"
+    return json.dumps(node.text[:80], ensure_ascii=False) if isinstance(node.value, str) else node.text
+
+
+def _dotted(path: Sequence[str | int]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+
+
+def _keys_at(model: type[BaseModel], path: Sequence[str | int]) -> list[str]:
+    fields = _fields_in(model)
+    for part in path:
+        if part in fields:
+            fields = _fields_in(fields[str(part)])
+    return list(fields)
+
+
+def _fields_in(annotation: Any) -> dict[str, Any]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return {field.alias or name: field.annotation for name, field in annotation.model_fields.items()}
+    return {name: inner for argument in get_args(annotation) for name, inner in _fields_in(argument).items()}
+
+
+def _booleans_taken_as_numbers(node: Node, parsed: Any, owner: str) -> Iterator[Problem]:
+    """Pydantic reads true as 1, which nobody means."""
+    if isinstance(node.value, bool) and type(parsed) in (int, float):
+        yield Problem(f"a number of {owner} cannot be {node.text}", node.place, "Expected a number.")
+    elif isinstance(parsed, dict):
+        for key, child in node.fields.items():
+            yield from _booleans_taken_as_numbers(child, parsed.get(key), owner)
+    elif isinstance(parsed, list | tuple):
+        for child, item in zip(node.items, parsed, strict=False):
+            yield from _booleans_taken_as_numbers(child, item, owner)

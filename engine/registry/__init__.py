@@ -1,0 +1,1 @@
+"""Finds steps, and the code that each is made of."""

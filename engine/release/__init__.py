@@ -1,0 +1,1 @@
+"""The release folder. Every byte in it is the same on every build."""

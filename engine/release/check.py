@@ -1,0 +1,62 @@
+"""Checks a release folder against its SHA256SUMS."""
+
+import re
+from pathlib import Path
+
+from engine.digests import digest_file
+from engine.errors import RefusedError
+from engine.recipe.problems import shown
+from engine.release.contents import CARD, SUMS
+from engine.release.manifest import MANIFEST, Manifest
+from engine.release.provenance import PROVENANCE
+
+# File managers drop these into any folder that they show.
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+
+
+def is_release(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() or (folder / SUMS).is_file()
+
+
+def verify_release(release: Path) -> None:
+    digests = listed_digests(release)
+    found = differences(release, digests) if digests else [f"{SUMS} is missing or empty"]
+    if not found:
+        found = [f"{name} is missing" for name in (MANIFEST, CARD, PROVENANCE) if name not in digests]
+    if not found:
+        stated = {
+            name: sha
+            for model in Manifest.read(release).models.values()
+            for name, sha in model["files"].items()
+        }
+        found = [
+            f"{name} is not the file that {MANIFEST} names"
+            for name in stated
+            if digests.get(name) != stated[name]
+        ]
+    if found:
+        hint = "Copy it again from where it was built, or rebuild it."
+        raise RefusedError("\n".join([f"{shown(release)} is not as it was released", *found]), hint=hint)
+
+
+def listed_digests(release: Path) -> dict[str, str]:
+    sums = release / SUMS
+    text = sums.read_text(encoding="utf-8", errors="replace") if sums.is_file() else ""
+    return {name: digest for digest, name in re.findall(r"^([0-9a-f]{64}) [ *](.+)$", text, re.MULTILINE)}
+
+
+def files_of(release: Path) -> set[str]:
+    found = (path for path in release.rglob("*") if not path.is_dir() and path.name not in _LITTER)
+    return {path.relative_to(release).as_posix() for path in found}
+
+
+def differences(release: Path, digests: dict[str, str]) -> list[str]:
+    """How the folder differs from `digests`. SHA256SUMS itself need not be among them."""
+    present = files_of(release)
+    found = [f"{name} is not part of the release" for name in sorted(present - digests.keys() - {SUMS})]
+    for name, digest in digests.items():
+        if name not in present or not (release / name).is_file():
+            found.append(f"{name} is missing")
+        elif digest_file(release / name) != digest:
+            found.append(f"{name} does not match its digest")
+    return found

@@ -1,0 +1,63 @@
+"""Decides which files a release holds."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from engine.api.markdown import escape
+from engine.cache.result import Blob, Result
+from engine.errors import EngineError
+from engine.release.manifest import MANIFEST, Manifest, StepRecord, sources_of
+from engine.release.provenance import PROVENANCE, statement
+
+SUMS = "SHA256SUMS"
+CARD = "README.md"
+
+
+@dataclass(frozen=True)
+class Contents:
+    blobs: Mapping[str, Blob]
+    documents: Mapping[str, bytes]
+
+    @property
+    def digests(self) -> dict[str, str]:
+        written = {name: hashlib.sha256(content).hexdigest() for name, content in self.documents.items()}
+        return dict(sorted(({name: blob.sha256 for name, blob in self.blobs.items()} | written).items()))
+
+
+def contents_of(
+    name: str, steps: dict[str, StepRecord], released: Mapping[str, tuple[str, Result]]
+) -> Contents:
+    """`released` maps each file stem to a step's id and result."""
+    blobs: dict[str, Blob] = {}
+    models = {}
+    for stem, (task_id, result) in released.items():
+        files = {
+            key.replace("{stem}", stem): result.files[file] for key, file in result.deliverable.files.items()
+        }
+        for path, blob in files.items():
+            if blobs.setdefault(path, blob) != blob or path in (MANIFEST, SUMS, CARD, PROVENANCE):
+                hint = "Give the entries of `release` other names."
+                raise EngineError(f"two different files of the release are called {path}", hint=hint)
+        digests = {path: blob.sha256 for path, blob in files.items()}
+        models[stem] = {"step": task_id, "files": digests, **result.deliverable.manifest}
+
+    tools = {tool: version for step in steps.values() for tool, version in step.tools.items()}
+    manifest = Manifest(
+        name=name, models=models, sources=sources_of(steps), steps=steps, tools=dict(sorted(tools.items()))
+    )
+    sections = [result.deliverable.card.replace("{stem}", stem) for stem, (_, result) in released.items()]
+    documents = {MANIFEST: manifest.encode(), CARD: _card(manifest, sections)}
+    documents[PROVENANCE] = statement(manifest, Contents(blobs, documents).digests)
+    sums = "".join(f"{digest}  {path}\n" for path, digest in Contents(blobs, documents).digests.items())
+    return Contents(blobs, {**documents, SUMS: sums.encode()})
+
+
+def _card(manifest: Manifest, sections: list[str]) -> bytes:
+    steps = ", ".join(escape(step.uses) for step in manifest.steps.values())
+    origin = (
+        f"Built by onnx-recipe-engine with the steps {steps}. `{MANIFEST}` lists the sources, options and "
+        f"tool versions. Check the files with `sha256sum -c {SUMS}` or `engine verify .`"
+    )
+    parts = [f"# {escape(manifest.name)}", *filter(None, sections), "## Origin", origin]
+    return ("\n\n".join(part.strip() for part in parts) + "\n").encode()

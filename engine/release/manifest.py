@@ -1,0 +1,78 @@
+"""manifest.json: what a release holds and how it was made."""
+
+import json
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from engine.api.findings import Json
+from engine.errors import RefusedError, UsageError
+from engine.recipe.problems import shown
+
+MANIFEST = "manifest.json"
+FORMAT = "onnx-recipe-engine release"
+
+
+class StepRecord(BaseModel):
+    """A step as manifests and locks record it."""
+
+    uses: str
+    inputs: dict[str, str]
+    options: Json
+    """With defaults filled in, and digests in place of paths."""
+    pin: Json | None
+    tools: dict[str, str]
+    output: str | None
+    """The digest of its artifact."""
+
+
+class Manifest(BaseModel):
+    format: str = FORMAT
+    version: Literal[1] = 1
+    name: str
+    models: dict[str, Json]
+    """By file stem: `step`, `files` with their digests, and what the artifact says of itself."""
+    sources: list[Json]
+    steps: dict[str, StepRecord]
+    tools: dict[str, str]
+
+    def encode(self) -> bytes:
+        return (json.dumps(self.model_dump(mode="json"), indent=2, ensure_ascii=False) + "\n").encode()
+
+    @classmethod
+    def read(cls, release: Path) -> Self:
+        path = release / MANIFEST
+        if not path.is_file():
+            hint = "Name a folder that `engine run` wrote, such as dist/NAME."
+            raise UsageError(f"{shown(release)} is not a release: it has no {MANIFEST}", hint=hint)
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            first = error.errors()[0]
+            if first["loc"] == ("version",):
+                message = (
+                    f"{shown(path)} is in format version {first['input']}, and this engine reads version 1"
+                )
+                raise UsageError(message, hint="Upgrade onnx-recipe-engine.") from None
+            raise RefusedError(f"{shown(path)} is damaged: {first['msg']}", hint="Build it again.") from None
+
+
+def sources_of(steps: dict[str, StepRecord]) -> list[Json]:
+    """Everything from outside that went into a build: what was pinned, and the user's files."""
+    sources: list[Json] = []
+    for task_id, step in steps.items():
+        if step.pin:
+            sources.append({"step": task_id, **step.pin})
+        for option, value in step.options.items():
+            sources += [
+                {"step": task_id, "option": option, "sha256": digest} for digest in _digests_in(value)
+            ]
+    return sources
+
+
+def _digests_in(value: object) -> list[str]:
+    if isinstance(value, dict) and value.keys() == {"content", "suffix"}:
+        return [value["content"].removeprefix("sha256:")]
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [digest for item in inner for digest in _digests_in(item)]

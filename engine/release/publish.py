@@ -1,0 +1,111 @@
+"""Replaces a release folder whole or not at all."""
+
+import ctypes
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from engine.cache.result import Blob
+from engine.cache.session import Cache, LostBlobsError
+from engine.errors import UsageError
+from engine.files import locked
+from engine.recipe.problems import shown
+from engine.release.check import differences, files_of, listed_digests
+from engine.release.contents import SUMS, Contents
+from engine.release.manifest import FORMAT, MANIFEST
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def refuse_foreign_folder(release: Path) -> None:
+    """Only an earlier release may be replaced, and only if that loses no file of the user's."""
+    if not release.parent.is_dir():
+        if release.parent.exists():
+            raise UsageError(f"{shown(release.parent)} is a file", hint="Choose a folder for --out.")
+        return
+    with locked(release.parent):
+        _refuse_foreign_folder(release)
+
+
+def publish(contents: Contents, release: Path, cache: Cache) -> None:
+    release.parent.mkdir(parents=True, exist_ok=True)
+    staged, retired = (release.with_name(f".{release.name}.{state}") for state in ("new", "old"))
+    with locked(release.parent):
+        if retired.exists() and not release.exists():
+            retired.rename(release)
+        _remove(staged, retired)
+        _refuse_foreign_folder(release)
+        if listed_digests(release).items() <= contents.digests.items() and not differences(
+            release, contents.digests
+        ):
+            return
+        try:
+            cache.obtain(contents.blobs.values())
+            for name, blob in contents.blobs.items():
+                _copy(blob, staged / name, cache)
+            for name, content in contents.documents.items():
+                _write(staged / name, [content])
+            if not (release.exists() and _exchange(staged, release)):
+                if release.exists():
+                    release.rename(retired)
+                staged.rename(release)
+            _remove(retired)
+        finally:
+            _remove(staged)
+
+
+def _refuse_foreign_folder(release: Path) -> None:
+    if not os.path.lexists(release) or (
+        release.is_dir() and not release.is_symlink() and not files_of(release)
+    ):
+        return
+    manifest = release / MANIFEST
+    if release.is_symlink() or not (manifest.is_file() and FORMAT.encode() in manifest.read_bytes()):
+        hint = "Move it away, or choose another --out or `name`."
+        raise UsageError(f"{shown(release)} exists and is not a release, so it is not replaced", hint=hint)
+    if added := sorted(files_of(release) - listed_digests(release).keys() - {SUMS}):
+        message = f"replacing {shown(release)} would lose {', '.join(added[:5])}, which it did not come with"
+        raise UsageError(message, hint="Move them out of it, or remove the folder.")
+
+
+def _copy(blob: Blob, target: Path, cache: Cache) -> None:
+    """Hashed again on the way, as these are the bytes that the user gets."""
+    try:
+        with cache.store.blob_path(blob.sha256).open("rb") as source:
+            intact = _write(target, iter(lambda: source.read(2**20), b"")) == blob.sha256
+    except FileNotFoundError:
+        intact = False
+    if not intact:
+        cache.discard(blob)
+        raise LostBlobsError
+
+
+def _write(target: Path, chunks: Iterable[bytes]) -> str:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    digest = hashlib.sha256()
+    try:
+        with target.open("wb") as file:
+            for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        error.filename = error.filename or str(target)
+        raise
+    return digest.hexdigest()
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, where the system can. Else the release is absent between two renames."""
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
+    return bool(
+        renameat2 and renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE) == 0
+    )
+
+
+def _remove(*folders: Path) -> None:
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)

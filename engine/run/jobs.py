@@ -1,0 +1,30 @@
+"""Makes a job of a step whose inputs are built."""
+
+from pathlib import Path
+
+from engine.execute.job import Job, pack
+from engine.registry.plugins import module_name
+from engine.run.state import BuildState, StepState
+
+
+def job_for(build: BuildState, step: StepState, *, downloads: Path, offline: bool, force: bool) -> Job:
+    task = step.task
+    sources = {name: build.steps[other] for name, other in task.inputs.items()}
+    arguments, paths = pack((task.options, {name: source.kind for name, source in sources.items()}))
+    plugins = {module_name(path): path for path in build.build.plugins}
+    assert step.material is not None
+    return Job(
+        material=step.material,
+        module=task.step.function.__module__,
+        step=task.step.name,
+        arguments=arguments,
+        paths=paths,
+        inputs={name: source.result.files for name, source in sources.items() if source.result},
+        plugins={module.partition(".")[0]: path.parent.resolve() for module, path in plugins.items()},
+        plugin_modules=tuple(plugins),
+        downloads=downloads,
+        offline=offline,
+        force=force,
+        exclusive=task.step.exclusive,
+        timeout=task.timeout,
+    )

@@ -1,0 +1,120 @@
+"""What a step's cache key is made of: its code, options, pin, tools and inputs. Never ids, paths or times."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from engine.api.context import Listener, PinContext
+from engine.api.findings import Json
+from engine.digests import digest_json, digest_path
+from engine.errors import EngineError, StepError
+from engine.execute.job import StepFailedError
+from engine.host import PLATFORM, host_id
+from engine.recipe.build import Task
+from engine.recipe.problems import shown
+from engine.redact import redact, without_user
+from engine.registry.code import code_digest
+from engine.registry.installed import tool_versions
+
+
+@dataclass(frozen=True)
+class Spec:
+    """All of a key's material that is known before the step's inputs are."""
+
+    material: Json
+    files: Mapping[Path, str]
+    """The digests of the user's files and folders that went into it."""
+
+    def with_inputs(self, digests: Mapping[str, str]) -> Json:
+        return {**self.material, "inputs": dict(digests)}
+
+
+class Specs:
+    """Reads each file and asks each server once, however many builds name it."""
+
+    def __init__(self, downloads: Path, offline: bool, own_folders: Collection[Path]) -> None:
+        self.downloads, self._offline = downloads, offline
+        self._own_folders = {folder.resolve() for folder in own_folders}
+        self._digests: dict[Path, str] = {}
+        self._pins: dict[str, Json | StepFailedError | None] = {}
+
+    def of(self, task: Task, listener: Listener, locked_pin: Callable[[Json], Json | None]) -> Spec:
+        """`locked_pin` gives the pin that a lock holds for these options, if any."""
+        files: dict[Path, str] = {}
+
+        def stand_in(path: Path) -> Json:
+            if path not in self._digests:
+                self._digests[path] = self._digest(path)
+            files[path] = self._digests[path]
+            # A step may choose its reader by the suffix.
+            return {
+                "content": f"sha256:{files[path]}",
+                "suffix": "" if path.is_dir() else path.suffix.lower(),
+            }
+
+        values = task.options.model_dump(by_alias=True)
+        if others := task.options.other_files():
+            values["(other files)"] = dict(sorted(others.items()))
+        options, with_queries = _portable(values, stand_in, redact), _portable(values, stand_in, without_user)
+        pin = locked_pin(options) or self._pin(task, with_queries, listener)
+        step = task.step
+        material = {
+            "uses": step.name,
+            "code": code_digest(step),
+            "tools": tool_versions(step),
+            "platform": PLATFORM,
+            "options": options,
+            "pin": pin,
+        }
+        # A pin says what is behind an address, which a query may be part of, or be just its signature.
+        if pin is None and with_queries != options:
+            material["queries"] = digest_json(with_queries)
+        if step.host_bound and step.host_bound(task.options):
+            material["host"] = host_id()
+        return Spec(material, files)
+
+    def recheck(self, spec: Spec) -> None:
+        for path, digest in spec.files.items():
+            if self._digest(path) != digest:
+                raise StepFailedError(f"{shown(path)} changed while it was being read", hint="Run again.")
+
+    def _digest(self, path: Path) -> str:
+        try:
+            if not (path.is_dir() or path.is_file()):
+                raise StepFailedError(f"{shown(path)} is not a file or a folder", hint="Name a real file.")
+            return digest_path(path, skip=self._own_folders)
+        except OSError as error:
+            message = f"cannot read {error.filename or path}: {error.strerror}"
+            raise StepFailedError(message, hint="Check that it exists and that you may read it.") from None
+
+    def _pin(self, task: Task, options: Json, listener: Listener) -> Json | None:
+        if task.step.pin is None:
+            return None
+        question = digest_json([task.step.name, code_digest(task.step), options])
+        if question not in self._pins:
+            context = PinContext(downloads=self.downloads, offline=self._offline, _listener=listener)
+            try:
+                self._pins[question] = to_jsonable_python(task.step.pin(task.options, context))
+            except EngineError as error:
+                option = error.option if isinstance(error, StepError) else None
+                self._pins[question] = StepFailedError(error.message, hint=error.hint, option=option)
+            except Exception as error:
+                self._pins[question] = StepFailedError(f"{type(error).__name__}: {error}")
+        if isinstance(answer := self._pins[question], StepFailedError):
+            raise answer
+        return answer
+
+
+def _portable(value: Any, stand_in: Callable[[Path], Json], clean: Callable[[str], str]) -> Any:
+    if isinstance(value, Path):
+        return stand_in(value)
+    if isinstance(value, dict):
+        return {str(key): _portable(item, stand_in, clean) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_portable(item, stand_in, clean) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((_portable(item, stand_in, clean) for item in value), key=digest_json)
+    return clean(str(value)) if isinstance(value, str) else to_jsonable_python(value)

@@ -1,0 +1,163 @@
+"""A run from start to end: prepare, schedule, release, report."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING
+
+from engine import host
+from engine.cache.remote import Remote
+from engine.cache.session import Cache
+from engine.cache.store import Store
+from engine.errors import Exit, RefusedError, UsageError, from_os_error, worst
+from engine.execute.local import Done, execute
+from engine.lock.drift import first_other_output
+from engine.lock.file import lock_path
+from engine.recipe.build import Build
+from engine.recipe.problems import shown
+from engine.release.contents import Contents, contents_of
+from engine.release.publish import publish, refuse_foreign_folder
+from engine.report.model import RunReport
+from engine.report.write import write_reports
+from engine.run import explain
+from engine.run.jobs import job_for
+from engine.run.keys import Specs
+from engine.run.observer import Observer, StepListener, WarningOnce
+from engine.run.prepare import Locks, check_lock, read_locks, select, specify
+from engine.run.scheduler import Scheduler
+from engine.run.settings import Settings
+from engine.run.state import BuildState, StepState
+
+if TYPE_CHECKING:
+    from engine.execute.cluster import Cluster
+
+
+def run(builds: list[Build], settings: Settings | None = None, observer: Observer | None = None) -> RunReport:
+    """Build and release. What goes wrong in a build is in the report; wrong settings raise `EngineError`."""
+    settings = settings or Settings()
+    locks = read_locks(builds)
+    if settings.until is None:
+        for build in builds:
+            refuse_foreign_folder(settings.out / build.name)
+
+    with open_run(builds, settings, observer or Observer(), locks) as this:
+
+        def release(state: BuildState) -> None:
+            lock, path = locks.get(state.build.name), shown(lock_path(state.build.recipe))
+            if lock and (difference := first_other_output(lock, state.records())):
+                if settings.locked:
+                    hint = "Compare the machines and plugins, or accept the new bytes with `engine lock`."
+                    raise RefusedError(f"{state.build.name} differs from {path}\n{difference}", hint=hint)
+                this.observer.warn(f"{state.build.name} differs from {path}: {difference}")
+            if settings.until is None:
+                contents = release_contents(state)
+                publish(contents, settings.out / state.build.name, this.cache)
+                state.released = shown(settings.out / state.build.name)
+                state.files = {name: blob.size for name, blob in contents.blobs.items()}
+
+        for state in this.states:
+            if not state.exit_status:
+                check_lock(state, locks.get(state.build.name), settings.locked, this.observer.warn)
+        report = this.carry_out(release)
+
+    for build_report in report.builds:
+        # A report describes the last attempt at a release.
+        if build_report.status != "skipped" and settings.until is None:
+            try:
+                write_reports(build_report, settings.out)
+            except OSError as error:
+                report.errors.append(
+                    f"the report of {build_report.name} was not written: {from_os_error(error)}"
+                )
+                report.exit_status = worst([report.exit_status, Exit.FAILED])
+    return report
+
+
+def release_contents(state: BuildState) -> Contents:
+    results = {id: step.result for id, step in state.steps.items() if step.result}
+    released = {stem: (task_id, results[task_id]) for stem, task_id in state.build.release.items()}
+    return contents_of(state.build.name, state.records(), released)
+
+
+@dataclass
+class Run:
+    """Builds that are ready to be scheduled."""
+
+    states: list[BuildState]
+    settings: Settings
+    observer: WarningOnce
+    cache: Cache
+    specs: Specs
+    cluster: "Cluster | None"
+
+    def carry_out(self, finish: Callable[[BuildState], None]) -> RunReport:
+        jobs = self.settings.jobs or (self.cluster.slots if self.cluster else host.default_jobs())
+        interrupted = False
+        try:
+            Scheduler(self.states, self.cache, self.settings, self.observer, self._call_for, finish).run(jobs)
+        except KeyboardInterrupt:
+            interrupted = True
+        for state in self.states:
+            done = {id: step.result.material for id, step in state.steps.items() if step.result}
+            with suppress(OSError):  # Only the next explanation suffers.
+                explain.remember(self.cache.store, state.build, done, self.cache.folder)
+        return RunReport(
+            builds=[state.report() for state in self.states],
+            warnings=self.observer.warnings,
+            exit_status=Exit.INTERRUPTED
+            if interrupted
+            else worst(state.exit_status for state in self.states),
+        )
+
+    def _call_for(self, build: BuildState, step: StepState, force: bool, stop: Event) -> Callable[[], Done]:
+        assert step.spec is not None
+        job = job_for(build, step, downloads=self.specs.downloads, offline=self.settings.offline, force=force)
+        listener = StepListener(self.observer, build.build.name, step.task.id)
+        recheck = partial(self.specs.recheck, step.spec)
+        # A step with no inputs reads this machine's files and credentials; a host-bound one measures it.
+        if self.cluster and job.inputs and "host" not in job.material and not step.task.options.other_files():
+            return partial(self.cluster.execute, job, listener, stop, recheck)
+        return partial(execute, job, self.cache, listener, stop, recheck)
+
+
+@contextmanager
+def open_run(
+    builds: list[Build], settings: Settings, observer: Observer, locks: Locks, downloads: Path | None = None
+) -> Iterator[Run]:
+    """Open the cache, and settle each step's sources. `locks` supplies pins."""
+    _check(settings)
+    states, store, watcher = select(builds, settings), Store(settings.cache_dir), WarningOnce(observer)
+    specs = Specs(downloads or store.area("downloads"), settings.offline, [settings.out, settings.cache_dir])
+    with ExitStack() as stack:
+        remote = cluster = None
+        if settings.remote_cache:
+            remote = Remote(settings.remote_cache, writable=not settings.remote_read_only, warn=watcher.warn)
+        cache = Cache(store, stack.enter_context(store.run_folder()), watcher.warn, remote)
+        specs.downloads.mkdir(parents=True, exist_ok=True)
+        if settings.scheduler:
+            from engine.execute.cluster import connect
+
+            cluster = stack.enter_context(connect(settings.scheduler, cache))
+        for state in states:
+            specify(state, specs, locks.get(state.build.name), watcher)
+        yield Run(states, settings, watcher, cache, specs, cluster)
+
+
+def _check(settings: Settings) -> None:
+    if settings.remote_read_only and not settings.remote_cache:
+        raise UsageError(
+            "--remote-read-only needs --remote-cache", hint="Name the remote cache, or drop the flag."
+        )
+    if settings.scheduler and (not settings.remote_cache or settings.remote_read_only):
+        hint = "Workers exchange their files through it. Add --remote-cache URL."
+        raise UsageError("--scheduler needs a remote cache that it may write to", hint=hint)
+    address = settings.scheduler or settings.remote_cache or ""
+    if settings.offline and "://" in address and not address.startswith("file://"):
+        raise UsageError(
+            "--offline cannot reach a remote cache or a scheduler", hint="Drop one of the flags."
+        )
+    if settings.jobs is not None and settings.jobs < 1:
+        raise UsageError(f"--jobs cannot be {settings.jobs}", hint="Give 1 or more.")

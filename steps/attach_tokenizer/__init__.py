@@ -1,0 +1,44 @@
+"""Puts the source's tokenizer inside the model."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from engine import Context, InputPath, Options, step
+from steps.artifacts import OnnxModel
+
+Role = Literal["cls_token", "sep_token", "pad_token", "unk_token", "mask_token", "bos_token", "eos_token"]
+
+
+class AttachTokenizerOptions(Options):
+    max_length: Annotated[int, Field(ge=1)] | None = None
+    """The most tokens in a row, special ones included; longer texts are cut. Default: the model's limit."""
+    pairs: bool = False
+    """Take a second input, `text_pair`, as rerankers and question answering need."""
+    expose_tokens: bool | None = None
+    """Append the token tensors to the outputs. Default: on for tasks that are read token by token."""
+    tokenizer: InputPath | None = None
+    """A folder of tokenizer files, or one vocabulary file, to use in place of the model's own."""
+    special_tokens: dict[Role, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
+    """Special tokens that override those in the tokenizer's files, as in `{cls_token: "<s>"}`."""
+
+    @field_validator("special_tokens", mode="before")
+    @classmethod
+    def _spell_out_roles(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        roles = {f"{str(role).removesuffix('_token')}_token": token for role, token in value.items()}
+        if len(roles) < len(value):
+            raise ValueError("a special token is named twice, with and without _token. Keep one")
+        for role, token in roles.items():
+            if isinstance(token, list):
+                raise ValueError(f'put the {role} in quotes, as in "[CLS]": YAML reads brackets as a list')
+        return dict(sorted(roles.items()))
+
+
+@step(tools=["onnx", "onnx-ir", "onnxruntime", "onnxruntime-extensions", "protobuf", "tokenizers"])
+def attach_tokenizer(model: OnnxModel, options: AttachTokenizerOptions, context: Context) -> OnnxModel:
+    """Put the source's tokenizer inside the graph, so that the model takes strings."""
+    from steps.attach_tokenizer.attach import attach
+
+    return attach(model, options, context)

@@ -1,0 +1,67 @@
+"""Finds special tokens and added words in the text, before it is split into words."""
+
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from engine import Json
+from steps.attach_tokenizer import probing, strings
+from steps.attach_tokenizer.builder import Builder
+from steps.attach_tokenizer.components import unsupported
+from steps.attach_tokenizer.reserved import EDGE_ID, MARK, MARK_ID, escape
+from steps.attach_tokenizer.strings import SPACES
+
+_PLAIN = -3
+
+
+@dataclass(frozen=True)
+class Marked:
+    text: ir.Value
+    ids: ir.Value
+    """What each mark in the text stands for, in order."""
+
+
+def spellings(spec: Json, *, normalized: bool) -> dict[str, Json]:
+    """The tokens that are looked for before normalising, or those after, by what they look like then."""
+    tokens = [token for token in spec["added_tokens"] if token["normalized"] == normalized]
+    for token in tokens:
+        if token["single_word"]:
+            raise unsupported(f'single_word on the added token "{token["content"]}"')
+    contents = [token["content"] for token in tokens]
+    if normalized and tokens:
+        contents = probing.normalize(spec["normalizer"], contents)
+    return {
+        content: token for content, token in reversed(list(zip(contents, tokens, strict=True))) if content
+    }
+
+
+def mark_raw(b: Builder, text: ir.Value, tokens: dict[str, Json]) -> Marked:
+    """The first search, when the only marks are the rows' edges."""
+    return _mark(b, text, tokens, EDGE_ID)
+
+
+def mark_more(b: Builder, marked: Marked, tokens: dict[str, Json]) -> Marked:
+    if not tokens:
+        return marked
+    found = _mark(b, marked.text, tokens, MARK_ID)
+    return Marked(found.text, fill_marks(b, found.ids, marked.ids))
+
+
+def fill_marks(b: Builder, ids: ir.Value, mark_ids: ir.Value) -> ir.Value:
+    return b.op("ScatterElements", ids, b.positions(b.op("Equal", ids, MARK_ID)), mark_ids)
+
+
+def _mark(b: Builder, text: ir.Value, tokens: dict[str, Json], mark_id: int) -> Marked:
+    for side, pattern in (("lstrip", "[{spaces}]+({tokens})"), ("rstrip", "({tokens})[{spaces}]+")):
+        if stripping := [escape(content) for content, token in tokens.items() if token[side]]:
+            text = strings.replace(b, text, pattern.format(spaces=SPACES, tokens=_any_of(stripping)), r"\1")
+    labels = {MARK: mark_id} | {escape(content): token["id"] for content, token in tokens.items()}
+    parts = strings.split(b, text, _any_of(list(labels)))
+    ids = strings.label(b, parts, labels, default=_PLAIN)
+    found = b.op("Greater", ids, _PLAIN)
+    return Marked(strings.join(b, b.op("Where", found, MARK, parts)), b.op("Compress", ids, found))
+
+
+def _any_of(texts: list[str]) -> str:
+    """A pattern in which the longest text wins."""
+    return "|".join(map(strings.literal, sorted(texts, key=lambda text: (-len(text), text))))

@@ -1,0 +1,78 @@
+"""The step's work, in order."""
+
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
+from engine import Context, StepError, link
+from steps.artifacts import OnnxModel
+from steps.attach_tokenizer import AttachTokenizerOptions
+from steps.attach_tokenizer.graph import build_graph
+from steps.attach_tokenizer.hard_texts import hard_texts
+from steps.attach_tokenizer.settings import text_input
+from steps.common.graph import store
+from steps.common.tokenizer import check, load_tokenizer
+from steps.common.tokenizer.files import VOCABULARY_FILES, has_tokenizer, tokenizer_files
+from steps.common.tokenizer.source import SourceTokenizer
+
+
+def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) -> OnnxModel:
+    files = _copy_files(options.tokenizer, context) if options.tokenizer else model.tokenizer_folder
+    source = load_tokenizer(files, {str(role): token for role, token in options.special_tokens.items()})
+    for note in source.notes:
+        context.note(note)
+    text = text_input(model.info, source, options, context)
+
+    context.progress("building the tokenizer's graph")
+    graph = build_graph(source, model.info, text)
+    result = store.derive(
+        model, store.read_core(model), context.out, tokenizer=graph, text=text, step="attach_tokenizer"
+    )
+    if options.tokenizer:
+        shutil.rmtree(result.tokenizer_folder, ignore_errors=True)
+        link(files, result.tokenizer_folder)
+
+    context.progress("checking it against the source")
+    texts = hard_texts(source, text.max_length)
+    _check(result, source, texts, texts[::-1] if text.pairs else None)
+
+    family = source.spec["model"]["type"]
+    context.findings.summary = (
+        f"{family}, {'pairs of ' * text.pairs}up to {text.max_length} tokens, ids exact"
+    )
+    context.findings.details = {
+        "family": family,
+        "vocab_size": source.vocab_size,
+        "max_length": text.max_length,
+        "pairs": text.pairs,
+        "pad_id": source.pad_id,
+        "template": source.template(text.pairs),
+        "exposed": [spec.name for spec in text.exposed],
+        "texts_checked": len(texts),
+        "reference": f"tokenizers {version('tokenizers')}",
+        "graph_bytes": result.tokenizer_graph_path.stat().st_size,
+    }
+    return result
+
+
+def _copy_files(path: Path, context: Context) -> Path:
+    folder = context.scratch / "tokenizer"
+    folder.mkdir()
+    for name, file in tokenizer_files(path).items():
+        shutil.copyfile(file, folder / name)
+    if not has_tokenizer(folder):
+        raise StepError(
+            f"{path} holds no tokenizer",
+            hint=f"Looked for {', '.join(VOCABULARY_FILES)}.",
+            option="tokenizer",
+        )
+    return folder
+
+
+def _check(model: OnnxModel, source: SourceTokenizer, texts: list[str], pairs: list[str] | None) -> None:
+    if difference := check.compare(check.open_tokenizer(model), source, model.info, texts, pairs):
+        raise StepError(
+            f"the graph does not tokenize as the source does: {difference}",
+            hint="This tokenizer has a setting that the graph does not reproduce. "
+            "Leave attach_tokenizer out and tokenize in the application.",
+        )

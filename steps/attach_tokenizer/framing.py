@@ -1,0 +1,88 @@
+"""Cuts the batch's ids into rows, truncates them, adds the template's tokens and pads."""
+
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from steps.artifacts import TextInput
+from steps.attach_tokenizer.builder import INT64, Builder, Operand
+from steps.attach_tokenizer.reserved import EDGE_ID
+from steps.common.tokenizer.source import SourceTokenizer
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Each is `[batch, sequence]`, but `columns`, which counts along the sequence."""
+
+    ids: ir.Value
+    mask: ir.Value
+    type_ids: ir.Value
+    columns: ir.Value
+
+
+def frame(b: Builder, ids: ir.Value, source: SourceTokenizer, text: TextInput, width: int | None) -> Frame:
+    """`ids` holds each row, or each pair's two rows, between edges. `width` fixes the sequence axis."""
+    edges = b.positions(b.op("Equal", ids, EDGE_ID))
+    firsts = b.op("Add", b.all_but_last(edges), 1)
+    starts = _by_side(b, firsts, text.pairs)
+    lengths = _by_side(b, b.op("Sub", b.all_but_first(edges), firsts), text.pairs)
+    kept, total = _truncate(b, lengths, source, text)
+    if source.truncation_side == "left":
+        starts = {side: b.op("Add", starts[side], b.op("Sub", lengths[side], kept[side])) for side in starts}
+    columns = b.op("Range", 0, width or b.op("ReduceMax", total, keepdims=0), 1)
+
+    # Each place gets an index into the pad id, the template's ids and `ids`, laid end to end. Each part of
+    # the template claims all places from its start on, and the parts after it overwrite the excess.
+    template = source.template(text.pairs)
+    fixed = [source.pad_id, *(index for part in template for index in part.get("ids", ()))]
+    indices: Operand = 0
+    type_ids: Operand = 0
+    cursor: Operand = 0
+    used = 1
+    for part in template:
+        origin: Operand
+        length: Operand
+        if "seq" in part:
+            origin, length = b.op("Add", starts[part["seq"]], len(fixed)), kept[part["seq"]]
+        else:
+            origin, length = used, len(part["ids"])
+            used += len(part["ids"])
+        earlier = b.op("Less", columns, cursor)
+        indices = b.op("Where", earlier, indices, b.op("Add", columns, b.op("Sub", origin, cursor)))
+        type_ids = b.op("Where", earlier, type_ids, part["type_id"])
+        cursor = b.op("Add", cursor, length)
+    mask = b.op("Cast", b.op("Less", columns, total), to=int(INT64))
+    padded = b.op("Gather", b.op("Concat", fixed, ids, axis=0), b.op("Mul", indices, mask))
+    return Frame(padded, mask, b.op("Mul", type_ids, mask), columns)
+
+
+def _by_side(b: Builder, per_row: ir.Value, pairs: bool) -> dict[str, ir.Value]:
+    """A `[batch, 1]` column for the first texts, "A", and for the second, "B"."""
+    sides = "AB" if pairs else "A"
+    table = b.op("Reshape", per_row, [-1, len(sides)])
+    return {side: b.op("Gather", table, [index], axis=1) for index, side in enumerate(sides)}
+
+
+def _truncate(
+    b: Builder, lengths: dict[str, ir.Value], source: SourceTokenizer, text: TextInput
+) -> tuple[dict[str, ir.Value], ir.Value]:
+    """How many tokens each side keeps, and each row's whole length. The longer side is cut first."""
+    first = lengths["A"]
+    alone = b.smaller(first, text.max_length - source.special_count(pairs=False))
+    alone_total = b.op("Add", alone, source.special_count(pairs=False))
+    if not text.pairs:
+        return {"A": alone}, alone_total
+    second = lengths["B"]
+    room = text.max_length - source.special_count(pairs=True)
+    share = b.op("Where", b.op("Greater", first, second), room - room // 2, room // 2)
+    kept_first = b.smaller(first, b.larger(share, b.op("Sub", room, second)))
+    kept_second = b.smaller(second, b.op("Sub", room, kept_first))
+    total = b.op("Add", b.op("Add", kept_first, kept_second), source.special_count(pairs=True))
+    if source.skips_empty_pair:
+        # The pair template starts with the single one, so a shorter row is all that it takes.
+        single = b.op("Equal", second, 0)
+        kept_first, total = (
+            b.op("Where", single, alone, kept_first),
+            b.op("Where", single, alone_total, total),
+        )
+    return {"A": kept_first, "B": kept_second}, total

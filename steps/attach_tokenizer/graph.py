@@ -1,0 +1,66 @@
+"""Builds the graph that goes from strings to the core's inputs."""
+
+import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedNodesPass
+
+from engine import Json
+from steps.artifacts import ModelInfo, TextInput
+from steps.attach_tokenizer import added_tokens, bpe, normalizers, strings, unigram, wordpiece
+from steps.attach_tokenizer.added_tokens import Marked
+from steps.attach_tokenizer.builder import Builder
+from steps.attach_tokenizer.components import unsupported
+from steps.attach_tokenizer.framing import Frame, frame
+from steps.common import feeds
+from steps.common.graph.join import ROWS, TOKENS
+from steps.common.tokenizer.source import SourceTokenizer
+
+_AFTER_NORMALIZING = {"BPE": bpe.encode, "Unigram": unigram.encode}
+
+
+def build_graph(source: SourceTokenizer, info: ModelInfo, text: TextInput) -> ir.Model:
+    b = Builder()
+    rows = _rows(b, text.pairs)
+    tokens = frame(
+        b, _token_ids(b, strings.flatten(b, rows), source.spec), source, text, feeds.fixed_length(info)
+    )
+    by_role = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": tokens.type_ids}
+    for spec in info.inputs:
+        value = by_role.get(feeds.role_of(spec)) or _derived(b, feeds.role_of(spec), tokens, info)
+        if len(spec.shape) == 3:
+            value = b.op("Reshape", value, [0, 0, 1])
+        b.output(value, spec.name, spec.dtype, ["tokenizer/rows", "tokenizer/columns", *spec.shape[2:]])
+    for role, value in by_role.items():
+        b.output(value, TOKENS + role, "int64", ["tokenizer/rows", "tokenizer/columns"])
+    b.output(b.op("Shape", b.graph.inputs[0]), ROWS, "int64", [1])
+    model = b.model()
+    RemoveUnusedNodesPass()(model)
+    return model
+
+
+def _rows(b: Builder, pairs: bool) -> ir.Value:
+    """The texts in order, each followed by its pair. An empty batch gets one empty row: see `join`."""
+    names = ["text", "text_pair"] if pairs else ["text"]
+    # Stacking fails if the two inputs differ in length, as it should.
+    table = b.op("Concat", *(b.op("Reshape", b.text_input(name), [-1, 1]) for name in names), axis=1)
+    rows = b.flat(table)
+    count = b.larger(b.op("Shape", rows), len(names))
+    return b.op("Slice", b.op("Concat", rows, [""] * len(names), axis=0), [0], count)
+
+
+def _token_ids(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
+    kind = spec["model"]["type"]
+    marked = added_tokens.mark_raw(b, text, added_tokens.spellings(spec, normalized=False))
+    if kind == "WordPiece":
+        return wordpiece.tokenize(b, marked, spec)
+    if kind not in _AFTER_NORMALIZING:
+        raise unsupported(f"the tokenizer model {kind}")
+    marked = Marked(normalizers.normalize(b, marked.text, spec["normalizer"]), marked.ids)
+    marked = added_tokens.mark_more(b, marked, added_tokens.spellings(spec, normalized=True))
+    return added_tokens.fill_marks(b, _AFTER_NORMALIZING[kind](b, marked.text, spec), marked.ids)
+
+
+def _derived(b: Builder, role: str, tokens: Frame, info: ModelInfo) -> ir.Value:
+    if role == "task_type_ids":
+        return b.op("Expand", info.encoder.task_id or 0, b.op("Shape", tokens.ids))
+    first, padding = feeds.position_numbering(info)
+    return b.op("Where", b.op("Equal", tokens.mask, 1), b.op("Add", tokens.columns, first), padding)

@@ -1,0 +1,100 @@
+"""Settles what the options leave open, and refuses a tokenizer that does not fit the model."""
+
+from engine import Context, StepError
+from steps.artifacts import ModelInfo, TensorSpec, TextInput
+from steps.attach_tokenizer import AttachTokenizerOptions
+from steps.common import feeds
+from steps.common.tokenizer.source import SourceTokenizer
+
+_READ_BY_TOKEN = ("token-classification", "fill-mask", "question-answering", "information-extraction")
+_TRAINED_ON_PAIRS = ("question-answering", "information-extraction")
+
+
+def text_input(
+    info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOptions, context: Context
+) -> TextInput:
+    _check_fit(info, source, options)
+    if info.task in _TRAINED_ON_PAIRS and not options.pairs:
+        context.note(f"{info.task} models read a question and a passage: `pairs: true` adds the second input")
+    expose = info.task in _READ_BY_TOKEN if options.expose_tokens is None else options.expose_tokens
+    roles = ["input_ids", "attention_mask"]
+    if options.pairs or "token_type_ids" in map(feeds.role_of, info.inputs):
+        roles.append("token_type_ids")
+    return TextInput(
+        max_length=_max_length(info, source, options, context),
+        pairs=options.pairs,
+        special_tokens={str(role): token for role, token in options.special_tokens.items()},
+        exposed=[
+            TensorSpec(name=role, dtype="int64", shape=["batch", "sequence"], role=role)
+            for role in (roles if expose else ())
+        ],
+    )
+
+
+def _max_length(
+    info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOptions, context: Context
+) -> int:
+    hard = {
+        "the model's position table": info.encoder.max_length,
+        "the model's fixed sequence axis": feeds.fixed_length(info),
+    }
+    length = options.max_length
+    if length is None:
+        embeds = info.task == "sentence-embedding"
+        usual = {
+            "model_max_length in tokenizer_config.json": source.model_max_length,
+            "max_seq_length in sentence_bert_config.json": source.sentence_max_length if embeds else None,
+        }
+        limits = {origin: limit for origin, limit in (hard | usual).items() if limit}
+        if not limits:
+            raise StepError(
+                "neither the model nor its tokenizer says how many tokens it takes",
+                hint="Set `max_length`; it is 512 for most BERT and ERNIE models.",
+            )
+        origin = min(limits, key=limits.__getitem__)
+        length = limits[origin]
+        context.note(f"texts are cut at {length} tokens, from {origin}")
+    for origin, limit in hard.items():
+        if limit and length > limit:
+            raise StepError(
+                f"max_length is {length}, but {origin} holds {limit} tokens",
+                hint=f"Set it to {limit} or less, or leave it out.",
+                option="max_length",
+            )
+    least = source.special_count(options.pairs) + (2 if options.pairs else 1)
+    if length < least:
+        raise StepError(
+            f"max_length is {length}, which leaves no room for text beside the special tokens",
+            hint=f"Set it to {least} or more.",
+            option="max_length",
+        )
+    return length
+
+
+def _check_fit(info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOptions) -> None:
+    feeds.check_token_inputs(info)
+    for spec in info.inputs:
+        if isinstance(spec.shape[0], int):
+            raise StepError(
+                f'the model\'s input "{spec.name}" takes only batches of {spec.shape[0]}',
+                hint="Export the model with a free batch axis.",
+            )
+    rows = info.encoder.vocab_size
+    if rows and source.vocab_size > rows:
+        raise StepError(
+            f"the tokenizer has ids up to {source.vocab_size - 1}, but the model's embedding has {rows} rows",
+            hint="Use the tokenizer that the model was trained with.",
+            option="tokenizer" if options.tokenizer else None,
+        )
+    template, types = source.template(options.pairs), info.encoder.type_vocab_size
+    if sorted(part["seq"] for part in template if "seq" in part) != (["A", "B"] if options.pairs else ["A"]):
+        raise StepError(
+            "the template in tokenizer.json does not hold each text once", hint="Correct its post_processor."
+        )
+    highest = max(part["type_id"] for part in template)
+    if types and highest >= types and "token_type_ids" in map(feeds.role_of, info.inputs):
+        raise StepError(
+            f"the tokenizer gives the token type {highest}, but the model's types end at {types - 1}",
+            hint="This model was not trained on pairs from this tokenizer.",
+            option="pairs" if options.pairs else None,
+        )

@@ -1,0 +1,126 @@
+"""WordPiece, as a SentencePiece model of the CHAR type.
+
+That type takes the longest user-defined piece at each place, which is WordPiece's rule. Its table of
+replacements does the normalising and puts spaces around words. Tensor ops then turn each word that is too
+long, or has a part that matched nothing, into one unknown token.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import onnx_ir as ir
+
+from engine import Json
+from steps.attach_tokenizer import added_tokens, normalizers, probing, strings
+from steps.attach_tokenizer.added_tokens import Marked
+from steps.attach_tokenizer.builder import Builder
+from steps.attach_tokenizer.components import stages, unsupported
+from steps.attach_tokenizer.reserved import ESCAPES, MARK, MARK_ID, SPARE_ESCAPE, UNKNOWN, escape
+from steps.common.tokenizer.forms import WORD_START
+from steps.common.tokenizer.sentencepiece import ModelType, PieceType
+
+# Those that treat a character the same wherever it stands, and the settings that this takes.
+_PRE_TOKENIZERS: dict[str, Json] = {
+    "BertPreTokenizer": {},
+    "WhitespaceSplit": {},
+    "Punctuation": {"behavior": "Isolated"},
+    "Digits": {"individual_digits": True},
+}
+
+
+class _Piece(NamedTuple):
+    text: str
+    id: int
+    length: int
+
+
+def tokenize(b: Builder, marked: Marked, spec: Json) -> ir.Value:
+    breaks = _word_breaks(spec)
+    added = added_tokens.spellings(spec, normalized=True)
+    # Characters that no token holds are all alike. Spelling them the same keeps the tables small.
+    known = {" ", *"".join(spec["model"]["vocab"]), *"".join(added)}
+
+    def spell(text: str) -> str:
+        return "".join(_escape(char) if char in known else UNKNOWN for char in text)
+
+    normalizer, changes = spec["normalizer"], {}
+    if not normalizers.works_by_character(normalizer):
+        marked = Marked(normalizers.normalize(b, marked.text, normalizer), marked.ids)
+    elif normalizer:
+        changes = probing.changes(normalizer)
+        if added or _changes_its_own_output(changes, known):
+            kept = known | breaks.keys()
+            rules = strings.escaped_rules(changes)
+            rules |= {
+                escape(old): "".join(escape(char) if char in kept else UNKNOWN for char in new)
+                for old, new in changes.items()
+            }
+            marked, changes = Marked(strings.rewrite(b, marked.text, rules), marked.ids), {}
+    marked = added_tokens.mark_more(b, marked, added)
+
+    spaced = str.maketrans(breaks)
+    table = breaks | {old: new.translate(spaced) for old, new in changes.items()}
+    rules = {char: char for char in (*ESCAPES, WORD_START)} | table
+    encoded = {_escape(old).encode(): spell(new) for old, new in rules.items()} | {MARK.encode(): f" {MARK} "}
+    pieces = list(_pieces(spec["model"], breaks, table))
+    text = strings.replace(b, marked.text, WORD_START, SPARE_ESCAPE)
+    model = strings.new_model(ModelType.CHAR, words=True)
+    for piece in pieces[1:]:
+        model.pieces.add(
+            piece=piece.text, type=PieceType.USER_DEFINED if piece.text[1:] else PieceType.NORMAL
+        )
+    ids = _whole_words(b, strings.encode(b, text, model, encoded), pieces, spec["model"])
+    return added_tokens.fill_marks(b, ids, marked.ids)
+
+
+def _escape(text: str) -> str:
+    """SentencePiece would take a ▁ in the text for the start of a word."""
+    return escape(text).replace(WORD_START, SPARE_ESCAPE)
+
+
+def _word_breaks(spec: Json) -> dict[str, str]:
+    if spec["piece_normalizer"]:
+        raise unsupported("WordPiece after the pre-tokenizer", spec["piece_normalizer"])
+    for stage in stages(spec["pre_tokenizer"]):
+        needed = _PRE_TOKENIZERS.get(stage["type"])
+        if needed is None or not needed.items() <= stage.items():
+            raise unsupported("WordPiece after the pre-tokenizer", stage)
+    breaks = probing.word_breaks(spec["pre_tokenizer"])
+    if breaks.get(" ") != " ":
+        raise unsupported("WordPiece without a pre-tokenizer that splits at spaces")
+    return breaks
+
+
+def _changes_its_own_output(changes: dict[str, str], known: set[str]) -> bool:
+    """If so, pieces cannot be matched in the same pass: SentencePiece looks for them before its table too."""
+    produced = known.intersection("".join(changes.values()))
+    return any(changes.get(char, char).strip() != char.strip() for char in produced)
+
+
+def _pieces(model: Json, breaks: dict[str, str], table: dict[str, str]) -> Iterator[_Piece]:
+    unknown, too_long = model["vocab"][model["unk_token"]], model["max_input_chars_per_word"] + 1
+    yield _Piece(UNKNOWN, unknown, too_long)
+    yield _Piece(WORD_START, unknown, too_long)
+    yield _Piece(WORD_START + MARK, MARK_ID, 0)
+    prefix = model["continuing_subword_prefix"]
+    for token, index in sorted(model["vocab"].items()):
+        if token and (breaks.keys().isdisjoint(token) or breaks.get(token) == f" {token} "):
+            yield _Piece(WORD_START + _escape(token), index, len(token))
+        rest = token[len(prefix) :] if token.startswith(prefix) else ""
+        if rest and table.keys().isdisjoint(rest):
+            yield _Piece(_escape(rest), index, len(rest))
+
+
+def _whole_words(b: Builder, numbers: ir.Value, pieces: list[_Piece], model: Json) -> ir.Value:
+    ids = b.look_up([piece.id for piece in pieces], numbers)
+    lengths = b.look_up([piece.length for piece in pieces], numbers)
+    starts = b.look_up([piece.text[0] == WORD_START for piece in pieces], numbers)
+    is_start = b.op("Equal", starts, 1)
+
+    before = b.op("Concat", [0], b.op("CumSum", lengths, 0), axis=0)
+    edges = b.op("Gather", before, b.positions(b.op("Concat", is_start, b.op("Equal", [0], 0), axis=0)))
+    word_lengths = b.op("Sub", b.all_but_first(edges), b.all_but_last(edges))
+    word_of_piece = b.op("Sub", b.op("CumSum", starts, 0), 1)
+    failed = b.op("Gather", b.op("Greater", word_lengths, model["max_input_chars_per_word"]), word_of_piece)
+    ids = b.op("Where", failed, pieces[0].id, ids)
+    return b.op("Compress", ids, b.op("Or", is_start, b.op("Not", failed)))

@@ -1,0 +1,1 @@
+"""Measures a model's activations, with the same result on every CPU."""

@@ -1,0 +1,67 @@
+"""Runs a float32 graph in float64, so that what is measured on it is the same on every CPU.
+
+Float32 results differ between CPUs by about 1e-6, and some of a model's 100,000 channel statistics always
+lie that close to a rounding boundary. Float64 results differ by about 1e-14.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import onnx_ir as ir
+
+from engine import StepError
+from steps.common.graph.probe import Probe, ProbeError
+from steps.common.graph.session import Tensors
+from steps.common.graph.values import Array, constant, operands, upstream
+from steps.quantize.calibration.operators import compute, widened
+
+
+class Float64Graph:
+    """Computes the `wanted` values node by node, holding only the tensors that are still needed."""
+
+    def __init__(self, model: ir.Model, wanted: Iterable[ir.Value]) -> None:
+        self._model = model
+        self._wanted = dict.fromkeys(wanted)
+        self._nodes = upstream(self._wanted)
+        self._probes: dict[ir.Node, Probe] = {}
+        self.float32_nodes: set[ir.Node] = set()
+        """Those met so far that have no float64 kernel."""
+
+    def run(self, feeds: Tensors) -> Iterator[tuple[ir.Value, Array]]:
+        held = {value: widened(feeds[value.name or ""]) for value in self._model.graph.inputs}
+        yield from ((value, array) for value, array in held.items() if value in self._wanted)
+        readers = Counter(value for node in self._nodes for value in operands(node))
+        for node in self._nodes:
+            arrays = {v: held[v] if (stored := constant(v)) is None else stored for v in operands(node)}
+            for value, array in self._compute(node, arrays).items():
+                held[value] = widened(array)
+                if value in self._wanted:
+                    yield value, held[value]
+            readers.subtract(operands(node))
+            held = {value: array for value, array in held.items() if readers[value]}
+
+    def _compute(self, node: ir.Node, arrays: dict[ir.Value, Array]) -> dict[ir.Value, Array]:
+        needed = [value for value in node.outputs if value.uses() or value in self._wanted]
+        try:
+            results = compute(node, [None if value is None else arrays[value] for value in node.inputs])
+            if results is not None and len(results) > max(value.index() or 0 for value in needed):
+                return dict(zip(node.outputs, results, strict=False))
+            if node not in self._probes:
+                self._probes[node] = Probe(self._model, needed, given=arrays)
+            return self._in_onnxruntime(node, arrays)
+        except (ProbeError, IndexError, ValueError) as error:
+            raise StepError(
+                f'the model cannot run on the calibration inputs: {node.op_type} "{node.name}" says: {error}',
+                hint="Give `calibration` an .npz file with inputs that the model takes.",
+                option="calibration",
+            ) from None
+
+    def _in_onnxruntime(self, node: ir.Node, arrays: dict[ir.Value, Array]) -> dict[ir.Value, Array]:
+        probe = self._probes[node]
+        if node not in self.float32_nodes:
+            try:
+                return probe({value: widened(array) for value, array in arrays.items()})
+            except ProbeError:
+                self.float32_nodes.add(node)
+        return probe({v: a.astype(np.float32) if a.dtype == np.float64 else a for v, a in arrays.items()})

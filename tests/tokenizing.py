@@ -1,0 +1,93 @@
+"""What the tests of tokenizers share."""
+
+import json
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+import onnxruntime
+import onnxruntime_extensions
+from huggingface_hub import snapshot_download
+from tokenizers import Padding, Tokenizer, Truncation
+
+from engine.testing import run_step
+from steps.artifacts import EncoderInfo, ModelInfo, TensorSpec
+from steps.attach_tokenizer import attach_tokenizer
+from steps.common.graph.store import write_model
+from steps.common.tokenizer.files import TOKENIZER_FILES
+
+FIXTURES = Path(__file__).parent / "fixtures"
+HARD_TEXTS = [json.loads(line)["text"] for line in (FIXTURES / "hard-texts.jsonl").read_bytes().splitlines()]
+TOKEN_ROLES = ("input_ids", "attention_mask", "token_type_ids")
+
+
+@cache
+def hub_tokenizer(repository):
+    return Path(snapshot_download(repository, allow_patterns=list(TOKENIZER_FILES)))
+
+
+def token_input(name, role=None, dtype="int64", shape=("batch", "sequence")):
+    return TensorSpec(name=name, dtype=dtype, shape=list(shape), role=role or name)
+
+
+def echo_core(inputs, opset=17):
+    """A core that shows what it was fed: each input comes back as `fed_<name>`."""
+    values = [ir.val(i.name, ir.DataType.from_numpy(np.dtype(i.dtype)), ir.Shape(i.shape)) for i in inputs]
+    outputs = [ir.val(f"fed_{value.name}", value.dtype, value.shape) for value in values]
+    nodes = [ir.node("Identity", [a], outputs=[b]) for a, b in zip(values, outputs, strict=True)]
+    return ir.Model(
+        ir.Graph(values, outputs, nodes=nodes, opset_imports={"": opset}, name="core"), ir_version=7
+    )
+
+
+def echo_model(folder, tokenizer, inputs=None, task=None, core=None, **encoder):
+    inputs = inputs or [token_input(role) for role in TOKEN_ROLES]
+    encoder = EncoderInfo(**{"max_length": 512, **encoder})
+    info = ModelInfo(step="export", inputs=inputs, outputs=[], task=task, encoder=encoder)
+    model = write_model(core or echo_core(inputs), info, Path(tempfile.mkdtemp(dir=folder)))
+    if tokenizer:
+        model.tokenizer_folder.mkdir()
+        for name in TOKENIZER_FILES:
+            if (tokenizer / name).exists():
+                shutil.copyfile(tokenizer / name, model.tokenizer_folder / name)
+    return model
+
+
+def attach(folder, tokenizer, **options):
+    """An echoing model with `tokenizer` attached."""
+    return run_step(attach_tokenizer, folder, echo_model(folder, tokenizer), **options).artifact
+
+
+def open_text_model(path, arena=True):
+    """A function from texts, and pairs, to the model's outputs by name."""
+    options = onnxruntime.SessionOptions()
+    options.enable_cpu_mem_arena = arena
+    options.intra_op_num_threads = 1
+    options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+    session = onnxruntime.InferenceSession(path, options)
+
+    def run(texts, pairs=None):
+        feeds = {"text": texts} if pairs is None else {"text": texts, "text_pair": pairs}
+        results = session.run(None, {name: np.array(value, object) for name, value in feeds.items()})
+        return {output.name: result for output, result in zip(session.get_outputs(), results, strict=True)}
+
+    return run
+
+
+def library_tokenizer(path):
+    """The `tokenizers` library on a tokenizer.json, with none of the project's code in between."""
+    return Tokenizer.from_file(path).compile()
+
+
+def assert_same_tokens(run, library, texts, pairs=None, *, max_length=512, direction="right"):
+    pad_id = next(index for name in ("<pad>", "[PAD]") if (index := library.token_to_id(name)) is not None)
+    rows = list(texts) if pairs is None else list(zip(texts, pairs, strict=True))
+    cut = Truncation(max_length, direction=direction)
+    wanted = library.encode_batch(rows, padding=Padding(pad_id=pad_id), truncation=cut)
+    made = run(texts, pairs)
+    for index, (row, encoding) in enumerate(zip(rows, wanted, strict=True)):
+        fed = [made[f"fed_{role}"][index].tolist() for role in TOKEN_ROLES]
+        assert fed == [encoding.ids, encoding.attention_mask, encoding.type_ids], ascii(row)
