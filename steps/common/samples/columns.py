@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal
 
 from engine import StepError, did_you_mean
@@ -18,6 +19,7 @@ _USUAL_NAMES = {
 }
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _LONGEST_NAME_WORDS = 3
+_MOST_TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,7 @@ class Columns:
 
 def split_header(rows: list[Row], file: DataFile) -> Table:
     """Take off the row of names, if there is one, with any title above it."""
-    width = usual_width(rows)
-    filled = min(width, 2)
-    start = next(
-        (i for i, row in enumerate(rows) if len(row.cells) == width and sum(map(bool, row.cells)) >= filled),
-        0,
-    )
+    start = _below_title(rows, file)
     has_header = file.header
     if has_header is None:
         has_header = bool(rows) and _is_header(rows[start].cells, rows[start + 1 :], file)
@@ -78,6 +75,17 @@ def choose_columns(table: Table, file: DataFile, pairs: Pairs) -> Columns:
     if table.names is None and len(rest) == 1:
         chosen.setdefault("label", rest[0])
     return Columns(chosen["text"], chosen.get("text_pair"), chosen.get("label"))
+
+
+def _below_title(rows: list[Row], file: DataFile) -> int:
+    """The first row that holds two known names, or else the first that is as full as a header would be."""
+    known = {name for names in _USUAL_NAMES.values() for name in names}
+    known |= {name_key(name) for name in (file.text, file.text_pair, file.label) if isinstance(name, str)}
+    width = usual_width(rows)
+    top = [(i, row.cells) for i, row in enumerate(rows[:_MOST_TITLE_ROWS]) if len(row.cells) == width]
+    named = (i for i, cells in top if len(known.intersection(map(name_key, cells))) >= 2)
+    full = (i for i, cells in top if sum(map(bool, cells)) >= min(width, 2))
+    return next(chain(named, full), 0)
 
 
 def _is_header(cells: list[str], below: list[Row], file: DataFile) -> bool:
@@ -132,4 +140,5 @@ def _holds_texts(column: list[Any]) -> bool:
 
 
 def _length(table: Table, index: int) -> int:
-    return sum(len(str(cell)) for cell in table.column(index))
+    """Labels repeat, so counting each value once tells even long ones from short texts."""
+    return sum(map(len, set(map(str, table.column(index)))))

@@ -1,0 +1,116 @@
+"""How far two sets of answers are from each other, as numbers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steps.artifacts import ModelInfo, TensorSpec
+from steps.common.graph.session import Tensors
+
+Floats = NDArray[np.float64]
+
+_VECTOR_ROLES = ("last_hidden_state", "pooler_output", "embedding")
+# An output of unknown meaning that is narrower than this is taken for scores.
+_NARROWEST_VECTOR = 16
+
+
+@dataclass(frozen=True)
+class Closeness:
+    """Of one output. Each array has a value for each row, which is NaN where the row cannot be compared."""
+
+    is_vector: bool
+    same_shape: Floats
+    finite: Floats
+    source_finite: Floats
+    product: Floats
+    source_square: Floats
+    model_square: Floats
+    error_square: Floats
+    row_cosine: Floats
+    """Of the means over the row's tokens, where it has a vector for each."""
+    difference: Floats
+    """The largest."""
+    excess: Floats
+    """The largest difference beyond what `rtol` allows."""
+    scale: Floats
+
+    @property
+    def cosine(self) -> float:
+        """The worst row's. Logits may be near 0, where a cosine means nothing, so they are taken together."""
+        if self.is_vector:
+            return float(self.row_cosine.min())
+        return _cosine(self.product.sum(), self.source_square.sum(), self.model_square.sum())
+
+    @property
+    def error(self) -> float:
+        return float(_ratio(self.error_square.sum(), self.source_square.sum()))
+
+    @property
+    def row_error(self) -> Floats:
+        """A vector's error is against its own length, and that of scores against the usual one."""
+        size = self.source_square if self.is_vector else np.nan_to_num(self.source_square).mean()
+        return _ratio(self.error_square, size)
+
+
+def compare(
+    source: Iterable[Tensors], model: Iterable[Tensors], info: ModelInfo, rtol: float = 0.0
+) -> dict[str, Closeness]:
+    rows: dict[str, list[list[float]]] = {spec.name: [] for spec in info.outputs}
+    for expected, found in zip(source, model, strict=True):
+        for spec in info.outputs:
+            rows[spec.name].append(_compare_row(expected[spec.name], found[spec.name], spec, rtol))
+    return {spec.name: Closeness(_is_vector(spec), *np.array(rows[spec.name]).T) for spec in info.outputs}
+
+
+def worst_rows(closeness: dict[str, Closeness]) -> list[int]:
+    """Positions in the order of the answers, the furthest from the source first."""
+    errors = np.max([np.nan_to_num(each.row_error, nan=np.inf) for each in closeness.values()], axis=0)
+    return [int(position) for position in np.argsort(-errors, kind="stable")]
+
+
+def row_vector(values: NDArray[Any], spec: TensorSpec) -> Floats:
+    """An input's embedding: the mean over its tokens where it has one for each."""
+    is_tokens = spec.role == "last_hidden_state" and values.ndim == 2 and len(values) > 0
+    return np.asarray(values.mean(axis=0, dtype=np.float64) if is_tokens else values.ravel(), np.float64)
+
+
+def cosine(first: Floats, second: Floats) -> float:
+    return _cosine((first * second).sum(), (first * first).sum(), (second * second).sum())
+
+
+def _compare_row(expected: NDArray[Any], found: NDArray[Any], spec: TensorSpec, rtol: float) -> list[float]:
+    sound = [expected.shape == found.shape, np.isfinite(found).all(), np.isfinite(expected).all()]
+    if not all(sound):
+        return [*map(float, sound), *[np.nan] * 8]
+    source, model = expected.astype(np.float64), found.astype(np.float64)
+    difference = np.abs(model - source)
+    return [
+        *map(float, sound),
+        (source * model).sum(),
+        (source * source).sum(),
+        (model * model).sum(),
+        (difference * difference).sum(),
+        cosine(row_vector(source, spec), row_vector(model, spec)),
+        difference.max(initial=0),
+        (difference - rtol * np.abs(source)).max(initial=0),
+        np.abs(source).max(initial=0),
+    ]
+
+
+def _is_vector(spec: TensorSpec) -> bool:
+    if spec.role is not None:
+        return spec.role in _VECTOR_ROLES
+    return any(isinstance(size, int) and size >= _NARROWEST_VECTOR for size in spec.shape[1:])
+
+
+def _cosine(product: float, first_square: float, second_square: float) -> float:
+    if first_square == 0 or second_square == 0:
+        return float(first_square == second_square)
+    return float(np.clip(product / np.sqrt(first_square * second_square), -1, 1))
+
+
+def _ratio(error_square: Any, size_square: Any) -> Floats:
+    return np.asarray(np.sqrt(error_square / np.maximum(size_square, 1e-30)))

@@ -1,0 +1,65 @@
+"""The metrics, on plain sequences."""
+
+from collections.abc import Hashable, Iterable, Sequence, Set
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Entity = tuple[int, int, str]
+
+
+def accuracy(truth: Sequence[Hashable], predicted: Sequence[Hashable]) -> float:
+    return sum(a == b for a, b in zip(truth, predicted, strict=True)) / len(truth)
+
+
+def f1(truth: Sequence[int], predicted: Sequence[int], classes: int) -> float:
+    """That of class 1 if there are two classes, else the mean over the classes that occur."""
+    scored = [1] if classes == 2 else sorted({*truth, *predicted})
+    return float(np.mean([_f1(_places(truth, label), _places(predicted, label)) for label in scored]))
+
+
+def entity_f1(truth: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]) -> float:
+    """An entity counts only if its type and both its ends are right."""
+    wanted, found = (
+        {(row, entity) for row, tags in enumerate(rows) for entity in entities(tags)}
+        for rows in (truth, predicted)
+    )
+    return _f1(wanted, found)
+
+
+def entities(tags: Sequence[str]) -> list[Entity]:
+    """Each entity's first word, last word and type, from tags in the IOB, IOBES or BILOU scheme, or bare."""
+    found: list[Entity] = []
+    is_open = False
+    for index, tag in enumerate(tags):
+        prefix, kind = (tag[0], tag[2:]) if tag[1:2] in ("-", "_") else ("I", tag)
+        if tag == "O":
+            is_open = False
+            continue
+        if is_open and prefix not in "BSU" and found[-1][2] == kind:
+            found[-1] = (found[-1][0], index, kind)
+        else:
+            found.append((index, index, kind))
+        is_open = prefix not in "ELSU"
+    return found
+
+
+def spearman(first: ArrayLike, second: ArrayLike) -> float:
+    """0 where either side is constant."""
+    a, b = (ranks - ranks.mean() for ranks in (_ranks(first), _ranks(second)))
+    scale = np.sqrt((a @ a) * (b @ b))
+    return float(a @ b / scale) if scale else 0.0
+
+
+def _ranks(values: ArrayLike) -> NDArray[np.float64]:
+    """Equal values share the mean of their ranks."""
+    _, groups, counts = np.unique(np.asarray(values), return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[groups], np.float64)
+
+
+def _places(labels: Iterable[int], label: int) -> set[int]:
+    return {place for place, each in enumerate(labels) if each == label}
+
+
+def _f1(wanted: Set[Hashable], found: Set[Hashable]) -> float:
+    return 2 * len(wanted & found) / (len(wanted) + len(found)) if wanted or found else 0.0

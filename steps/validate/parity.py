@@ -1,0 +1,117 @@
+"""Judges whether a model's recorded answers are its source's."""
+
+from dataclasses import dataclass
+
+from engine import Context, Table
+from steps.artifacts import ModelInfo
+from steps.validate import gates
+from steps.validate.batches import Batch
+from steps.validate.closeness import Closeness, compare, worst_rows
+from steps.validate.decisions import Decider, agreement
+from steps.validate.limits import FLOAT_NOISE, Limits
+from steps.validate.recordings import Recording
+from steps.validate.suite import Suite
+
+_SHOWN_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Parity:
+    """Each check adds its gates, details and tables to the step's findings."""
+
+    suite: Suite
+    info: ModelInfo
+    source: Recording
+    model: Recording
+    limits: Limits
+    context: Context
+
+    def check_values(self) -> tuple[Batch, bool]:
+        """Gives the worst input's batch, and whether the answers are sound enough for the other checks."""
+        findings, batches = self.context.findings, self.suite.batches
+        findings.gates.append(gates.shapes_gate(batches.all, self.model.run))
+        if failed := [batch for batch in batches.all if batch.digest in self.model.run.failures]:
+            return failed[0], False
+        closeness = self._compare(batches.main)
+        probes = self._compare([batches.together, *batches.alone])
+        soundness = zip(gates.soundness_gates(closeness), gates.soundness_gates(probes), strict=True)
+        findings.gates += [probed if main.passed else main for main, probed in soundness]
+        is_sound = all(gate.passed for gate in findings.gates[-2:])
+        if is_sound:
+            findings.gates += gates.closeness_gates(closeness, self.limits)
+            findings.details["outputs"] = {name: _figures(each) for name, each in closeness.items()}
+        worst = worst_rows(closeness)[:_SHOWN_ROWS]
+        findings.tables.append(self._worst_inputs(closeness, worst))
+        row = self.suite.rows[worst[0]]
+        return next(batch for batch in batches.main if row in batch.rows), is_sound
+
+    def check_agreement(self, decider: Decider) -> None:
+        findings, batches = self.context.findings, self.suite.batches.main
+        found = agreement(self.source.answers(batches), self.model.answers(batches), decider)
+        if found is None:
+            self.context.note("The source gives every input one score, so there is no ranking to compare.")
+            return
+        findings.gates.append(gates.agreement_gate(found, decider, self.limits))
+        findings.details["agreement"] = {
+            "measure": decider.measure,
+            "value": found.share,
+            "near_ties_aside": found.clear_share,
+        }
+        if changes := list(found.changes.items())[:_SHOWN_ROWS]:
+            rows = [[self.suite.show(self.suite.rows[position]), *change] for position, change in changes]
+            findings.tables.append(
+                Table(title="Changed answers", columns=["input", "source", "model"], rows=rows)
+            )
+
+    def check_independence(self) -> None:
+        """An output that depends on the batch in the source too, such as a mean over it, is left out."""
+        in_source, in_model = (
+            self._alone_against_batched(self.source),
+            self._alone_against_batched(self.model),
+        )
+        independent = [name for name, each in in_source.items() if each.error <= FLOAT_NOISE]
+        if dependent := [name for name in in_source if name not in independent]:
+            self.context.note(
+                f"In the source itself, {', '.join(dependent)} changes with the batch or padding."
+            )
+        if independent:
+            error = max(in_model[name].error for name in independent)
+            difference = max(float(in_model[name].difference.max()) for name in independent)
+            self.context.findings.gates.append(gates.batch_gate(error, self.limits))
+            self.context.findings.details["batch_dependence"] = {"error": error, "max_difference": difference}
+
+    def _compare(self, batches: list[Batch]) -> dict[str, Closeness]:
+        return compare(self.source.answers(batches), self.model.answers(batches), self.info, self.limits.rtol)
+
+    def _alone_against_batched(self, recording: Recording) -> dict[str, Closeness]:
+        batches = self.suite.batches
+        return compare(recording.answers(batches.alone), recording.answers([batches.together]), self.info)
+
+    def _worst_inputs(self, closeness: dict[str, Closeness], positions: list[int]) -> Table:
+        rows = []
+        for position in positions:
+            broken = [name for name, each in closeness.items() if not each.row_error[position] >= 0]
+            name = (
+                broken[0] if broken else max(closeness, key=lambda name: closeness[name].row_error[position])
+            )
+            each = closeness[name]
+            figures = [
+                f"{each.row_cosine[position]:.5f}",
+                f"{each.row_error[position]:.3g}",
+                f"{each.difference[position]:.3g}",
+            ]
+            if broken:
+                figures = ["", "not finite" if each.same_shape[position] else "another shape", ""]
+            rows.append([self.suite.show(self.suite.rows[position]), name, *figures])
+        return Table(
+            title="Worst inputs", columns=["input", "output", "cosine", "error", "difference"], rows=rows
+        )
+
+
+def _figures(closeness: Closeness) -> dict[str, float]:
+    cosines = {"min_cosine": closeness.cosine, "mean_cosine": float(closeness.row_cosine.mean())}
+    return {
+        **(cosines if closeness.is_vector else {"cosine": closeness.cosine}),
+        "error": closeness.error,
+        "max_difference": float(closeness.difference.max()),
+    }

@@ -1,0 +1,183 @@
+"""Runs the source or a model over batches and keeps its answers, so that judging them again runs nothing."""
+
+import gc
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from pydantic import Field
+
+from engine import Context, StepError, host_id
+from steps.artifacts import ModelInfo, OnnxModel, Record, TensorSpec
+from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.common.reference import open_reference
+from steps.validate.batches import Batch
+
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+# Paddle raises the built-in ones.
+_RUN_ERRORS = (*RUNTIME_ERRORS, ValueError, RuntimeError, IndexError, OSError)
+_MIN_TIMINGS, _MAX_TIMINGS, _TIMING_SECONDS = 5, 100, 0.3
+
+
+class Run(Record):
+    """What happened, besides the answers."""
+
+    provider: str | None = None
+    latency_ms: float | None = None
+    failures: dict[str, str] = Field(default_factory=dict)
+    """By a batch's digest, why it did not run."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    folder: Path
+    outputs: list[str]
+    run: Run
+    fresh: bool
+    """Made in this run, and not recalled from an earlier one."""
+
+    def answers(self, batches: Sequence[Batch]) -> Iterator[Tensors]:
+        """Each row's outputs. They are read a batch at a time, since they may not fit in memory."""
+        for batch in batches:
+            with np.load(self.folder / f"{batch.digest}.npz") as stored:
+                for row in range(len(batch.rows)):
+                    yield {name: stored[f"{row}.{index}"] for index, name in enumerate(self.outputs)}
+
+
+def record_source(model: OnnxModel, batches: Sequence[Batch], context: Context) -> Recording:
+    def build(folder: Path) -> Run:
+        context.progress("loading the source")
+        source = open_reference(model)
+        for batch in _counted(batches, "running the source", context):
+            try:
+                outputs = source(batch.feeds)
+            except _RUN_ERRORS as error:
+                raise StepError(
+                    f"the source itself cannot run a batch of shape {batch.shape}: {_reason(error)}",
+                    hint="Set data to inputs that it takes.",
+                ) from None
+            _save(folder, batch, outputs, model.info)
+        return Run()
+
+    material = {"source": context.digest(model.source_folder), "reference": model.info.reference}
+    return _recording("source", material, build, model.info, batches, context)
+
+
+def record_model(
+    model: OnnxModel, batches: Sequence[Batch], timed: Batch, threads: int | None, context: Context
+) -> Recording:
+    info = model.info
+    providers = [_CUDA, _CPU] if info.use_gpu and _CUDA in onnxruntime.get_available_providers() else [_CPU]
+
+    def build(folder: Path) -> Run:
+        context.progress(f"loading the model from {info.step}")
+        try:
+            extensions = "ai.onnx.contrib" in info.opsets
+            session = open_session(
+                model.path, extensions=extensions, threads=threads or 0, providers=providers
+            )
+        except RUNTIME_ERRORS as error:
+            return Run(failures={batch.digest: _reason(error) for batch in batches})
+        failures = {}
+        for batch in _counted(batches, f"running the model from {info.step}", context):
+            try:
+                outputs = run_session(session, _feeds(batch, info))
+            except _RUN_ERRORS as error:
+                failures[batch.digest] = _reason(error)
+            else:
+                _save(folder, batch, outputs, info)
+        latency = None if failures else _latency_ms(session, _feeds(timed, info))
+        return Run(provider=session.get_providers()[0], latency_ms=latency, failures=failures)
+
+    # Timings, and the low bits of the answers, hold only for the machine that made them.
+    material = {
+        "files": [context.digest(file) for file in model.files],
+        "timed": timed.digest,
+        "machine": [host_id(), threads, providers],
+    }
+    return _recording("model", material, build, info, batches, context)
+
+
+def _recording(
+    name: str,
+    material: dict[str, Any],
+    record: Callable[[Path], Run],
+    info: ModelInfo,
+    batches: Sequence[Batch],
+    context: Context,
+) -> Recording:
+    fresh = False
+
+    def build(folder: Path) -> None:
+        nonlocal fresh
+        fresh = True
+        (folder / "run.json").write_text(record(folder).model_dump_json(), encoding="utf-8")
+        # Paddle layers hold cycles, and would keep their weights while the next model loads.
+        gc.collect()
+
+    outputs = [spec.name for spec in info.outputs]
+    material = {**material, "outputs": outputs, "batches": [batch.digest for batch in batches]}
+    folder = context.memo(name, material, build)
+    return Recording(folder, outputs, Run.model_validate_json((folder / "run.json").read_bytes()), fresh)
+
+
+def _counted(batches: Sequence[Batch], label: str, context: Context) -> Iterator[Batch]:
+    for done, batch in enumerate(batches):
+        context.progress(label, done, len(batches))
+        yield batch
+
+
+def _feeds(batch: Batch, info: ModelInfo) -> Tensors:
+    if info.text:
+        return {name: np.array(texts, dtype=object) for name, texts in batch.texts.items()}
+    return {spec.name: batch.feeds[spec.name].astype(spec.dtype, copy=False) for spec in info.inputs}
+
+
+def _save(folder: Path, batch: Batch, outputs: Tensors, info: ModelInfo) -> None:
+    arrays: dict[str, Any] = {
+        f"{row}.{index}": _row(np.asarray(outputs[spec.name]), spec, batch, row)
+        for index, spec in enumerate(info.outputs)
+        for row in range(len(batch.rows))
+    }
+    np.savez(folder / f"{batch.digest}.npz", **arrays)
+
+
+def _row(output: NDArray[Any], spec: TensorSpec, batch: Batch, row: int) -> NDArray[Any]:
+    """One input's part of an output, without its padding."""
+    if output.dtype.kind not in "biuf":
+        raise StepError(f'the output "{spec.name}" does not hold numbers', hint="Only numbers are compared.")
+    if output.shape[:1] != (batch.size,):
+        return output
+    values: NDArray[Any] = output[row]
+    if batch.compared is None or not is_per_token(spec) or output.shape[:2] != batch.compared.shape:
+        return values
+    kept: NDArray[Any] = values[batch.compared[row]]
+    # Padding means nothing, but a NaN there survives being multiplied by the mask.
+    return kept * np.nan if np.isnan(values).any() else kept
+
+
+def is_per_token(spec: TensorSpec) -> bool:
+    """Whether the second axis may be the sequence. In `[batch, 768]`, it is not even if 768 tokens are."""
+    if spec.role in ("start_logits", "end_logits", "start_prob", "end_prob"):
+        return True
+    return len(spec.shape) > 2 or (spec.role is None and not any(isinstance(n, int) for n in spec.shape[1:]))
+
+
+def _latency_ms(session: onnxruntime.InferenceSession, feeds: Tensors) -> float:
+    session.run(None, feeds)
+    seconds: list[float] = []
+    while len(seconds) < _MIN_TIMINGS or (len(seconds) < _MAX_TIMINGS and sum(seconds) < _TIMING_SECONDS):
+        start = time.perf_counter()
+        session.run(None, feeds)
+        seconds.append(time.perf_counter() - start)
+    return 1000 * statistics.median(seconds)
+
+
+def _reason(error: Exception) -> str:
+    return " ".join(str(error).split())[:400]

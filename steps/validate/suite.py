@@ -1,0 +1,91 @@
+"""Chooses what a model is validated on: the user's data, the built-in texts or generated tensors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from engine import Context, StepError
+from steps.artifacts import OnnxModel
+from steps.common.data_file import DataFile
+from steps.common.feeds import check_token_inputs
+from steps.common.samples import Arrays, Texts, builtin_texts, read_data
+from steps.common.tokenizer import load_tokenizer
+from steps.common.tokenizer.files import has_tokenizer
+from steps.common.tokenizer.source import SourceTokenizer
+from steps.validate.batches import Batches
+from steps.validate.tensor_batches import array_batches, generated_batches
+from steps.validate.text_batches import text_batches, with_masks
+
+_SHOWN_CHARACTERS = 160
+
+
+@dataclass(frozen=True)
+class Suite:
+    origin: str
+    """What the inputs are, as in "built-in texts"."""
+    batches: Batches
+    texts: Texts | None = None
+    tokenizer: SourceTokenizer | None = None
+    labels: list[Any] | None = None
+
+    @property
+    def rows(self) -> list[int]:
+        """The inputs in the order that they are run in."""
+        return [row for batch in self.batches.main for row in batch.rows]
+
+    def place(self, row: int) -> str:
+        return f"line {self.texts.lines[row]}" if self.texts and self.texts.lines else f"row {row}"
+
+    def show(self, row: int) -> str:
+        if self.texts is None:
+            return self.place(row)
+        parts = [self.texts.texts[row], *([self.texts.pairs[row]] if self.texts.pairs else [])]
+        text = " | ".join(_shorten(part, _SHOWN_CHARACTERS // len(parts)) for part in parts)
+        return f"{self.place(row)}: {text}" if self.texts.lines else text
+
+
+def choose_suite(model: OnnxModel, file: DataFile | None, context: Context) -> Suite:
+    info, obstacle = model.info, _why_no_texts(model)
+    if file is None and obstacle:
+        context.note(f"Validated on generated tensors, since {obstacle}. Set data to an .npz of real inputs.")
+        return Suite("generated inputs", generated_batches(info))
+    data = read_data(file, info, option="data") if file else builtin_texts("validation", info)
+    if isinstance(data, Arrays):
+        if info.text:
+            raise StepError(
+                "data holds tensors, and the model takes text",
+                hint="Give texts, or put this validate step before attach_tokenizer.",
+                option="data",
+            )
+        return Suite("rows of data", array_batches(data.feeds, info), labels=data.labels)
+    if obstacle:
+        raise StepError(
+            f"data holds texts, and {obstacle}",
+            hint="Give an .npz file with an array for each input, or name the `tokenizer` in load.",
+            option="data",
+        )
+    overrides = info.text.special_tokens if info.text else None
+    tokenizer = load_tokenizer(model.tokenizer_folder, overrides)
+    if overrides:
+        context.note(f"The source was given the recipe's own {', '.join(overrides)} too.")
+    if file:
+        context.note(f"Read {len(set(data.lines))} rows of data: {data.reading}.")
+    elif info.task == "fill-mask":
+        data = with_masks(data, tokenizer)
+    noun = "pairs" if data.pairs else "texts"
+    origin = f"{noun} of data" if file else f"built-in {noun}"
+    return Suite(origin, text_batches(data, tokenizer, info), data, tokenizer, data.labels)
+
+
+def _why_no_texts(model: OnnxModel) -> str | None:
+    if not has_tokenizer(model.tokenizer_folder):
+        return "the model has no tokenizer"
+    try:
+        check_token_inputs(model.info)
+    except StepError as error:
+        return error.message
+    return None
+
+
+def _shorten(text: str, limit: int) -> str:
+    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
+    return f"{line}…" if len(text) > limit else line

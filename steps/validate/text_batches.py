@@ -1,0 +1,70 @@
+"""Batches of texts, with the source tokenizer's tensors for them."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steps.artifacts import ModelInfo
+from steps.common.feeds import fixed_length, token_feeds
+from steps.common.samples import Texts
+from steps.common.tokenizer.source import SourceTokenizer, Tokens
+from steps.validate.batches import Batch, Batches, filled, plan_batches
+
+# For a model that does not say how long its position table is.
+_CAUTIOUS_LENGTH = 64
+_FILL_MASK_POSITIONS = 3
+
+
+def text_batches(data: Texts, tokenizer: SourceTokenizer, info: ModelInfo) -> Batches:
+    max_length = info.text.max_length if info.text else _max_length(info)
+    mask_token = _mask_token(tokenizer)
+
+    def columns(rows: list[int]) -> dict[str, list[str]]:
+        given = {"text": data.texts, "text_pair": data.pairs}
+        return {name: [column[row] for row in rows] for name, column in given.items() if column}
+
+    def encode(texts: dict[str, list[str]]) -> Tokens:
+        return tokenizer.encode(texts["text"], texts.get("text_pair"), max_length=max_length)
+
+    def make(rows: list[int]) -> Batch:
+        texts = columns(filled(rows, info))
+        tokens = encode(texts)
+        compared = tokens.mask.astype(bool)
+        if info.task == "fill-mask":
+            compared = _spread(compared) | (tokens.ids == (mask_token[1] if mask_token else -1))
+        padding = (fixed_length(info) or compared.shape[1]) - compared.shape[1]
+        return Batch(rows, token_feeds(info, tokens), texts, np.pad(compared, ((0, 0), (0, padding))))
+
+    lengths = [encode(columns([row])).ids.shape[1] for row in range(len(data.texts))]
+    return plan_batches(lengths, make, info)
+
+
+def with_masks(data: Texts, tokenizer: SourceTokenizer) -> Texts:
+    """Hide the middle word of each text, so that a fill-mask model has something to predict."""
+    if (mask_token := _mask_token(tokenizer)) is None:
+        return data
+    texts = []
+    for text in data.texts:
+        words = text.split(" ")
+        if len(words) > 1:
+            words[len(words) // 2] = mask_token[0]
+        texts.append(" ".join(words))
+    return replace(data, texts=texts)
+
+
+def _max_length(info: ModelInfo) -> int:
+    return fixed_length(info) or info.encoder.max_length or _CAUTIOUS_LENGTH
+
+
+def _mask_token(tokenizer: SourceTokenizer) -> tuple[str, int] | None:
+    added = [(token["content"], token["id"]) for token in tokenizer.spec["added_tokens"]]
+    return next((token for token in added if token[0].lower() in ("[mask]", "<mask>")), None)
+
+
+def _spread(real: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A few positions of each row: logits over the vocabulary for all of them would take gigabytes."""
+    chosen = np.zeros_like(real)
+    places = np.linspace(0, real.sum(axis=1) - 1, _FILL_MASK_POSITIONS, axis=1).astype(int)
+    np.put_along_axis(chosen, places, True, axis=1)
+    return chosen

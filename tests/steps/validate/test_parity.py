@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+
+from engine import StepError
+from tests.steps.validate.toys import IDS, failed, lookup, noise, table_of, table_titled
+
+EMBEDDING, CLASSIFIER = "sentence-embedding", "text-classification"
+
+
+def turned(cosine):
+    """An embedding model's table, and that of one whose every vector is at `cosine` to the first's."""
+    first = np.pad(noise(16), ((0, 0), (0, 16)))
+    return first, np.float32(cosine) * first + np.float32(np.sqrt(1 - cosine**2)) * np.roll(first, 16, axis=1)
+
+
+@pytest.mark.parametrize(("cosine", "passes"), [(0.89, False), (0.97, False), (0.99, True)])
+def test_the_int8_default_rejects_what_stock_quantizers_give(bench, cosine, passes):
+    findings = bench.validate(bench.int8(EMBEDDING, *turned(cosine)))
+    assert findings.details["outputs"]["embedding"]["min_cosine"] == pytest.approx(cosine, abs=1e-5)
+    assert failed(findings) == ([] if passes else ["embedding: lowest cosine", "embedding: error"])
+
+
+def test_lowering_min_cosine_is_enough_to_accept_a_model(bench):
+    assert failed(bench.validate(bench.int8(EMBEDDING, *turned(0.89)), min_cosine=0.85)) == []
+
+
+def test_the_default_follows_the_precision(bench):
+    table, changed = turned(0.9995)
+    source = bench.toy(EMBEDDING, table)
+    for precision, passes in {"fp32": False, "fp16": True}.items():
+        model = bench.after(source, lookup(EMBEDDING, changed), precision=precision)
+        assert (failed(bench.validate(model)) == []) == passes
+
+
+def test_a_wrong_scale_is_caught_though_the_cosine_is_one(bench):
+    assert failed(bench.validate(bench.int8(EMBEDDING, noise(16), 2 * noise(16)))) == ["embedding: error"]
+
+
+@pytest.mark.parametrize(
+    ("options", "passes"),
+    [
+        ({"atol": 0.09}, False),
+        ({"atol": 0.11}, True),
+        ({"rtol": 0.009}, False),
+        ({"atol": 0.06, "rtol": 0.005}, True),
+    ],
+)
+def test_atol_and_rtol_add_up(bench, options, passes):
+    table = table_of(16) + 10
+    model = bench.int8("feature-extraction", table, table + 0.1)
+    assert (failed(bench.validate(model, **options)) == []) == passes
+
+
+@pytest.mark.parametrize(("at_padding", "gates"), [(1e3, []), (np.nan, ["finite outputs"])])
+def test_padding_may_hold_anything_but_nan(bench, at_padding, gates):
+    changed = noise(16)
+    changed[IDS["[PAD]"]] = at_padding
+    assert failed(bench.validate(bench.int8("feature-extraction", noise(16), changed))) == gates
+
+
+def ignoring_the_mask(text):
+    return text.replace("Mul(tokens, weights)", "Identity(tokens)")
+
+
+def test_an_answer_that_depends_on_padding_is_rejected(bench):
+    model = bench.after(bench.toy(EMBEDDING, noise(16)), lookup(EMBEDDING, noise(16), ignoring_the_mask))
+    findings = bench.validate(model, min_cosine=-1, max_error=1e9, atol=1e9)
+    assert failed(findings) == ["error between alone and batched"]
+
+
+def test_it_is_not_held_against_a_model_whose_source_does_the_same(bench):
+    findings = bench.validate(bench.toy(EMBEDDING, noise(16), edit=ignoring_the_mask))
+    assert failed(findings) == []
+    assert "In the source itself, embedding changes with the batch or padding." in findings.notes
+
+
+def test_a_size_that_was_baked_in_is_rejected(bench):
+    def one_row_only(text):
+        return text.replace(
+            "embedding = Identity(total)", "s = Constant<value_ints=[1, 16]>() embedding = Reshape(total, s)"
+        )
+
+    model = bench.after(bench.toy(EMBEDDING, noise(16)), lookup(EMBEDDING, noise(16), one_row_only))
+    findings = bench.validate(model)
+    assert (failed(findings), findings.details["lost_at"]) == (["free axes"], "quantize")
+
+
+def test_a_near_tie_is_forgiven_only_by_default(bench):
+    table = table_of(2, good=[0, 9], bad=[9, 0], film=[0.1, 0])
+    model = bench.int8(CLASSIFIER, table, table + table_of(2, film=[0, 0.2]), ["negative", "positive"])
+    data = bench.data("a.txt", "good\nbad\nfilm\ngood film\n")
+    assert failed(bench.validate(model, data=data)) == []
+    findings = bench.validate(model, data=data, min_agreement=0.8)
+    assert [(gate.name, gate.measured) for gate in findings.failed_gates] == [("label agreement", "0.75")]
+    assert table_titled(findings, "Changed answers") == [["line 3: film", "negative", "positive"]]
+
+
+@pytest.mark.parametrize(
+    ("task", "measure", "share", "change"),
+    [
+        ("token-classification", "label agreement", 13 / 14, ["#0", "#1"]),
+        ("question-answering", "span agreement", 1 / 2, ["tokens 3 to 4", "tokens 5 to 5"]),
+        ("information-extraction", "span agreement", 1 / 2, ["no end at token 5", "end at token 5"]),
+    ],
+)
+def test_a_clear_change_of_answer_is_rejected(bench, task, measure, share, change):
+    table = table_of(2, cat=[5, -5], sat=[-5, 5], mat=[1, -1]) - 0.5
+    model = bench.int8(task, table, table + table_of(2, mat=[5, 9]))
+    findings = bench.validate(
+        model, data=bench.data("a.csv", "question,context\nit,cat sat mat\nit,cat sat home\n")
+    )
+    assert f"{measure}, near ties aside" in failed(findings)
+    assert findings.details["agreement"]["value"] == pytest.approx(share)
+    assert table_titled(findings, "Changed answers") == [["line 2: it | cat sat mat", *change]]
+
+
+def test_a_reranker_is_judged_by_its_order(bench):
+    table = table_of(1, cat=10, dog=11, mat=12, film=13)
+    model = bench.int8(CLASSIFIER, table, table + table_of(1, cat=1.1))
+    findings = bench.validate(model, data=bench.data("a.tsv", "it\tcat\nit\tdog\nit\tmat\nit\tfilm\n"))
+    assert [(gate.name, gate.measured) for gate in findings.failed_gates] == [("rank correlation", "0.8")]
+
+
+def test_a_fill_mask_model_is_asked_about_masks(bench):
+    changed = noise(40)
+    changed[IDS["[MASK]"]] *= -1
+    assert "label agreement, near ties aside" in failed(
+        bench.validate(bench.int8("fill-mask", noise(40), changed))
+    )
+
+
+def test_min_agreement_is_refused_for_embeddings(bench):
+    with pytest.raises(StepError, match="min_agreement does not apply"):
+        bench.validate(bench.toy(EMBEDDING, noise(16)), min_agreement=0.9)

@@ -1,0 +1,69 @@
+import pytest
+
+from steps.validate import recordings, validate
+from steps.validate.options import ValidateOptions
+from tests.steps.validate.toys import failed, lookup, noise
+
+TASK = "sentence-embedding"
+
+
+@pytest.fixture
+def model(bench):
+    return bench.int8(TASK, noise(16), noise(16) + 0.01 * noise(16, seed=1))
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The name of each function that was called to open a source or a model."""
+    calls = []
+
+    def watch(name):
+        function = getattr(recordings, name)
+        monkeypatch.setattr(recordings, name, lambda *a, **k: calls.append(name) or function(*a, **k))
+
+    watch("open_reference")
+    watch("open_session")
+    return calls
+
+
+def test_moving_a_limit_runs_no_model(bench, model, opened):
+    assert failed(bench.validate(model)) == []
+    assert opened == ["open_reference", "open_session", "open_session"]
+    opened.clear()
+    findings = bench.validate(model, min_cosine=1, atol=0, rtol=1e-9, max_size_mb=0.001, max_latency_ms=1e-9)
+    assert failed(findings) == [
+        "embedding: lowest cosine",
+        "embedding: difference beyond rtol",
+        "size",
+        "latency, as timed earlier on this machine",
+    ]
+    assert (opened, findings.details["lost_at"]) == ([], "quantize")
+
+
+def test_another_model_from_the_same_source_reuses_its_answers(bench, opened):
+    source = bench.toy(TASK, noise(16))
+    bench.validate(source)
+    opened.clear()
+    assert failed(bench.validate(bench.after(source, lookup(TASK, -noise(16))), stages=False))
+    assert opened == ["open_session"]
+
+
+def test_another_machine_times_the_model_again(bench, model, opened, monkeypatch):
+    bench.validate(model)
+    opened.clear()
+    monkeypatch.setattr(recordings, "host_id", lambda: "another")
+    findings = bench.validate(model, max_latency_ms=1e-9)
+    assert (failed(findings), opened) == (["latency"], ["open_session", "open_session"])
+    assert "lost_at" not in findings.details
+
+
+def test_a_latency_verdict_is_not_shared_between_machines():
+    assert validate.host_bound(ValidateOptions(max_latency_ms=5))
+    assert not validate.host_bound(ValidateOptions())
+
+
+def test_a_gpu_model_says_where_it_ran(bench, model):
+    findings = bench.validate(bench.after(model, use_gpu=True))
+    has_cuda = "CUDAExecutionProvider" in recordings.onnxruntime.get_available_providers()
+    assert findings.details["provider"] == ("CUDAExecutionProvider" if has_cuda else "CPUExecutionProvider")
+    assert any("CUDA is not available" in note for note in findings.notes) != has_cuda

@@ -1,0 +1,107 @@
+import json
+
+import pytest
+from pydantic import ValidationError
+
+from engine import StepError
+from steps.validate import labels, metrics
+from tests.steps.validate.toys import failed, table_of
+
+SENTIMENT = table_of(2, good=[0, 9], bad=[9, 0], slow=[0.1, 0])
+
+
+@pytest.fixture
+def classifier(bench):
+    """Takes "slow" for positive, where its source does not."""
+    changed = SENTIMENT + table_of(2, slow=[0, 0.2])
+    return bench.int8("text-classification", SENTIMENT, changed, ["NEGATIVE", "POSITIVE"])
+
+
+@pytest.mark.parametrize(
+    ("no", "yes"), [("0", "1"), ("negative", "Positive"), ("0.0", "1.0"), ("FALSE", "TRUE")]
+)
+def test_max_drop_gates_the_loss_of_accuracy(bench, classifier, no, yes):
+    data = bench.data("a.tsv", f"a very good film\t{yes}\nbad\t{no}\nslow\t{no}\nnot bad\t{yes}\n")
+    findings = bench.validate(classifier, data=data, max_drop=0.2)
+    assert findings.details["metric"] == {"name": "accuracy", "source": 0.75, "model": 0.5, "drop": 0.25}
+    assert failed(findings) == ["drop in accuracy"]
+    assert failed(bench.validate(classifier, data=data, max_drop=0.25)) == []
+
+
+def test_f1_of_two_classes_is_the_positive_ones(bench, classifier):
+    data = bench.data("a.tsv", "good\t1\nbad\t0\nslow\t0\nnot bad\t1\n")
+    score = bench.validate(classifier, data=data, metric="f1").details["metric"]
+    assert (score["source"], score["model"]) == pytest.approx((2 / 3, 1 / 2))
+
+
+def test_embeddings_are_scored_by_the_cosines_of_pairs(bench):
+    table = table_of(2, cat=[1, 0], dog=[3, 1], mat=[1, 1], film=[0, 1])
+    data = bench.data("a.csv", "cat;film;0,5\ncat;dog;4,75\ncat;mat;5\n")
+    score = bench.validate(bench.toy("sentence-embedding", table), data=data).details["metric"]
+    assert (score["name"], score["model"]) == ("spearman", pytest.approx(0.5))
+
+
+def test_entities_are_read_from_each_words_first_token(bench):
+    table = table_of(3, cat=[0, 1, 0], dog=[0, 0, 1], home=[0, 1, 0])
+    model = bench.int8(
+        "token-classification", table, table + table_of(3, home=[2, 0, 0]), ["O", "B-X", "I-X"]
+    )
+    rows = [
+        {"tokens": ["playing", "cats", "dog", "ran"], "ner_tags": ["O", "B-X", "I-X", "O"]},
+        {"tokens": ["xyz", "home"], "ner_tags": ["O", "B-X"]},
+    ]
+    score = bench.validate(model, data=bench.data("a.jsonl", "\n".join(map(json.dumps, rows)))).details[
+        "metric"
+    ]
+    assert (score["name"], score["source"], score["model"]) == ("entity_f1", 1, pytest.approx(2 / 3))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("good\t1\nbad\t2\n", {"max_drop": 0}, "line 2: the label '2' is not one of the model's"),
+        ("good\t1\nbad\t\n", {"max_drop": 0}, "line 2: the label ''"),
+        ("good\nbad\n", {"max_drop": 0}, "no column that is known to hold labels"),
+        ("good\t1\nbad\t0\n", {"metric": "spearman"}, "Use accuracy or f1"),
+    ],
+)
+def test_a_score_that_was_asked_for_is_never_skipped(bench, classifier, content, options, message):
+    with pytest.raises(StepError, match=message):
+        bench.validate(classifier, data=bench.data("a.tsv", content), **options)
+
+
+def test_a_column_that_only_looked_like_labels_is_mentioned(bench, classifier):
+    findings = bench.validate(classifier, data=bench.data("a.tsv", "good\t17\nbad\t18\n"))
+    assert "metric" not in findings.details
+    assert any(note.startswith("Nothing was scored") for note in findings.notes)
+
+
+def test_a_metric_without_data_is_refused_before_any_work(bench):
+    with pytest.raises(ValidationError, match="need labels"):
+        bench.validate(None, max_drop=0.01)
+
+
+def test_labels_that_are_the_models_names_are_not_taken_for_indexes():
+    assert labels.classes(["1", "2"], ["1", "2", "3"], 3, str) == [0, 1]
+
+
+def test_a_comma_that_may_mark_thousands_is_not_guessed_at():
+    assert labels.scores(["2,615", "4,5"], str) == [2.615, 4.5]
+    with pytest.raises(StepError, match="decimals or thousands"):
+        labels.scores(["2,615", "900"], str)
+
+
+def test_spearman_shares_ranks_between_ties():
+    # The example in the documentation of scipy.stats.spearmanr.
+    assert metrics.spearman([1, 2, 3, 4, 5], [5, 6, 7, 8, 7]) == pytest.approx(0.8207826816681233)
+
+
+def test_f1_of_many_classes_is_their_mean():
+    assert metrics.f1([0, 1, 2, 0, 1, 2], [0, 2, 1, 0, 0, 1], 3) == pytest.approx((0.8 + 0 + 0) / 3)
+
+
+@pytest.mark.parametrize(
+    "tags", ["B-A I-A O B-B B-B", "I-A I-A O I-B B-B", "B-A E-A O S-B S-B", "B-A L-A O U-B U-B"]
+)
+def test_every_tagging_scheme_gives_the_same_entities(tags):
+    assert metrics.entities(tags.split()) == [(0, 1, "A"), (3, 3, "B"), (4, 4, "B")]
