@@ -1,0 +1,133 @@
+import json
+import shutil
+
+import pytest
+
+from tests.project import Project
+
+RECIPE = """
+vars: {mark: "!"}
+steps:
+  - {uses: fetch, with: {source: "https://me:hunter2@example.org/model?signature=abc"}}
+  - {uses: append, with: {text: "${mark}"}}
+  - {id: last, uses: append, with: {file: data.txt}}
+"""
+
+
+def move_head(project, commit):
+    project.journal_path.with_name("head").write_text(commit)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("locked"))
+    project.write("data.txt", ".")
+    project.toy_recipe(RECIPE)
+    move_head(project, "first")
+    project.engine("lock", "toy.yaml")
+    project.journal()
+    return project
+
+
+@pytest.fixture
+def locked(original, project):
+    shutil.copytree(original.folder, project.folder, dirs_exist_ok=True)
+    return project
+
+
+def test_a_lock_is_sorted_versioned_and_complete(original):
+    text = (original / "toy.lock").read_text()
+    lock = json.loads(text)
+    assert text == json.dumps(lock, indent=2, sort_keys=True) + "\n"
+    assert lock["version"] == 1
+    fetch = lock["builds"]["toy"]["steps"]["fetch"]
+    assert (fetch["pin"], fetch["options"]) == ({"commit": "first"}, {"source": "https://example.org/model"})
+    assert "onnx-recipe-engine" in fetch["tools"]
+    assert len(fetch["output"]) == 64
+
+
+def test_credentials_are_stored_nowhere(locked):
+    ran = locked.run("toy.yaml", "--verbose")
+    stored = [
+        path.read_bytes() for path in locked.folder.rglob("*") if path.is_file() and path.name != "toy.yaml"
+    ]
+    everything = b"".join([*stored, ran.stdout.encode(), ran.stderr.encode()])
+    assert b"example.org/model" in everything
+    assert b"hunter2" not in everything
+    assert b"signature=abc" not in everything
+
+
+def test_run_honours_the_pin_without_asking_and_leaves_the_lock_alone(original, locked):
+    locked.journal_path.with_name("head").unlink()
+    assert "differs from toy.lock" in locked.run("toy.yaml", "--var", "mark=?").stderr
+    assert locked.released() == "first?."
+    assert (locked / "toy.lock").read_bytes() == (original / "toy.lock").read_bytes()
+
+
+def test_only_update_moves_a_pin(locked):
+    move_head(locked, "second")
+    locked.engine("lock", "toy.yaml")
+    assert '"first"' in (locked / "toy.lock").read_text()
+    locked.engine("lock", "toy.yaml", "--update")
+    assert locked.run("toy.yaml", "--locked").json["warnings"] == []
+    assert locked.released() == "second!."
+
+
+def edit(name, old, new):
+    return lambda project: (project / name).write_text((project / name).read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("drift", "message"),
+    [
+        (edit("toy.yaml", '"!"', "x"), "append: option text changed from ! to x"),
+        (edit("data.txt", ".", ","), "last: the content of option file changed"),
+        (edit("toy.yaml", "id: last", "id: end"), "end: the step is new\n  last: the step is gone"),
+        (edit("toy.yaml", "id: last", "id: last, from: fetch"), "last: its input is fetch, not append"),
+        (edit("toy.yaml", "vars", "name: other\nvars"), 'it has no build named "other"'),
+        (edit("toy.lock", '-engine": "', '-engine": "0.'), "fetch: onnx-recipe-engine changed from 0."),
+        (lambda project: (project / "toy.lock").unlink(), "--locked needs toy.lock"),
+    ],
+)
+def test_locked_names_any_drift_before_it_builds(locked, drift, message):
+    drift(locked)
+    assert message in locked.run("toy.yaml", "--locked", status=3).stderr
+    assert locked.journal() == []
+    assert not (locked / "dist/toy").exists()
+
+
+def test_locked_refuses_other_bytes(locked):
+    edit("toys.py", "source.read() + (", "source.read() + ' ' + (")(locked)
+    assert (
+        "append is the first step whose bytes differ" in locked.run("toy.yaml", "--locked", status=3).stderr
+    )
+    assert not (locked / "dist/toy").exists()
+
+
+def test_verify_rebuilds_everything(locked):
+    move_head(locked, "second")
+    assert "toy has the same bytes as toy.lock" in locked.engine("verify", "toy.yaml").stderr
+    assert locked.journal() == ["fetch", "append", "append"]
+
+
+@pytest.mark.parametrize(("first", "against"), [("lock", "toy.lock"), ("run", "dist/toy")])
+def test_verify_names_the_first_step_whose_bytes_differ(project, first, against):
+    project.toy_recipe("steps: [{uses: write}, {uses: dice}, {uses: append}]")
+    assert "has no lock and no release" in project.engine("verify", "toy.yaml", status=2).stderr
+    project.engine(first, "toy.yaml")
+    stderr = project.engine("verify", "toy.yaml", status=3).stderr
+    assert f"differs from {against}\n  dice is the first step whose bytes differ" in stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"version": 2}', "format version 2"),
+        ("<<<<<<< HEAD\n", "unresolved merge conflict"),
+        ('{"version": 1, "builds": {"toy": {}}}', "is not a lock file: builds.toy.steps"),
+        ("", "is not a lock file"),
+    ],
+)
+def test_a_lock_that_cannot_be_read_is_never_passed_over(locked, content, message):
+    locked.write("toy.lock", content)
+    assert message in locked.run(status=2).stderr

@@ -1,0 +1,137 @@
+import codecs
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from engine.recipe.load import load_builds
+from engine.recipe.problems import RecipeError
+from tests.project import ROOT
+
+
+def options(builds, written):
+    return builds(f"steps:\n  - uses: write\n    with: {written}")[0].tasks["write"].options
+
+
+@pytest.mark.parametrize(
+    "typed", ["no", "on", "0123456", "1234e56", "1.10", "007", "12:30", "2024-01-02", "True"]
+)
+def test_text_stays_what_was_typed(builds, typed):
+    parsed = options(builds, f"\n      text: {typed}\n      labels:\n        - {typed}")
+    assert (parsed.text, parsed.labels) == (typed, [typed])
+
+
+@pytest.mark.parametrize(("typed", "number"), [("1e-4", 1e-4), ("2E3", 2000), (".5", 0.5), ('"0.25"', 0.25)])
+def test_numbers_are_numbers(builds, typed, number):
+    assert options(builds, f"{{ratio: {typed}}}").ratio == number
+
+
+def test_anchors_and_merge_keys(builds):
+    [build] = builds("""
+steps:
+  - {id: a, uses: write, with: &shared {text: one, repeat: 2}}
+  - {id: b, uses: write, with: {repeat: 3, <<: *shared}}
+""")
+    assert (build.tasks["b"].options.text, build.tasks["b"].options.repeat) == ("one", 3)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: codecs.BOM_UTF8 + text.encode(),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    ],
+)
+def test_encodings_and_line_ends(project, save):
+    path = project.toy_recipe("steps:\n  - uses: write\n    with: {text: café}", "mes recettes/été 1.yaml")
+    path.write_bytes(save(path.read_text(encoding="utf-8")))
+    [build] = load_builds([path])
+    assert (build.name, build.tasks["write"].options.text) == ("été 1", "café")
+
+
+BOMB = "vars:\n  a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"  a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
+)
+VARIABLE_BOMB = "steps: [{uses: '${a39}'}]\nvars:\n  a0: xx\n" + "".join(
+    f"  a{n}: ${{a{n - 1}}}${{a{n - 1}}}\n" for n in range(1, 40)
+)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"steps:\n\t- uses: load", "a tab is used to indent"),
+        (b"steps:\n<<<<<<< HEAD\n  - uses: a\n=======\n>>>>>>> main", "a merge conflict is unresolved"),
+        ("name: café".encode("cp1252"), "is not UTF-8 text"),
+        (b"steps: [{uses: load, with: {source: ${x}}}]", "a variable needs quotes"),
+        (b'name: "C:\\Users"', "A backslash is special"),
+        (b"name: !!python/object/apply:os.getcwd []", "takes no YAML tags"),
+        (b"name: a\n---\nname: b", "a second YAML document"),
+        (b"name: &a [*a]", 'no anchor "&a"'),
+        (b"name: a\x00", r"does not allow the character U\+0000"),
+        (b"", "is not a recipe"),
+        (b"- uses: load", "is not a recipe"),
+        (b"a: " + b"[" * 500 + b"]" * 500, "nest more than 40 deep"),
+        (b"#" * (2**20 + 1), "larger than a recipe may be"),
+        (BOMB.encode(), "expands to more than 100,000 values"),
+        (VARIABLE_BOMB.encode(), "variables expand to more"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_unreadable_files_are_named_for_what_they_are(tmp_path, content, message):
+    (tmp_path / "bad.yaml").write_bytes(content)
+    with pytest.raises(RecipeError, match=message) as caught:
+        load_builds([tmp_path / "bad.yaml"])
+    assert "bad.yaml" in str(caught.value)
+
+
+PIECES = [
+    "\n",
+    "  ",
+    "- ",
+    ": ",
+    "{",
+    "}",
+    "[",
+    "]",
+    "${length}",
+    "${",
+    "*a",
+    "&a ",
+    "<<",
+    "null",
+    "1e9",
+    "'",
+    "~x",
+]
+PIECES += [
+    "from",
+    "id",
+    "with",
+    "uses",
+    "skip: true",
+    "matrix",
+    "extends",
+    "release",
+    "vars",
+    "plugins",
+    "? ",
+    "é",
+]
+
+
+@settings(max_examples=400, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.tuples(st.integers(150, 520), st.integers(0, 30), st.sampled_from(PIECES)), max_size=3))
+def test_a_mangled_recipe_loads_or_gets_our_own_error(tmp_path, edits):
+    text = (ROOT / "recipes/minilm.yaml").read_text(encoding="utf-8")
+    for start, length, piece in edits:
+        text = text[:start] + piece + text[start + length :]
+    (tmp_path / "mangled.yaml").write_text(text, encoding="utf-8")
+    try:
+        builds = load_builds([tmp_path / "mangled.yaml"])
+    except RecipeError as error:
+        assert "mangled.yaml:" in str(error)  # noqa: PT017 (either outcome is right)
+    else:
+        assert all(set(build.release.values()) <= build.tasks.keys() for build in builds)

@@ -1,0 +1,85 @@
+import os
+
+import pytest
+
+from engine.registry.code import code_files
+from engine.registry.installed import installed_steps
+
+STEP = """
+from engine import Artifact, Context, step
+%s
+
+@step()
+def greet(context: Context) -> Artifact:
+    (context.out / "greeting.txt").write_text(%s)
+    return Artifact(context.out)
+"""
+
+
+def greeting(project):
+    return project.released(file="model/greeting.txt")
+
+
+def test_a_plugins_neighbours_are_part_of_its_key_even_with_size_and_time_kept(project):
+    project.environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    words = project.write("tools/words.py", "WORD = 'one'")
+    project.write("tools/my-steps.py", STEP % ("from . import words", "words.WORD"))
+    project.write("toy.yaml", "plugins: [tools/my-steps.py]\nsteps: [{uses: greet}]")
+    project.run()
+    before = words.stat()
+    words.write_text("WORD = 'two'")
+    os.utime(words, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert project.run().steps["greet"]["reason"] == "the step's code changed"
+    assert greeting(project) == "two"
+
+
+def test_a_repo_may_have_folders_called_engine_and_steps(project):
+    for name in ("engine/__init__.py", "steps/__init__.py"):
+        project.write(name, "raise SystemExit('the wrong package')")
+    project.write("steps/mine.py", STEP % ("import steps.artifacts", "'fine'"))
+    project.write("toy.yaml", "plugins: [steps/mine.py]\nsteps: [{uses: greet}]")
+    project.run()
+    assert greeting(project) == "fine"
+
+
+def test_an_installed_package_adds_steps_through_its_entry_point(project):
+    project.write("site/greeter.py", STEP % ("", "'installed'"))
+    project.write("site/greeter-2.0.dist-info/METADATA", "Name: greeter\nVersion: 2.0\n")
+    project.write("site/greeter-2.0.dist-info/entry_points.txt", "[engine.steps]\ngreeter = greeter\n")
+    project.environment["PYTHONPATH"] = str(project / "site")
+    project.write("toy.yaml", "steps: [{uses: greet}]")
+    project.run()
+    assert greeting(project) == "installed"
+    assert '"greeter": "2.0"' in project.released(file="manifest.json")
+    project.write("site/greeter.py", STEP % ("", "'edited in place'"))
+    project.run()
+    assert greeting(project) == "edited in place"
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("x = 1\ndef f(:", ["SyntaxError", "mine.py:2:"]),
+        ("x = 1\ny = x / 0", ["ZeroDivisionError", "mine.py:2:1", "2 | y = x / 0"]),
+        ("import words", ["mine.py:1:1", "from . import words"]),
+        ("x = 1", ["mine.py defines no step", "toy.yaml:1:11"]),
+        (
+            STEP.replace("(context", "(model, context", 1) % ("", "''"),
+            ["mine.py:", 'argument "model" must be'],
+        ),
+        (STEP.replace("greet", "load") % ("", "''"), ['the step "load", which exists already']),
+    ],
+)
+def test_a_plugins_mistakes_are_shown_where_they_are(project, code, expected):
+    project.write("words.py", "")
+    project.write("mine.py", code)
+    project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: greet}]")
+    stderr = project.engine("check", "toy.yaml", status=2).stderr
+    assert [text for text in expected if text not in stderr] == []
+
+
+def test_a_steps_code_is_what_it_imports_late_too_and_not_other_steps():
+    files = code_files(installed_steps()["quantize"].function.__module__)
+    assert {"steps/artifacts.py", "steps/common/graph/store.py", "steps/common/graph/join.py"} <= files.keys()
+    assert any(name.startswith("steps/common/samples/") and not name.endswith(".py") for name in files)
+    assert not [name for name in files if name.startswith(("steps/load", "steps/validate", "engine/"))]
