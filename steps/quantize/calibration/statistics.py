@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from engine import Context, StepError
 from steps.common.graph.values import Array
-from steps.quantize.calibration.float64 import Float64Graph
+from steps.quantize.calibration.float64 import Float64Graph, side_by_side
 from steps.quantize.calibration.samples import Batch
 
 # A grid of about 2%: the odds that two CPUs round one of a model's statistics apart are about 1e-7.
@@ -62,21 +62,28 @@ def snap(values: Array, step: float = 0) -> Array:
 def measure(
     model: ir.Model, values: Iterable[ir.Value], batches: list[Batch], context: Context
 ) -> Mapping[ir.Value, Channels]:
-    graph = Float64Graph(model, values)
+    wanted = list(values)
+    float32_operators: set[str] = set()
+
+    def observe(batch: Batch) -> dict[ir.Value, Channels]:
+        graph = Float64Graph(model, wanted)
+        tensors = ((value, batch.real_rows(array)) for value, array in graph.run(batch.feeds))
+        observed = {value: Channels.of(rows) for value, rows in tensors if rows.size}
+        float32_operators.update(node.op_type for node in graph.float32_nodes)
+        return observed
+
     seen: dict[ir.Value, Channels] = {}
-    for done, batch in enumerate(batches):
+    context.progress("calibrating", 0, len(batches))
+    for done, observed in enumerate(side_by_side(observe, batches), start=1):
         context.progress("calibrating", done, len(batches))
-        for value, array in graph.run(batch.feeds):
-            if not (rows := batch.real_rows(array)).size:
-                continue
-            channels = Channels.of(rows)
+        for value, channels in observed.items():
             if not np.isfinite(channels.peak).all():
                 raise StepError(
                     f'"{value.name}" is NaN or infinite on the calibration inputs, before any quantizing',
                     hint="Check the model's weights, and the calibration data.",
                 )
             seen[value] = seen[value].merged(channels) if value in seen else channels
-    if operators := sorted({node.op_type for node in graph.float32_nodes}):
+    if operators := sorted(float32_operators):
         context.note(
             f"Calibration ran {', '.join(operators)} in float32, so other CPUs may build other bytes."
         )

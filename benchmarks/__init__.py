@@ -1,0 +1,1 @@
+"""Measures this project beside Olive and OpenVINO. See docs/benchmarks.md."""
