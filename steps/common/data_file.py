@@ -19,19 +19,19 @@ Column = Annotated[StrictInt, Field(ge=0)] | str
 
 
 class DataFile(Options):
-    path: InputPath
+    path: InputPath = Field(examples=["data/dev.csv"])
     """A .txt file with a text on each line, a .csv, .tsv or .jsonl table, or an .npz file with an array
     for each input of the model."""
-    text: Column | None = None
+    text: Column | None = Field(None, examples=["review"])
     """The column of texts, by name or by position from 0. By default: the one with a usual name such as
     `text` or `sentence`, or the one with the longest texts."""
-    text_pair: Column | None = None
+    text_pair: Column | None = Field(None, examples=[1])
     """The column of second texts, for a model that takes pairs."""
-    label: Column | None = None
+    label: Column | None = Field(None, examples=["stars"])
     """The column of labels, or the array of them in an .npz file."""
-    header: bool | None = None
+    header: bool | None = Field(None, examples=[True])
     """Whether a .csv or .tsv file has a row of column names. By default it is detected."""
-    encoding: str | None = None
+    encoding: str | None = Field(None, examples=["cp1252"])
     """The code page of a file that is not UTF-8 or UTF-16, such as `cp1252` or `gbk`."""
 
     @field_validator("path")

@@ -9,9 +9,8 @@ from steps.validate.decisions import Agreement, Decider
 from steps.validate.limits import FLOAT_NOISE, Limits
 from steps.validate.recordings import Run
 
-_QUANTIZE_HINT = (
-    "Set min_cosine in quantize to keep sensitive layers precise, or calibrate on your own texts."
-)
+_FAULT = "The model does not compute what the source does."
+_ROUNDING = "quantize can do better with its own min_cosine, or with calibration on your texts."
 
 
 def at_least(name: str, value: float, limit: float, hint: str, unit: str = "") -> Gate:
@@ -28,9 +27,9 @@ def shapes_gate(batches: list[Batch], run: Run) -> Gate:
     shapes = {batch.shape for batch in batches}
     failed = next((batch for batch in batches if batch.digest in run.failures), None)
     if failed is None:
-        return _gate("free axes", True, f"runs on {len(shapes)} shapes", "all that the source runs on", "")
+        return _gate("free axes", True, f"runs on {len(shapes)} shapes", "every shape", "")
     hint = f"onnxruntime says: {run.failures[failed.digest]}"
-    return _gate("free axes", False, f"fails on shape {failed.shape}", "all that the source runs on", hint)
+    return _gate("free axes", False, f"fails on shape {failed.shape}", "every shape", hint)
 
 
 def soundness_gates(closeness: dict[str, Closeness]) -> list[Gate]:
@@ -60,18 +59,27 @@ def soundness_gates(closeness: dict[str, Closeness]) -> list[Gate]:
 
 def closeness_gates(closeness: dict[str, Closeness], limits: Limits) -> list[Gate]:
     gates = []
-    hint = "The model does not compute what the source does." if limits.checks_values else _QUANTIZE_HINT
+    hint = _FAULT if limits.precision == "fp32" else _ROUNDING
     for name, each in closeness.items():
         scope = "lowest cosine" if each.is_vector else "cosine"
         gates.append(
-            at_least(f"{name}: {scope}", each.cosine, limits.cosine, f"{hint} To accept it, set min_cosine.")
+            at_least(
+                f"{name}: {scope}",
+                each.cosine,
+                limits.cosine,
+                f"{hint} To accept it as it is, set min_cosine in validate.",
+            )
         )
-        gates.append(at_most(f"{name}: error", each.error, limits.error, "To accept it, set max_error."))
+        gates.append(
+            at_most(f"{name}: error", each.error, limits.error, "To accept it as it is, set max_error.")
+        )
         if limits.checks_values:
             atol = FLOAT_NOISE * float(each.scale.max()) if limits.atol is None else limits.atol
             measure = "difference beyond rtol" if limits.rtol else "largest difference"
             gates.append(
-                at_most(f"{name}: {measure}", each.excess.max(), atol, "To accept it, set atol or rtol.")
+                at_most(
+                    f"{name}: {measure}", each.excess.max(), atol, "To accept it as it is, set atol or rtol."
+                )
             )
     return gates
 
@@ -79,13 +87,13 @@ def closeness_gates(closeness: dict[str, Closeness], limits: Limits) -> list[Gat
 def batch_gate(error: float, limits: Limits) -> Gate:
     hint = (
         "A row's answer changes with its batch or padding, as it does with `method: dynamic` in quantize. "
-        "To accept it, set max_batch_error."
+        "To accept it as it is, set max_batch_error."
     )
     return at_most("error between alone and batched", error, limits.batch_error, hint)
 
 
 def agreement_gate(agreement: Agreement, decider: Decider, limits: Limits) -> Gate:
-    hint = "To accept it, set min_agreement."
+    hint = "To accept it as it is, set min_agreement."
     if limits.forgives_ties and decider.kind != "rank":
         return at_least(f"{decider.measure}, near ties aside", agreement.clear_share, limits.agreement, hint)
     return at_least(decider.measure, agreement.share, limits.agreement, hint)

@@ -15,6 +15,7 @@ _AGREEMENT: dict[Precision, float] = {"fp32": 0.99, "fp16": 0.99, "int8": 0.98, 
 
 @dataclass(frozen=True)
 class Limits:
+    precision: Precision
     cosine: float
     error: float
     batch_error: float
@@ -31,6 +32,7 @@ def limits_for(precision: Precision, options: ValidateOptions) -> Limits:
     # The distance between two unit vectors at that cosine.
     error = _given(options.max_error, math.sqrt(2 * (1 - min(cosine, _COSINE[precision]))))
     return Limits(
+        precision=precision,
         cosine=cosine,
         error=error,
         batch_error=_given(options.max_batch_error, FLOAT_NOISE if precision == "fp32" else error / 2),

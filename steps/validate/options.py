@@ -9,38 +9,38 @@ Metric = Literal["accuracy", "f1", "entity_f1", "spearman"]
 
 
 class ValidateOptions(Options):
-    data: DataOption | None = None
+    data: DataOption | None = Field(None, examples=["data/dev.tsv"])
     """Your own inputs, with or without labels: a .txt, .csv, .tsv, .jsonl or .npz file. By default, built-in
     texts, or generated tensors for a model that has no tokenizer."""
-    atol: float | None = Field(None, ge=0)
+    atol: float | None = Field(None, ge=0, examples=[1e-3])
     """Each value must be within `atol + rtol * |source|` of the source's. By default 1e-4 of the output's
     largest value; below fp32 this is checked only if `atol` or `rtol` is set."""
-    rtol: float | None = Field(None, ge=0)
+    rtol: float | None = Field(None, ge=0, examples=[1e-3])
     """The part of the tolerance that grows with the source's value. By default 0."""
-    min_cosine: float | None = Field(None, ge=-1, le=1)
+    min_cosine: float | None = Field(None, ge=-1, le=1, examples=[0.995])
     """The lowest cosine with the source that any input's vector may have; logits are taken over all inputs
     together. By default 0.9999 for fp32, 0.999 for fp16, 0.98 for int8 and 0.9 for int4."""
-    max_error: float | None = Field(None, ge=0)
+    max_error: float | None = Field(None, ge=0, examples=[0.1])
     """The most that `|model - source| / |source|` may be over all of an output's values. By default the
     error that goes with the default `min_cosine`, or with yours if that is lower: 0.2 for int8."""
-    max_batch_error: float | None = Field(None, ge=0)
+    max_batch_error: float | None = Field(None, ge=0, examples=[0.01])
     """The same measure between rows run alone and in a padded batch. By default 1e-4 for fp32, and
     otherwise half of `max_error`."""
-    min_agreement: float | None = Field(None, ge=0, le=1)
+    min_agreement: float | None = Field(None, ge=0, le=1, examples=[0.99])
     """The share of labels or answers that must equal the source's, or a reranker's rank correlation with
     it. The default (0.99; int8 0.98, int4 0.95) forgives near ties; a value that you set does not."""
-    metric: Metric | None = None
+    metric: Metric | None = Field(None, examples=["f1"])
     """What to score source and model by, on labelled `data`. By default `accuracy` for a classifier,
     `entity_f1` for a tagger, and `spearman` for a reranker or an embedding model."""
-    max_drop: float | None = Field(None, ge=0, le=1)
+    max_drop: float | None = Field(None, ge=0, le=1, examples=[0.003])
     """How far the model's `metric` may fall below the source's, as a fraction: 0.003 is 0.3 points."""
-    max_size_mb: float | None = Field(None, gt=0)
+    max_size_mb: float | None = Field(None, gt=0, examples=[120])
     """The largest size of the model's files, in millions of bytes."""
-    max_latency_ms: float | None = Field(None, gt=0)
+    max_latency_ms: float | None = Field(None, gt=0, examples=[10])
     """The longest median time for one input of median length, on the machine that builds."""
-    threads: int | None = Field(None, ge=1, le=1024)
+    threads: int | None = Field(None, ge=1, le=1024, examples=[2])
     """How many threads the model runs and is timed with. By default onnxruntime chooses."""
-    stages: bool = True
+    stages: bool = Field(True, examples=[False])
     """Also measure the model as each earlier step left it, to chart them and to tell which lost accuracy."""
 
     @model_validator(mode="after")
