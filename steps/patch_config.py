@@ -14,9 +14,9 @@ from steps.common.encoder.resolve import resolve
 
 
 class PatchConfigOptions(Options):
-    set: dict[str, Any] = Field(default_factory=dict)
+    set: dict[str, Any] = Field(default_factory=dict, examples=[{"use_task_id": True}])
     """Keys to add or replace, in the checkpoint's own key names, such as `use_task_id: true`."""
-    unset: list[str] = Field(default_factory=list)
+    unset: list[str] = Field(default_factory=list, examples=[["intermediate_size"]])
     """Keys to remove. One that the model needs is then filled in from the weights or by default."""
 
     @field_validator("set")

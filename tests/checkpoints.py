@@ -12,6 +12,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from engine.testing import run_step
+from steps.common.encoder.plan import plan_model
 from steps.common.graph.session import open_session, run_session
 from steps.export import export
 from steps.load import load
@@ -52,6 +53,19 @@ def exported(work, source, patch=None, **options):
 
 def run_model(model, arrays):
     return run_session(open_session(model.path), {spec.name: arrays[spec.name] for spec in model.info.inputs})
+
+
+def run_in_paddle(checkpoint, arrays, **options):
+    """What the Paddle layer answers. Much quicker than an export, which is checked against this anyway."""
+    import paddle
+
+    from steps.common.encoder.layer import build_layer
+
+    plan = plan_model(checkpoint.folder, lambda _: None, **options)
+    results = build_layer(checkpoint.folder, plan)(
+        *(paddle.to_tensor(arrays[spec.name]) for spec in plan.inputs)
+    )
+    return {spec.name: result.numpy() for spec, result in zip(plan.outputs, results, strict=True)}
 
 
 def errors(outputs, arrays):

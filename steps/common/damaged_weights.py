@@ -13,20 +13,18 @@ def damaged(path: Path, kind: str, cause: str) -> StepError:
         with path.open("rb") as file:
             start = file.read(256)
     except OSError as error:
-        return StepError(
-            f"cannot read {path.name}: {error.strerror}", hint="Check the file and its permissions."
-        )
+        return StepError(f"cannot read {path}: {error.strerror}", hint="Check the file and its permissions.")
     if not start:
-        return StepError(f"{path.name} is empty", hint=_AGAIN)
+        return StepError(f"{path} is empty", hint=_AGAIN)
     if start.startswith(b"version https://git-lfs"):
         return StepError(
-            f"{path.name} is a Git LFS pointer, not the weights", hint="Run `git lfs pull` in its repository."
+            f"{path} is a Git LFS pointer, not the weights", hint="Run `git lfs pull` in its repository."
         )
     if start.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
-        return StepError(f"{path.name} is a web page, not the weights", hint="Download the file itself.")
+        return StepError(f"{path} is a web page, not the weights", hint="Download the file itself.")
     if start.startswith(b"PK\x03\x04"):
         return StepError(
-            f"{path.name} is a zip archive or a PyTorch file, not {kind}",
+            f"{path} is a zip archive or a PyTorch file, not {kind}",
             hint="Renaming a file does not convert it. Use the file that Paddle or transformers saved.",
         )
-    return StepError(f"{path.name} cannot be read as {kind}: {cause}", hint=_AGAIN)
+    return StepError(f"{path} cannot be read as {kind}: {cause}", hint=_AGAIN)

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
@@ -94,11 +95,10 @@ class Config:
 
     def written(self, key: str) -> Any:
         value = self.values.get(self.spelling(key))
-        kind, words = KEYS[key]
         try:
-            return None if value is None else TypeAdapter(kind).validate_python(value)
+            return None if value is None else _adapter(key).validate_python(value)
         except ValidationError:
-            raise StepError(f"{self.says(key)}, which is not {words}", hint=self.fix(key)) from None
+            raise StepError(f"{self.says(key)}, which is not {KEYS[key][1]}", hint=self.fix(key)) from None
 
     def fill(self, key: str, value: Any, reason: str) -> None:
         """Give the key a value if it has none."""
@@ -128,6 +128,11 @@ class Config:
                 hint="Export the model to ONNX with its own library and load that file. "
                 "If the config is mistaken, patch_config can `unset` the key.",
             )
+
+
+@cache
+def _adapter(key: str) -> TypeAdapter[Any]:
+    return TypeAdapter(KEYS[key][0])
 
 
 def _in_effect(key: str, value: Any) -> Any:

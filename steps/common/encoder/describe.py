@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from engine import Json
+from engine import Json, StepError
 from steps.artifacts import EncoderInfo, Task
 from steps.common.encoder import tasks
-from steps.common.encoder.config import Config, flatten, model_type_of
+from steps.common.encoder.config import KEYS, Config, flatten, model_type_of
 from steps.common.encoder.families import FAMILIES
 from steps.common.encoder.resolve import encoder_info
 
@@ -17,7 +17,13 @@ def describe_config(values: Json) -> tuple[EncoderInfo, Task | None, list[str] |
     # ERNIE's own configs name no type, and other models mostly spell their keys as BERT does.
     unknown = replace(FAMILIES["fluid", "ernie"], fixed={})
     family = FAMILIES.get(("huggingface", model_type or "")) or FAMILIES.get(("paddlenlp", model_type or ""))
-    config = Config(values, family or unknown, "the config")
+    config = Config(dict(values), family or unknown, "the config")
+    if family is None:  # It may mean something else by a key, such as a list of head counts.
+        for key in KEYS:
+            try:
+                config.written(key)
+            except StepError:
+                del config.values[config.spelling(key)]
     task = tasks.stated_task(config)
     labels = tasks.stated_labels(config) if task in (*tasks.LABELLED, None) else None
     return encoder_info(config, model_type), task, labels

@@ -104,7 +104,7 @@ FAMILIES: dict[tuple[Library, str], Family] = {
             "hidden_act": ("activation",),
         },
         defaults=_DEFAULTS,
-        fixed={"layer_norm_eps": 1e-12},
+        fixed=_TANH_POOLER | {"layer_norm_eps": 1e-12},
         pre_classifier_activation="relu",
     ),
 }

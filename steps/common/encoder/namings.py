@@ -83,7 +83,7 @@ FLUID = Naming(
             "_b",
         ),
     },
-    encoder_scopes=("encoder_layer_", "post_encoder_", "emb_hidden_mapping"),
+    encoder_scopes=("encoder_layer_",),
 )
 
 DYGRAPH = Naming(
@@ -91,6 +91,7 @@ DYGRAPH = Naming(
         "words": ("{p}word_emb.weight",),
         "positions": ("{p}pos_emb.weight",),
         "token_types": ("{p}sent_emb.weight",),
+        "task_types": ("{p}task_emb.weight",),
         "word_head.bias": ("mlm_bias",),
         **_modules(
             _layer(
@@ -108,7 +109,7 @@ DYGRAPH = Naming(
             | {"word_head.transform": "mlm", "word_head.norm": "mlm_ln"}
         ),
     },
-    encoder_scopes=("{p}encoder_stack.", "{p}rel_pos_bias_emb.", "{p}task_emb."),
+    encoder_scopes=("{p}encoder_stack.", "{p}rel_pos_bias_emb."),
 )
 
 _TABLES: Names = {

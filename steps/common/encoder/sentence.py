@@ -39,22 +39,16 @@ def plan_sentence_head(
 ) -> SentenceHead:
     """The checkpoint's own modules, except where the options say otherwise."""
     modules = [module for module in contents.sentence_modules if module.kind != "Dropout"]
-    own_pooling = _pooling(modules.pop(0).config) if modules and modules[0].kind == "Pooling" else None
+    trained = modules.pop(0).config if modules and modules[0].kind == "Pooling" else None
     own_normalize = bool(modules) and modules[-1].kind == "Normalize"
     dense = modules[:-1] if own_normalize else modules
-    for module in dense:
-        if module.kind != "Dense" or own_pooling is None:
-            raise StepError(
-                f"modules.json has a {module.kind} module where it is not implemented: "
-                "after the encoder come Pooling, any number of Dense, and Normalize",
-                hint=_WAY_OUT,
-            )
-
-    modes = (pooling,) if pooling else own_pooling or ("mean",)
-    if own_pooling is None and pooling is None:
-        note("the checkpoint names no pooling; using the mean of the tokens (export's `pooling` changes it)")
-    elif own_pooling not in (None, modes):
-        note(f"pooling is {pooling}, but the checkpoint was trained with {' and '.join(own_pooling or ())}")
+    if misfits := modules if trained is None else [module for module in dense if module.kind != "Dense"]:
+        raise StepError(
+            f"modules.json has a {misfits[0].kind} module where it is not implemented: "
+            "after the encoder come Pooling, any number of Dense, and Normalize",
+            hint=_WAY_OUT,
+        )
+    modes = _choose_pooling(trained, pooling, note)
     width = hidden * len(modes)
     for number in range(len(dense)):
         name = f"dense.{number}.weight"
@@ -73,17 +67,33 @@ def plan_sentence_head(
     )
 
 
-def _pooling(config: Json) -> tuple[Pooling, ...]:
-    stated = config.get("pooling_mode") or [mode for flag, mode in _POOLING_FLAGS.items() if config.get(flag)]
+def _choose_pooling(
+    trained: Json | None, wanted: Pooling | None, note: Callable[[str], None]
+) -> tuple[Pooling, ...]:
+    if trained is None:
+        if wanted is None:
+            note("the checkpoint names no pooling; using the tokens' mean (export's `pooling` changes it)")
+        return (wanted or "mean",)
+    flags = [key for key, on in trained.items() if on and key.startswith("pooling_mode_")]
+    flagged = [mode for flag, mode in _POOLING_FLAGS.items() if flag in flags]
+    stated = (
+        trained.get("pooling_mode")
+        or flagged + [flag for flag in flags if flag not in _POOLING_FLAGS]
+        or "mean"
+    )
     modes = stated if isinstance(stated, list) else [stated]
-    flags = [key for key, on in config.items() if on and key.startswith("pooling_mode_")]
-    unknown = [mode for mode in modes if mode not in get_args(Pooling)]
-    unknown += [flag for flag in flags if flag not in _POOLING_FLAGS]
-    if config.get("include_prompt") is False:
-        unknown.append("include_prompt: false")
-    if unknown:
-        raise StepError(f"the Pooling module asks for {unknown[0]}, which is not implemented", hint=_WAY_OUT)
-    return tuple(modes) or ("mean",)
+    if trained.get("include_prompt") is False:
+        modes = [*modes, "include_prompt: false"]
+    if wanted:
+        if modes != [wanted]:
+            note(f"pooling is {wanted}, but the checkpoint was trained with {' and '.join(map(str, modes))}")
+        return (wanted,)
+    if unknown := [mode for mode in modes if mode not in get_args(Pooling)]:
+        raise StepError(
+            f"the Pooling module asks for {unknown[0]}, which is not implemented",
+            hint="Choose another with export's `pooling`, which changes the embeddings.",
+        )
+    return tuple(modes)
 
 
 def _dense_activation(config: Json) -> str:

@@ -60,3 +60,7 @@ def part_shapes(part: str, layers: int) -> Shapes:
         for i in range(layers if part == "layers" else 1)
         for name, axes in PARTS[part].items()
     }
+
+
+def is_linear_weight(name: str) -> bool:
+    return name.endswith(".weight") and "norm" not in name

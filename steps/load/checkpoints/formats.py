@@ -1,7 +1,7 @@
 """Which files of a folder are a checkpoint. Works on names alone, so that only those files are fetched."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -14,10 +14,6 @@ from steps.common.encoder.wording import some
 CheckpointFormat = Literal["fluid", "dygraph", "paddlenlp", "huggingface", "paddle-static"]
 
 INDEX = ".index.json"
-TORCH_HINT = (
-    "PyTorch's pickles are not read. Convert it to safetensors where transformers is installed: load it with "
-    "the class in its config's `architectures`, then call `save_pretrained(folder, safe_serialization=True)`."
-)
 _FLUID_VARIABLE = "encoder_layer_0_*"
 _SAFETENSORS = ("model.safetensors", f"model.safetensors{INDEX}")
 _SENTENCE_FILE = re.compile(
@@ -46,11 +42,11 @@ FORMATS: dict[CheckpointFormat, Format] = {
 LOOKED_FOR = {name: format.description for name, format in FORMATS.items()}
 _ANY_WEIGHTS = (f"*.safetensors{INDEX}", f"*.pdparams{INDEX}", "*.pdparams", "*.safetensors")
 
-CONFIG_NAMES: dict[Library, tuple[str, ...]] = {
-    "fluid": ("ernie_config.json", "config.json"),
-    "dygraph": ("ernie_config.json", "config.json"),
-    "paddlenlp": ("config.json", "model_config.json"),
-    "huggingface": ("config.json",),
+# Best first, with the libraries that write each.
+CONFIG_NAMES: dict[str, tuple[Library, ...]] = {
+    "ernie_config.json": ("fluid", "dygraph"),
+    "config.json": ("fluid", "dygraph", "paddlenlp", "huggingface"),
+    "model_config.json": ("paddlenlp",),
 }
 
 
@@ -61,17 +57,23 @@ def needed_files(
     weights = find_weights(names, format, file)
     if weights is None:
         return []
-    configs = beside(weights, {name for names in CONFIG_NAMES.values() for name in names})
-    shard = re.compile(r"-\d+-of-\d+".join(map(re.escape, _split_suffix(weights.removesuffix(INDEX)))))
-    return sorted(
-        name
-        for name in names
-        if name == weights
-        or name in configs
-        or (weights not in names and _parent(name) == weights)
-        or (weights.endswith(INDEX) and shard.fullmatch(name))
-        or ("modules.json" in names and _SENTENCE_FILE.fullmatch(name))
-    )
+    if weights not in names:
+        needed = {name for name in names if _parent(name) == weights}
+    elif weights.endswith(INDEX):
+        suffix = PurePosixPath(weights.removesuffix(INDEX)).suffix
+        needed = {
+            weights,
+            *(name for name in names if _parent(name) == _parent(weights) and name.endswith(suffix)),
+        }
+    else:
+        needed = {weights}
+    needed.update(filter(None, (nearest(names, weights, [name]) for name in CONFIG_NAMES)))
+    if listing := nearest(names, weights, ["modules.json"]):
+        place = listing.removesuffix("modules.json")
+        needed.update(
+            name for name in names if name.startswith(place) and _SENTENCE_FILE.fullmatch(name, len(place))
+        )
+    return sorted(needed)
 
 
 def find_weights(names: Collection[str], format: CheckpointFormat | None, file: str | None) -> str | None:
@@ -101,10 +103,11 @@ def find_weights(names: Collection[str], format: CheckpointFormat | None, file: 
     return None
 
 
-def beside(weights: str, file_names: Iterable[str]) -> list[str]:
-    """Where files that belong to the weights may be: with them, or else at the top."""
-    folders = (PurePosixPath(weights), PurePosixPath(weights).parent, PurePosixPath())
-    return [(folder / name).as_posix() for folder in folders for name in file_names]
+def nearest(names: Collection[str], weights: str, wanted: Sequence[str]) -> str | None:
+    """The first wanted file that lies with the weights, or else in the nearest folder above them."""
+    folders = (PurePosixPath(weights), *PurePosixPath(weights).parents)
+    candidates = ((folder / name).as_posix() for folder in folders for name in wanted)
+    return next((name for name in candidates if name in names), None)
 
 
 def _named_weights(names: Collection[str], file: str) -> str | None:
@@ -118,7 +121,11 @@ def _named_weights(names: Collection[str], file: str) -> str | None:
 
 
 def _torch_error(name: str) -> StepError:
-    return StepError(f"the weights are in {name}, and there is no model.safetensors", hint=TORCH_HINT)
+    return StepError(
+        f"the weights are in {name}, and there is no model.safetensors",
+        hint="PyTorch's pickles are not read. Convert it where transformers is installed: load it with the "
+        "class in its config's `architectures`, then `save_pretrained(folder, safe_serialization=True)`.",
+    )
 
 
 def _variable_folders(names: Collection[str]) -> list[str]:
@@ -127,8 +134,3 @@ def _variable_folders(names: Collection[str]) -> list[str]:
 
 def _parent(name: str) -> str:
     return PurePosixPath(name).parent.as_posix()
-
-
-def _split_suffix(name: str) -> tuple[str, str]:
-    suffix = PurePosixPath(name).suffix
-    return name.removesuffix(suffix), suffix

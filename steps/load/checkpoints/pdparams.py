@@ -87,7 +87,7 @@ def read_pdparams(path: Path) -> dict[str, NDArray[Any]]:
             arrays[name] = np.concatenate(pieces).reshape(slicing["OriginShape"])
     except _RefusedError as refused:
         raise StepError(
-            f"{path.name} is a pickle that calls {str(refused)[:100]!r}, which weights have no need of",
+            f"{path} is a pickle that calls {str(refused)[:100]!r}, which weights have no need of",
             hint="Nothing was run. If you trust the file, load it with Paddle and save only the weights: "
             "`paddle.save(layer.state_dict(), path)`.",
         ) from None

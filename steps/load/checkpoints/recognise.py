@@ -1,12 +1,11 @@
 """Tells from a source's tensor names which library wrote them, and which canonical tensor each one is."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from engine import Json, StepError
-from steps.common.encoder.config import model_type_of
+from engine import StepError
 from steps.common.encoder.families import FAMILIES, Library
 from steps.common.encoder.namings import Naming
 from steps.common.encoder.tensors import PARTS, part_shapes
@@ -34,27 +33,6 @@ def find_library(names: Collection[str]) -> Library | None:
     return None
 
 
-def find_model_type(library: Library, config: Json, config_name: str) -> str:
-    known = [model_type for owner, model_type in FAMILIES if owner == library]
-    model_type = model_type_of(config) if len(known) > 1 else known[0]
-    if model_type is None:
-        raise StepError(
-            f"{config_name} has no model_type, and the families differ in ways that the weights do not show",
-            hint=f"Add one of these to it: {', '.join(known)}.",
-        )
-    if model_type not in known:
-        raise unknown_family(model_type, config_name, known)
-    return model_type
-
-
-def unknown_family(model_type: str, config_name: str, known: Iterable[str]) -> StepError:
-    return StepError(
-        f'{config_name} is for a "{model_type}" model, not an encoder family that load reads',
-        hint=f"They are {', '.join(sorted(set(known)))}. "
-        "For another, export it to ONNX with its own library and load that file.",
-    )
-
-
 def match_names(names: Collection[str], naming: Naming, weights_name: str) -> Match:
     layers = _layers(names, naming)
     if len(layers) != 1:
@@ -79,7 +57,8 @@ def match_names(names: Collection[str], naming: Naming, weights_name: str) -> Ma
                 known.add(hits[0])
     scopes = tuple(scope.format(p=prefix) for scope in naming.encoder_scopes)
     others = [name for name in names if name not in known]
-    foreign = [name for name in others if name.startswith(scopes)]
+    # What extends a known tensor's name is state that training kept for it.
+    foreign = [name for name in others if name.startswith(scopes) and not name.startswith(tuple(known))]
     return Match(prefix, count, found, foreign, [name for name in others if name not in foreign])
 
 

@@ -15,13 +15,12 @@ Named = dict[str, tuple[str, NDArray[Any]]]
 """By canonical name: a tensor's name in the source, and its array."""
 
 
-def read_sentence_modules(folder: Path, note: Callable[[str], None]) -> tuple[list[SentenceModule], Named]:
-    """The modules in order, and the weights of the dense ones."""
-    if not (folder / "modules.json").is_file():
-        return [], {}
+def read_sentence_modules(listing: Path, note: Callable[[str], None]) -> tuple[list[SentenceModule], Named]:
+    """The modules that modules.json lists, in order, and the weights of the dense ones."""
+    folder = listing.parent
     modules: list[SentenceModule] = []
     tensors: Named = {}
-    for kind, place in _listed(folder / "modules.json"):
+    for kind, place in _listed(listing):
         if kind == "Transformer" and not modules:
             continue
         config: Json = {}
@@ -36,7 +35,15 @@ def read_sentence_modules(folder: Path, note: Callable[[str], None]) -> tuple[li
             number = sum(module.kind == "Dense" for module in modules)
             tensors |= _dense_tensors(folder, place, config, f"dense.{number}")
         modules.append(SentenceModule(kind=kind, config=config))
-    _note_prompt(folder / "config_sentence_transformers.json", note)
+    path = folder / "config_sentence_transformers.json"
+    settings = read_json(path) if path.is_file() else {}
+    prompts = settings.get("prompts")
+    if isinstance(prompts, dict) and (prompt := prompts.get(str(settings.get("default_prompt_name")))):
+        note(f"sentence-transformers puts {prompt!r} before every text; do the same to this model's input")
+    if width := settings.get("truncate_dim"):
+        note(
+            f"sentence-transformers keeps the first {width} values (truncate_dim); this model gives them all"
+        )
     return modules, tensors
 
 
@@ -72,10 +79,3 @@ def _dense_tensors(folder: Path, place: str, config: Json, name: str) -> Named:
             fault = "is missing" if array is None else f"has shape {list(array.shape)}, not {shape}"
             raise StepError(f"linear.{kind} in {file} {fault}", hint=f"Check it against {place}/config.json.")
     return {f"{name}.{kind}": (f"linear.{kind} in {file}", arrays[f"linear.{kind}"].T) for kind in shapes}
-
-
-def _note_prompt(path: Path, note: Callable[[str], None]) -> None:
-    settings = read_json(path) if path.is_file() else {}
-    prompts = settings.get("prompts")
-    if isinstance(prompts, dict) and (prompt := prompts.get(str(settings.get("default_prompt_name")))):
-        note(f"sentence-transformers puts {prompt!r} before every text; do the same to this model's input")

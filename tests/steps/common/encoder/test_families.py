@@ -1,4 +1,4 @@
-"""Every family, head and format, exported to ONNX and compared with the library that wrote it."""
+"""Every family, head and format, compared with the library that wrote it."""
 
 from dataclasses import replace
 
@@ -7,7 +7,18 @@ import onnx
 import pytest
 
 from steps.common.encoder.families import FAMILIES
-from tests.checkpoints import FIXTURES, HF, PADDLENLP, assert_close, copied, expected, exported, run_model
+from tests.checkpoints import (
+    FIXTURES,
+    HF,
+    PADDLENLP,
+    assert_close,
+    copied,
+    expected,
+    exported,
+    loaded,
+    run_in_paddle,
+    run_model,
+)
 
 NOT_OUTPUTS = {"text", "text_pair", "input_ids", "attention_mask", "token_type_ids"}
 WRITTEN = {f"hf/{name}": path for name, path in HF.items()} | {
@@ -15,15 +26,38 @@ WRITTEN = {f"hf/{name}": path for name, path in HF.items()} | {
 }
 
 
+# Between them, these use every operation that the encoder and its heads have.
+EXPORTED = [
+    "hf/bert-pruned",
+    "hf/distilbert-sequence",
+    "hf/electra-token",
+    "hf/ernie-gelu-new",
+    "hf/ernie-untied",
+    "hf/mpnet-model",
+    "hf/roberta-mlm",
+    "hf/roberta-qa",
+    "hf/sentence-dense",
+    "hf/sentence-poolings",
+    "paddlenlp/ernie_m-uie",
+]
+
+
 @pytest.mark.parametrize("name", WRITTEN)
 def test_answers_as_its_library_with_no_options(name, tmp_path):
-    model, arrays = exported(tmp_path, WRITTEN[name]), expected(WRITTEN[name])
-    outputs = run_model(model, arrays)
+    arrays = expected(WRITTEN[name])
+    outputs = run_in_paddle(loaded(tmp_path, WRITTEN[name]), arrays)
     assert outputs.keys() == arrays.keys() - NOT_OUTPUTS
-    assert [spec.name for spec in model.info.inputs] == [
-        name for name in ("input_ids", "attention_mask", "token_type_ids") if name in arrays
-    ]
     assert_close(outputs, arrays)
+
+
+@pytest.mark.parametrize("name", EXPORTED)
+def test_the_export_answers_as_its_library(name, tmp_path):
+    model, arrays = exported(tmp_path, WRITTEN[name]), expected(WRITTEN[name])
+    assert {spec.name for spec in [*model.info.inputs, *model.info.outputs]} == arrays.keys() - {
+        "text",
+        "text_pair",
+    }
+    assert_close(run_model(model, arrays), arrays)
 
 
 @pytest.mark.parametrize(

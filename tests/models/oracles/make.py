@@ -1,0 +1,66 @@
+"""Writes what transformers and sentence-transformers answer for the hub models, on model-written texts.
+
+Run it with torch 2.13, transformers 4.57 and sentence-transformers 5.7 installed. Names select models.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers as hf
+from sentence_transformers import SentenceTransformer
+
+TEXTS = [
+    "Maria Okafor moved from Lagos to Berlin in 2019 to work for Siemens.",
+    "The film drags, and its ending is a muddle.",
+    "Ça coûte 12,50 € – 便宜吗?",
+    # Long enough for every bucket of MPNet's position bias.
+    " ".join(f"On day {day} the river rose again and the ferry stayed at its mooring." for day in range(10)),
+]
+QUESTIONS = ["Where did Maria move?", "Is the film good?", "How much is it?", "What stayed at its mooring?"]
+MOST_COLUMNS = 24
+
+# The name of a recipe: its model, the class that runs it, and whether it takes pairs.
+MODELS = {
+    "minilm": ("sentence-transformers/all-MiniLM-L6-v2", SentenceTransformer, False),
+    "mpnet": ("sentence-transformers/all-mpnet-base-v2", SentenceTransformer, False),
+    "bert-base": ("google-bert/bert-base-uncased", hf.AutoModel, False),
+    "distilbert-sst2": (
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+        hf.AutoModelForSequenceClassification,
+        False,
+    ),
+    "distilbert-squad": (
+        "distilbert/distilbert-base-cased-distilled-squad",
+        hf.AutoModelForQuestionAnswering,
+        True,
+    ),
+    "bert-ner": ("dslim/bert-base-NER", hf.AutoModelForTokenClassification, False),
+    "ms-marco-reranker": ("cross-encoder/ms-marco-MiniLM-L6-v2", hf.AutoModelForSequenceClassification, True),
+    "roberta-base": ("FacebookAI/roberta-base", hf.AutoModelForMaskedLM, False),
+    "xlm-roberta-base": ("FacebookAI/xlm-roberta-base", hf.AutoModel, False),
+}
+
+
+def answers(source, runner, pairs):
+    texts = {"text": QUESTIONS, "text_pair": TEXTS} if pairs else {"text": TEXTS}
+    tokens = hf.AutoTokenizer.from_pretrained(source)(**texts, padding=True, return_tensors="pt")
+    arrays = texts | {name: tensor.numpy() for name, tensor in tokens.items()}
+    if runner is SentenceTransformer:
+        return arrays | {"embedding": SentenceTransformer(source, device="cpu").encode(TEXTS)}
+    with torch.no_grad():
+        outputs = runner.from_pretrained(source, attn_implementation="eager")(**tokens)
+    for name, tensor in outputs.items():
+        output = tensor.numpy()
+        if output.ndim == 3:  # Evenly spaced columns of the real tokens keep the file small.
+            arrays["stride"] = -(-output.shape[2] // MOST_COLUMNS)
+            output = output[:, :, :: arrays["stride"]] * arrays["attention_mask"][:, :, None].astype(
+                "float32"
+            )
+        arrays[name] = output
+    return arrays
+
+
+for name in sys.argv[1:] or MODELS:
+    np.savez_compressed(Path(__file__).with_name(f"{name}.npz"), **answers(*MODELS[name]))
