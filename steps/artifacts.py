@@ -82,6 +82,8 @@ class ModelInfo(Record):
     """What `steps.common.reference` needs, besides the source's files, to run the source as this model."""
     ir_version: int = 0
     opsets: dict[str, int] = {}
+    oldest_runtime: dict[str, str] | None = None
+    """For each package that runs the model, the oldest version that `target_runtime` fitted it to."""
 
     @property
     def released_inputs(self) -> list[TensorSpec]:
@@ -169,6 +171,11 @@ class OnnxModel(Artifact):
                     "outputs": [spec.model_dump() for spec in info.released_outputs],
                 },
                 "tokenizer": info.text and info.text.model_dump(exclude={"exposed"}),
-                "runtime": {"packages": packages, "ir_version": info.ir_version, "opsets": info.opsets},
+                "runtime": {
+                    "packages": packages,
+                    "oldest": info.oldest_runtime,
+                    "ir_version": info.ir_version,
+                    "opsets": info.opsets,
+                },
             },
         )
