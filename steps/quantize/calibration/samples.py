@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _MOST_ROWS = 512
 _TOKENS_PER_BATCH = 512
 _ARRAY_ROWS_PER_BATCH = 8
 _USUAL_MAX_LENGTH = 512
+_UNUSUAL_SHAPES = ((12, 24),)
 _GENERATED_SHAPES = ((4, 8), (16, 32), (4, 128))
 
 
@@ -72,6 +74,9 @@ def calibration_samples(model: OnnxModel, file: DataFile | None, context: Contex
         context.note(f"Calibrated on {kept} evenly spaced rows of the {total} given.")
     feeds = _array_feeds(info, data, rows) if isinstance(data, Arrays) else _text_feeds(model, data, rows)
     context.findings.details["calibration"] = f"{kept} {'given rows' if file else 'built-in texts'}"
+    if file is None:
+        # Stand-ins for the words, languages and second segments that the built-in texts lack.
+        feeds = chain(feeds, generated_feeds(info, _UNUSUAL_SHAPES))
     return Samples([_batch(info, each) for each in feeds])
 
 
