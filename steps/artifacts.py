@@ -77,6 +77,8 @@ class ModelInfo(Record):
     use_gpu: bool = False
     external_data: bool = False
     """Keep the weights beside the graph even where they would fit inside it."""
+    external_threshold: int = 1024
+    """Where the weights are beside the graph, tensors of fewer bytes stay inside it."""
     text: TextInput | None = None
     reference: Json = {}
     """What `steps.common.reference` needs, besides the source's files, to run the source as this model."""

@@ -68,7 +68,7 @@ class Sampler:
 
     def longest(self, embedded: ir.Value) -> int:
         """The greatest length, up to LONGEST_PROBE, at which the graph can compute `embedded`."""
-        probe = Probe(self._model, [embedded], summary="Shape")
+        probe = Probe(self._model, [embedded], summary=["Shape"])
         works, fails = 1, LONGEST_PROBE + 1
         while fails - works > 1:
             length = (works + fails) // 2

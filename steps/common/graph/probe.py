@@ -1,6 +1,6 @@
 """Runs part of a graph, to learn what it computes."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import onnx
 import onnx_ir as ir
@@ -24,7 +24,7 @@ class ProbeError(Exception):
 class Probe:
     """Computes `outputs` from the graph's inputs, and from `given` values in place of their producers.
 
-    With `summary`, the name of a one-input operator such as Shape, each output goes through that first.
+    Each output first goes through the one-input operators that `summary` names, such as Shape.
     Later changes to the graph do not reach a probe.
     """
 
@@ -34,14 +34,16 @@ class Probe:
         outputs: Iterable[ir.Value],
         *,
         given: Collection[ir.Value] = (),
-        summary: str = "Identity",
+        summary: Sequence[str] = ("Identity",),
     ) -> None:
         self._outputs = list(dict.fromkeys(outputs))
         nodes = upstream(self._outputs, stop=given)
         graph = onnx.GraphProto(name="probe", node=[ir.serde.serialize_node(node) for node in nodes])
         for index, value in enumerate(self._outputs):
-            graph.node.append(helper.make_node(summary, [value.name or ""], [f"probed/{index}"]))
-            graph.output.add(name=f"probed/{index}")
+            name = value.name or ""
+            for op_type in summary:
+                graph.node.append(helper.make_node(op_type, [name], [name := f"probed/{index}/{op_type}"]))
+            graph.output.add(name=name)
 
         self._inputs: dict[ir.Value, str] = {}
         self._weights: dict[str, Array] = {}

@@ -27,6 +27,26 @@ def operands(node: ir.Node) -> Iterator[ir.Value]:
             yield from (value for inner in body for value in operands(inner) if value.graph is not body)
 
 
+def weighted_values(graph: ir.Graph) -> set[ir.Value]:
+    """The weights, and the values whose content depends on any, unlike masks, positions and shapes."""
+    weighted = {
+        value
+        for value in graph.initializers.values()
+        if (tensor := value.const_value) is not None and tensor.dtype.is_floating_point() and tensor.size > 1
+    }
+    for node in graph:
+        if node.op_type != "Shape" and weighted.intersection(operands(node)):
+            weighted.update(node.outputs)
+    return weighted
+
+
+def used_tensors(graph: ir.Graph) -> Iterator[ir.Value]:
+    """The results of the graph's nodes that are tensors, and that something reads."""
+    for node in graph:
+        if node.op_type == "SequenceAt" or not ("Sequence" in node.op_type or "Optional" in node.op_type):
+            yield from (value for value in node.outputs if value.uses() or value.is_graph_output())
+
+
 def upstream(outputs: Iterable[ir.Value], stop: Collection[ir.Value] = ()) -> list[ir.Node]:
     """The nodes that compute `outputs`, given the values in `stop`. Each comes after those that it reads."""
     ordered: dict[ir.Node, None] = {}

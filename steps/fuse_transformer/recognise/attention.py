@@ -20,6 +20,7 @@ from steps.fuse_transformer.recognise.flow import (
     argument,
     either_way,
     expect,
+    hidden_values,
     is_reshape,
     made_by,
     readers,
@@ -69,17 +70,18 @@ class AttentionMatch:
         return [*(value for value, _ in factors), *(end for r in routes for end in (r.start, r.end))]
 
 
-def find_attentions(flow: Flow) -> list[ir.Node]:
+def find_attentions(graph: ir.Graph) -> list[ir.Node]:
     """Each Softmax that lies between two products of hidden states, in order."""
+    states = hidden_values(graph)
 
     def leads_to_product(node: ir.Node, backwards: bool, depth: int = 12) -> bool:
-        hidden = [value for value in node.inputs if value is not None and value in flow.hidden]
+        hidden = [value for value in node.inputs if value is not None and value in states]
         if node.op_type in PRODUCTS or depth == 0:
             return node.op_type in PRODUCTS and len(hidden) > 1
         nearby = [value.producer() for value in hidden] if backwards else readers(node.outputs[0])
         return any(leads_to_product(other, backwards, depth - 1) for other in nearby if other)
 
-    softmaxes = (node for node in flow.model.graph if node.op_type == "Softmax")
+    softmaxes = (node for node in graph if node.op_type == "Softmax")
     return [node for node in softmaxes if leads_to_product(node, True) and leads_to_product(node, False)]
 
 

@@ -2,17 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Iterator
 from fractions import Fraction
 
 import onnx_ir as ir
 
 from steps.common.graph.probe import Probe
-from steps.common.graph.values import Array, attribute, constant, operands, upstream
+from steps.common.graph.values import Array, attribute, constant, operands, upstream, used_tensors, weighted_values
 from steps.fuse_transformer.description import Axis
 from steps.fuse_transformer.samples import Sampler
 
-PRODUCTS = {"MatMul", "Gemm", "Einsum"}
+PRODUCTS = {"MatMul", "FusedMatMul", "Gemm", "Einsum"}
 _RESHAPES = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"}
 # Distinct primes, so that a size shows which of them it is made of.
 _SAMPLE_SIZES = ((2, 7), (3, 5))
@@ -79,17 +78,23 @@ def readers(value: ir.Value) -> list[ir.Node]:
     return [node for node in value.consumers() if node.op_type != "Shape"]
 
 
+def hidden_values(graph: ir.Graph) -> set[ir.Value]:
+    """The values whose content comes from a product with weights. Embeddings and position biases do not."""
+    weighted, hidden = weighted_values(graph), set[ir.Value]()
+    for node in graph:
+        sources = weighted if node.op_type in PRODUCTS else hidden
+        if node.op_type != "Shape" and sources.intersection(operands(node)):
+            hidden.update(node.outputs)
+    return hidden
+
+
 class Flow:
     def __init__(self, model: ir.Model, sampler: Sampler) -> None:
         self.model = model
         self.samples = [sampler.draw(sizes) for sizes in _SAMPLE_SIZES]
         self.order = {node: index for index, node in enumerate(model.graph)}
-        self.hidden: set[ir.Value] = set()
-        """The values whose content comes from a matrix product, unlike masks, positions and shapes."""
-        for node in model.graph:
-            if node.op_type in PRODUCTS or (node.op_type != "Shape" and self.hidden & set(operands(node))):
-                self.hidden.update(node.outputs)
-        probe = Probe(model, [*model.graph.inputs, *_tensors(model.graph)], summary="Shape")
+        self.hidden = hidden_values(model.graph)
+        probe = Probe(model, [*model.graph.inputs, *used_tensors(model.graph)], summary=["Shape"])
         self._shapes = [probe(sample) for sample in self.samples]
 
     def shape(self, value: ir.Value, sample: int = 0) -> tuple[int, ...]:
@@ -106,7 +111,7 @@ class Flow:
 
     def token_input(self, value: ir.Value) -> ir.Value:
         """The graph input that gives `value` its batch and sequence axes."""
-        for read in itertools.chain([value], *map(operands, upstream([value]))):
+        for read in itertools.chain([value], *map(operands, upstream, used_tensors, weighted_values([value]))):
             if read.is_graph_input() and len(self.shape(read)) > 1:
                 return read
         raise Mismatch(value, "it comes from no input of the shape [batch, sequence]")
@@ -134,9 +139,3 @@ class Flow:
         if array is None or array.shape[-1:] != channels or (array.size,) != channels:
             return None
         return array.reshape(-1)
-
-
-def _tensors(graph: ir.Graph) -> Iterator[ir.Value]:
-    for node in graph:
-        if node.op_type == "SequenceAt" or not ("Sequence" in node.op_type or "Optional" in node.op_type):
-            yield from (value for value in node.outputs if value.uses() or value.is_graph_output())

@@ -33,7 +33,7 @@ class _Match:
 def read_layers(flow: Flow, builder: Builder) -> tuple[list[Layer], list[Miss]]:
     norms = find_norms(flow)
     matches, layers, misses = {}, [], []
-    for number, softmax in enumerate(find_attentions(flow)):
+    for number, softmax in enumerate(find_attentions(flow.model.graph)):
         try:
             matches[number] = _match(flow, softmax, norms)
         except Mismatch as mismatch:
