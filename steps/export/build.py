@@ -8,8 +8,9 @@ from engine import Context, StepError, did_you_mean
 from steps.artifacts import ModelInfo, OnnxModel, TensorSpec
 from steps.common.description import describe_graph, with_length_limit
 from steps.common.encoder.plan import ModelPlan
+from steps.common.graph.files import save
 from steps.common.graph.normalize import normalize
-from steps.common.graph.store import save, write_model
+from steps.common.graph.store import write_model
 from steps.common.reference import Reference, Runner, as_core
 from steps.export import axes, check
 from steps.export.convert import convert

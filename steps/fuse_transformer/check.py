@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+import onnx_ir as ir
 
 from engine import StepError
-from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
-from steps.common.graph.values import Array
+from steps.common.graph.probe import Probe, ProbeError
+from steps.common.graph.session import Tensors
+from steps.common.graph.values import Array, element_type
 from steps.fuse_transformer.description import Encoder
 from steps.fuse_transformer.recognise.flow import Flow
 from steps.fuse_transformer.recognise.heads import is_per_token, meaningful
@@ -20,6 +21,10 @@ APPROXIMATE = 5e-2
 """The same for float16 and approximate gelu. How much accuracy they cost is for `validate` to judge."""
 
 _SHORT, _LONG = 9, 48
+
+
+class NoCpuKernel(StepError):
+    """The model has an operator that onnxruntime implements only for other devices."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,26 @@ class Case:
         per_token = name in self.per_token
         real = self.real if per_token or self.exact_first_token else self.real & self.real[:, :1]
         return meaningful(output, real, per_token)
+
+
+class Snapshot:
+    """Runs a model as it was when this was made."""
+
+    def __init__(self, model: ir.Model, description: str) -> None:
+        self._description = description
+        self._probe = Probe(model, model.graph.outputs)
+        self._inputs = {v: (v.name or "", element_type(v)) for v in model.graph.inputs}
+        self._outputs = {value: value.name or "" for value in model.graph.outputs}
+
+    def __call__(self, feeds: Tensors) -> Tensors:
+        try:
+            results = self._probe(
+                {v: np.asarray(feeds[name], kind) for v, (name, kind) in self._inputs.items()}
+            )
+        except ProbeError as error:
+            problem = NoCpuKernel if "NOT_IMPLEMENTED" in str(error) else StepError
+            raise problem(f"onnxruntime cannot run {self._description} on sample inputs: {error}") from None
+        return {name: results[value] for value, name in self._outputs.items()}
 
 
 def encoder_cases(flow: Flow, sampler: Sampler, encoders: list[Encoder]) -> Iterator[Case]:
@@ -57,11 +82,11 @@ def encoder_cases(flow: Flow, sampler: Sampler, encoders: list[Encoder]) -> Iter
         yield Case(_named(sample), real if paddings else None, per_token, exact)
 
 
-def compare(source: Path, fused: Path, cases: list[Case], tolerance: float) -> float:
+def compare(source: Snapshot, fused: Snapshot, cases: list[Case], tolerance: float) -> float:
     """The largest relative difference. One above `tolerance` is an error."""
-    expected, actual = _run(source, cases, "the input model"), _run(fused, cases, "the fused model")
     worst = 0.0
-    for case, before, after in zip(cases, expected, actual, strict=True):
+    for case in cases:
+        before, after = source(case.feeds), fused(case.feeds)
         for name in before:
             difference = _difference(case, name, before[name], after[name])
             if not difference <= tolerance:
@@ -84,21 +109,6 @@ def _difference(case: Case, name: str, before: Array, after: Array) -> float:
     finite = np.isfinite(expected)
     scale = np.abs(expected[finite]).max(initial=1)
     return float(np.abs(expected[finite] - actual[finite]).max(initial=0) / scale)
-
-
-def _run(path: Path, cases: list[Case], what: str) -> list[Tensors]:
-    try:
-        session = open_session(path)
-        types = {"tensor(int32)": np.int32, "tensor(float16)": np.float16}
-        wanted = {spec.name: types.get(spec.type) for spec in session.get_inputs()}
-        return [
-            run_session(
-                session, {name: np.asarray(case.feeds[name], dtype) for name, dtype in wanted.items()}
-            )
-            for case in cases
-        ]
-    except RUNTIME_ERRORS as error:
-        raise StepError(f"onnxruntime cannot run {what} on sample inputs: {error}") from None
 
 
 def _named(sample: Sample) -> Tensors:

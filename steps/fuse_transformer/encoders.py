@@ -3,22 +3,25 @@
 import onnx_ir as ir
 
 from engine import Context, StepError
+from steps.artifacts import EncoderInfo
 from steps.common.graph.builder import Builder
+from steps.common.graph.files import load, save
 from steps.common.graph.normalize import normalize, tidy
 from steps.common.graph.probe import ProbeError
 from steps.fuse_transformer.check import encoder_cases
 from steps.fuse_transformer.emit import emit
 from steps.fuse_transformer.options import FuseOptions
-from steps.fuse_transformer.outcome import Outcome, Sizes
+from steps.fuse_transformer.outcome import Outcome, Sizes, cross_check
 from steps.fuse_transformer.recognise import recognise
 from steps.fuse_transformer.recognise.flow import Flow
+from steps.fuse_transformer.runtime import optimise
 from steps.fuse_transformer.samples import Sampler
 
 # The first with LayerNormalization.
 _OPSET = 17
 
 
-def fuse_encoders(model: ir.Model, options: FuseOptions, context: Context) -> Outcome:
+def fuse_encoders(model: ir.Model, config: EncoderInfo, options: FuseOptions, context: Context) -> Outcome:
     if (opset := model.opset_imports.get("", _OPSET)) < _OPSET:
         context.note(f"The opset is raised from {opset} to {_OPSET}, which the fused layers need.")
     model = normalize(model, min_opset=_OPSET)
@@ -31,12 +34,18 @@ def fuse_encoders(model: ir.Model, options: FuseOptions, context: Context) -> Ou
             f"onnxruntime cannot run the model on sample tokens: {error}",
             hint="If it is not a BERT-style encoder, set model_type.",
         ) from None
+    layers = [layer for encoder in encoders for layer in encoder.layers]
+    sizes = [Sizes(layer.attention.heads, layer.attention.head_size, layer.hidden_size) for layer in layers]
+    cross_check(sizes, options, config)
+    if config.layers not in (None, found := len(layers) + len(misses)):
+        context.note(f"The model's config gives {config.layers} layers, but the graph has {found}.")
+
     cases = list(encoder_cases(flow, sampler, encoders))
     emit(builder, encoders, options.chosen_layout, options.fusions)
     tidy(model)
-
-    layers = [layer for encoder in encoders for layer in encoder.layers]
-    sizes = [Sizes(layer.attention.heads, layer.attention.head_size, layer.hidden_size) for layer in layers]
+    if options.opt_level:
+        save(model, path := context.scratch / "fused" / "model.onnx")
+        model = normalize(load(optimise(path, options.opt_level, context.scratch, keep_patterns=True)))
     if encoders:
         packed = options.chosen_layout == "packed"
         context.findings.details |= {

@@ -1,57 +1,97 @@
 """The step from start to end."""
 
+import onnx_ir as ir
+
 from engine import Context, StepError
-from steps.artifacts import OnnxModel
+from steps.artifacts import ModelInfo, OnnxModel
 from steps.common.graph.store import derive, read_core
-from steps.fuse_transformer.check import APPROXIMATE, EXACT, Case, compare
+from steps.fuse_transformer.check import APPROXIMATE, EXACT, NoCpuKernel, Snapshot, compare
 from steps.fuse_transformer.encoders import fuse_encoders
-from steps.fuse_transformer.options import FuseOptions
-from steps.fuse_transformer.outcome import count_ops, cross_check, enforce
+from steps.fuse_transformer.options import OTHER_TYPES, FuseOptions
+from steps.fuse_transformer.outcome import Outcome, count_ops, enforce, report
+from steps.fuse_transformer.precision import halve, narrow_inputs
 
 
 def fuse(model: OnnxModel, options: FuseOptions, context: Context) -> OnnxModel:
-    _refuse_rewritten(model)
-    fused, cases = _write(model, options, context)  # Returning frees the graph, before two sessions load.
+    _refuse_unfit(model.info, options)
+    core = read_core(model)
+    source, ops_before = Snapshot(core, "the input model"), count_ops(core)
+
+    context.progress("fusing")
+    outcome = _fused(model, core, options, context)
+    enforce(outcome, options, context)
+    if options.input_int32:
+        narrow_inputs(outcome.model)
     context.progress("comparing with the input model")
-    tolerance = APPROXIMATE if options.float16 or options.fusions.enable_gelu_approximation else EXACT
-    context.findings.details["max_difference"] = compare(model.core_path, fused.core_path, cases, tolerance)
-    return fused
+    _check(
+        source, outcome, APPROXIMATE if options.fusions.enable_gelu_approximation else EXACT, options, context
+    )
+    if options.float16:
+        context.progress("converting to float16")
+        halve(outcome.model, model, outcome.cases, options, context)
+        _check(source, outcome, APPROXIMATE, options, context)
+
+    report(outcome, ops_before, context)
+    return derive(
+        model,
+        outcome.model,
+        context.out,
+        step="fuse_transformer",
+        layout=outcome.layout,
+        precision="fp16" if options.float16 else "fp32",
+        use_gpu=options.use_gpu,
+        external_data=options.save_as_external_data or model.info.external_data,
+        external_threshold=options.size_threshold,
+    )
 
 
-def _refuse_rewritten(model: OnnxModel) -> None:
-    if model.info.layout:
+def _refuse_unfit(info: ModelInfo, options: FuseOptions) -> None:
+    if info.layout:
         raise StepError(
-            f"the model is fused already, in the {model.info.layout} layout",
+            f"the model is fused already, in the {info.layout} layout",
             hint="Use `from` to give this step the model from before that.",
         )
-    if model.info.precision != "fp32":
+    if info.precision != "fp32":
         raise StepError(
-            f"the model is {model.info.precision}, and only float32 layers can be fused",
-            hint="Put fuse_transformer before quantize.",
+            f"the model is {info.precision}, and only float32 layers can be fused",
+            hint="Put fuse_transformer before quantize, or load the float32 file.",
+        )
+    if info.text and (options.input_int32 or not options.keep_io_types):
+        option = "input_int32" if options.input_int32 else "keep_io_types"
+        raise StepError(
+            f"{option} changes the types of the token inputs, but the model takes text",
+            hint="Put fuse_transformer before attach_tokenizer.",
+            option=option,
         )
 
 
-def _write(model: OnnxModel, options: FuseOptions, context: Context) -> tuple[OnnxModel, list[Case]]:
-    context.progress("recognising the layers")
-    core = read_core(model)
-    ops_before = count_ops(core)
-    outcome = fuse_encoders(core, options, context)
-    cross_check(outcome.sizes, options, model.info.encoder)
-    enforce(outcome, options, context)
+def _fused(model: OnnxModel, core: ir.Model, options: FuseOptions, context: Context) -> Outcome:
+    model_type = options.model_type or model.info.encoder.family or "bert"
+    switch = "only_onnxruntime" if options.only_onnxruntime else options.fusions.needs_onnxruntime
+    if model_type not in OTHER_TYPES and not switch:
+        return fuse_encoders(core, model.info.encoder, options, context)
+    if options.layout == "packed":
+        raise StepError(
+            f"the packed layout is for BERT-style encoders, but the model's config says {model_type}",
+            hint="Remove layout, or set model_type: bert.",
+            option="layout",
+        )
+    from steps.fuse_transformer.others import fuse_with_onnxruntime  # A slow import that few builds need.
 
-    core = outcome.model
-    context.findings.summary = f"{outcome.fused} of {outcome.found} layers, {outcome.layout or 'unchanged'}"
-    context.findings.details |= {
-        "layout": outcome.layout,
-        "layers_found": outcome.found,
-        "layers_fused": outcome.fused,
-        "layers_missed": list(map(str, outcome.misses)),
-        "num_heads": max((size.heads for size in outcome.sizes), default=None),
-        "hidden_size": max((size.hidden_size for size in outcome.sizes), default=None),
-        "ops_before": ops_before,
-        "ops_after": count_ops(core),
-    }
-    fused = derive(
-        model, core, context.out, step="fuse_transformer", layout=outcome.layout, use_gpu=options.use_gpu
-    )
-    return fused, outcome.cases
+    reason = f"model_type is {model_type}" if model_type in OTHER_TYPES else f"of {switch}"
+    context.note(f"onnxruntime's own optimizer does the work, because {reason}.")
+    native = model_type if model_type in (*OTHER_TYPES, "bert_tf", "bert_keras") else "bert"
+    return fuse_with_onnxruntime(model, core, native, options, context)
+
+
+def _check(
+    source: Snapshot, outcome: Outcome, tolerance: float, options: FuseOptions, context: Context
+) -> None:
+    try:
+        difference = compare(source, Snapshot(outcome.model, "the fused model"), outcome.cases, tolerance)
+    except NoCpuKernel as error:
+        if not options.use_gpu:
+            raise StepError(error.message, hint="If it is meant for a GPU, set use_gpu: true.") from None
+        context.note(f"Not compared with its input, since it needs a GPU: {error.message}")
+        difference = None
+    context.findings.details["max_difference"] = difference

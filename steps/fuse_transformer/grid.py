@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from steps.common.graph.builder import Builder, Operand
+from steps.common.graph.values import element_type
 from steps.fuse_transformer.description import Axis, Padding
 
 BATCH = Axis(1, batch_power=1)
@@ -49,8 +50,7 @@ class Grid:
 
     def real(self, padding: Padding) -> ir.Value:
         """[batch, sequence]: true for the tokens that are not padding."""
-        assert padding.input.dtype is not None
-        marker = np.array(padding.marker, padding.input.dtype.numpy())
+        marker = np.array(padding.marker, element_type(padding.input))
         return self._builder.op("Not", self._builder.op("Equal", self.arrange(padding.input), marker))
 
     def _size(self, axis: Axis) -> Operand:

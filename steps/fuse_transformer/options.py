@@ -55,8 +55,7 @@ class FuseOptions(Options):
     force_fp32_nodes: list[str] | None = None
     """With `float16`, the nodes of the fused graph to leave in float32."""
     force_fp16_inputs: dict[str, list[NonNegativeInt]] | None = None
-    """With `float16`, the inputs of an operator to convert although they are float32 by default, such as
-    `{GroupNorm: [1, 2]}`."""
+    """Must be unset: every input that may be float16 is converted, unless it would overflow."""
     use_gqa: bool = False
     """Must be false: GroupQueryAttention serves decoders with a key-value cache."""
     input_int32: bool = False
@@ -125,9 +124,11 @@ def _fusion_conflicts(options: FuseOptions) -> Iterator[str]:
 
 
 def _storage_conflicts(options: FuseOptions) -> Iterator[str]:
-    for name in ("force_fp32_ops", "force_fp32_nodes", "force_fp16_inputs"):
+    for name in ("force_fp32_ops", "force_fp32_nodes"):
         if getattr(options, name) and not options.float16:
             yield f"{name} has no effect without float16: true"
+    if options.force_fp16_inputs:
+        yield "force_fp16_inputs has nothing to force: every input that can be float16 is converted"
     if not options.keep_io_types and not options.float16:
         yield "keep_io_types: false has no effect without float16: true"
     if options.convert_attribute and not options.save_as_external_data:

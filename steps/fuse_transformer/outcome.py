@@ -40,6 +40,20 @@ def count_ops(model: ir.Model) -> dict[str, int]:
     return dict(sorted(Counter(node.op_type for node in model.graph.all_nodes()).items()))
 
 
+def report(outcome: Outcome, ops_before: dict[str, int], context: Context) -> None:
+    context.findings.summary = f"{outcome.fused} of {outcome.found} layers, {outcome.layout or 'unchanged'}"
+    context.findings.details |= {
+        "layout": outcome.layout,
+        "layers_found": outcome.found,
+        "layers_fused": outcome.fused,
+        "layers_missed": list(map(str, outcome.misses)),
+        "num_heads": max((size.heads for size in outcome.sizes), default=None),
+        "hidden_size": max((size.hidden_size for size in outcome.sizes), default=None),
+        "ops_before": ops_before,
+        "ops_after": count_ops(outcome.model),
+    }
+
+
 def enforce(outcome: Outcome, options: FuseOptions, context: Context) -> None:
     requirement = options.requirement
     if requirement == "none" or (outcome.fused and (requirement == "any" or not outcome.misses)):

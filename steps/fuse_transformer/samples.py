@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from engine import StepError
 from steps.common.graph.probe import Probe, ProbeError
-from steps.common.graph.values import Array
+from steps.common.graph.values import Array, element_type
 from steps.fuse_transformer.description import Padding
 
 Sample = dict[ir.Value, Array]
@@ -41,7 +41,7 @@ class Sampler:
         batch, sequence = grid
         sample = {}
         for value in self.inputs:
-            sizes, dtype = self.sizes(value, batch, sequence), _dtype(value)
+            sizes, dtype = self.sizes(value, batch, sequence), element_type(value)
             array: Array = self._random.integers(0, self.limits[value], sizes)
             if dtype.kind == "f" and len(sizes) > 2 and sizes[-1] not in (1, sequence):
                 array = self._random.standard_normal(sizes)  # Embeddings or pixels, not a mask.
@@ -80,11 +80,6 @@ class Sampler:
             except ProbeError:
                 fails = length
         return works
-
-
-def _dtype(value: ir.Value) -> np.dtype[np.generic]:
-    assert value.dtype is not None
-    return value.dtype.numpy()
 
 
 def _table_rows(value: ir.Value) -> int | None:

@@ -11,8 +11,8 @@ from onnxruntime.quantization.calibrate import CalibrationMethod, TensorsData, s
 
 from engine import Context
 from steps.common.graph.builder import Builder
+from steps.common.graph.files import save
 from steps.common.graph.normalize import tidy
-from steps.common.graph.store import save
 from steps.quantize.activations import outlier_smoothing, smoothed
 from steps.quantize.calibration.samples import Samples
 from steps.quantize.calibration.statistics import measure

@@ -57,6 +57,7 @@ class Probe:
                 graph.initializer.append(onnx.numpy_helper.from_array(tensor.numpy(), name))
         opsets = [helper.make_opsetid(*opset) for opset in model.opset_imports.items()]
         self._proto = helper.make_model(graph, opset_imports=opsets, ir_version=max(model.ir_version, 4))
+        self._proto.functions.extend(map(ir.serde.serialize_function, model.functions.values()))
         self._session: onnxruntime.InferenceSession | None = None
 
     def __call__(self, feeds: Feeds) -> dict[ir.Value, Array]:

@@ -1,6 +1,5 @@
 """Reads and writes `OnnxModel` artifacts."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -8,26 +7,31 @@ import onnx_ir as ir
 
 from engine import link
 from steps.artifacts import ModelInfo, OnnxModel, TensorSpec
+from steps.common.graph.files import load, save
 from steps.common.graph.join import join
-
-# Protobuf cannot hold 2 GiB; the rest is room for the graph itself.
-INLINE_LIMIT = 2**31 - 2**26
+from steps.common.graph.streaming import save_streaming
 
 
 def read_core(model: OnnxModel) -> ir.Model:
-    return ir.load(model.core_path)
+    return load(model.core_path)
 
 
 def write_model(core: ir.Model, info: ModelInfo, out: Path, tokenizer: ir.Model | None = None) -> OnnxModel:
     """Write a model's graph and info to `out`. The caller adds the source and the tokenizer's files."""
     model = OnnxModel(out)
     inputs, outputs = signature(core.graph.inputs, info.inputs), signature(core.graph.outputs, info.outputs)
+    core_path = model.path if tokenizer is None else out / "core" / "model.onnx"
+    data = save(core, core_path, external=info.external_data, threshold=info.external_threshold)
     if tokenizer is not None:
         assert info.text is not None
-        save(core, out / "core" / "model.onnx", external=info.external_data)
         save(tokenizer, model.tokenizer_graph_path)
-        core = join(tokenizer, core, exposed=[spec.name for spec in info.text.exposed])
-    save(core, model.path, external=info.external_data)
+        # The joined graph refers to the core's data file, so the weights are written once.
+        core = join(
+            tokenizer, ir.load(core_path) if data else core, [spec.name for spec in info.text.exposed]
+        )
+        save_streaming(core, model.path)
+        if data:
+            link(data, out / data.name)
     opsets = {domain or "ai.onnx": version for domain, version in sorted(core.opset_imports.items())}
     written = {"inputs": inputs, "outputs": outputs, "ir_version": core.ir_version, "opsets": opsets}
     model.info_path.write_text(info.model_copy(update=written).model_dump_json(indent=2), encoding="utf-8")
@@ -47,21 +51,6 @@ def derive(
     for file in (*parent.files, parent.info_path):
         link(file, stage / file.name)
     return write_model(core, ModelInfo(**{**dict(parent.info), **changes}), out, tokenizer)
-
-
-def save(model: ir.Model, path: Path, *, external: bool = False) -> None:
-    """Save a graph, with its weights beside it if asked or if they are too large to go inside."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    tensors = [value.const_value for value in model.graph.initializers.values() if value.const_value]
-    if not external and sum(tensor.nbytes for tensor in tensors) < INLINE_LIMIT:
-        ir.external_data.load_to_model(model)
-        ir.save(model, path)
-        return
-    # Named by content, so that a release can rename the graph's file without rewriting it.
-    digest = hashlib.sha256()
-    for tensor in tensors:
-        digest.update(tensor.tobytes())
-    ir.save(model, path, external_data=f"weights-{digest.hexdigest()[:16]}.data")
 
 
 def signature(values: Any, known: list[TensorSpec]) -> list[TensorSpec]:

@@ -1,21 +1,42 @@
-"""Writes a model as one file without gathering its weights in memory.
+"""Reads and writes a model's file without copying its weights about.
 
-Protobuf holds three copies of a model while it serialises it. A nested message is only a tag, a length and
-its bytes, so the large tensors can be written in their places one by one instead. The bytes are the same.
+Protobuf holds three copies of a model while it parses or serialises it. A nested message is only a tag, a
+length and its bytes, so the large tensors can be handled in their places one by one instead.
 """
 
+import mmap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx_ir as ir
+from numpy.typing import NDArray
 
 _LARGE = 2**16
+# Protobuf's wire types. 0 is a varint.
+_SIZED, _FIXED_BYTES = 2, {1: 8, 5: 4}
 _Piece = bytes | ir.TensorProtocol
 
 
+def load_streaming(path: Path) -> tuple[onnx.ModelProto, dict[str, NDArray[np.uint8]]]:
+    """A model without its large initializers' bytes, and those bytes by name."""
+    proto, large = onnx.ModelProto(), {}
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        for graph in _merge_except(proto, "graph", data, range(len(data))):
+            for initializer in _merge_except(proto.graph, "initializer", data, graph):
+                tensor = proto.graph.initializer.add()
+                for raw in list(_merge_except(tensor, "raw_data", data, initializer)):
+                    if len(raw) < _LARGE:
+                        tensor.raw_data = data[raw.start : raw.stop]
+                    else:
+                        large[tensor.name] = np.fromfile(path, np.uint8, len(raw), offset=raw.start)
+    return proto, large
+
+
 def save_streaming(model: ir.Model, path: Path) -> None:
-    """What `ir.save` writes for a model with no external data."""
+    """What `ir.save` writes. External tensors stay references."""
     weights = model.graph.initializers
     large = {name: tensor for name, value in weights.items() if _is_large(tensor := value.const_value)}
     try:
@@ -30,11 +51,42 @@ def save_streaming(model: ir.Model, path: Path) -> None:
     tensors = [_tensor(stub, large.get(stub.name)) for stub in proto.graph.initializer]
     with path.open("wb") as file:
         for piece in _message(proto, "graph", [_message(proto.graph, "initializer", tensors)]):
-            file.write(piece if isinstance(piece, bytes) else piece.tobytes())
+            if isinstance(piece, ir.Tensor) and piece.dtype.bitwidth >= 8:
+                file.write(np.ascontiguousarray(piece.numpy()).view(np.uint8).data)
+            else:
+                file.write(piece if isinstance(piece, bytes) else piece.tobytes())
+
+
+def _merge_except(message: Any, field: str, data: mmap.mmap, span: range) -> Iterator[range]:
+    """Parse the bytes in `span` into `message`, but for one field's values, whose places are yielded."""
+    skipped = message.DESCRIPTOR.fields_by_name[field].number << 3 | _SIZED
+    start = span.start
+    while start < span.stop:
+        tag, content = _read_varint(data, start)
+        if tag & 7 == _SIZED:
+            length, content = _read_varint(data, content)
+            end = content + length
+        else:
+            end = content + _FIXED_BYTES[tag & 7] if tag & 7 else _read_varint(data, content)[1]
+        if tag == skipped:
+            yield range(content, end)
+        else:
+            message.MergeFromString(data[start:end])
+        start = end
+
+
+def _read_varint(data: mmap.mmap, start: int) -> tuple[int, int]:
+    """The number, and where it ends."""
+    if data[start] < 0x80:
+        return data[start], start + 1
+    rest, end = _read_varint(data, start + 1)
+    return rest << 7 | data[start] & 0x7F, end
 
 
 def _is_large(tensor: ir.TensorProtocol | None) -> bool:
-    return tensor is not None and tensor.dtype != ir.DataType.STRING and tensor.nbytes >= _LARGE
+    if tensor is None or isinstance(tensor, ir.ExternalTensor):
+        return False
+    return tensor.dtype != ir.DataType.STRING and tensor.nbytes >= _LARGE
 
 
 def _tensor(stub: onnx.TensorProto, content: ir.TensorProtocol | None) -> list[_Piece]:
@@ -53,7 +105,7 @@ def _message(message: Any, field: str, contents: list[list[_Piece]]) -> list[_Pi
     ]
     for content in contents:
         length = sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in content)
-        pieces += [_varint(number << 3 | 2), _varint(length), *content]
+        pieces += [_varint(number << 3 | _SIZED), _varint(length), *content]
     return [
         *pieces,
         type(message)(**{f.name: value for f, value in fields if f.number > number}).SerializeToString(),

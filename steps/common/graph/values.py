@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
@@ -12,6 +13,12 @@ Array = NDArray[Any]
 def constant(value: ir.Value | None) -> Array | None:
     """The content of an initializer, or None for any other value."""
     return None if value is None or value.const_value is None else value.const_value.numpy()
+
+
+def element_type(value: ir.Value) -> np.dtype[Any]:
+    """The declared type of a graph's input or output."""
+    assert value.dtype is not None
+    return value.dtype.numpy()
 
 
 def attribute(node: ir.Node, name: str, default: Any = None) -> Any:

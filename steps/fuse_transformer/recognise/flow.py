@@ -7,7 +7,15 @@ from fractions import Fraction
 import onnx_ir as ir
 
 from steps.common.graph.probe import Probe
-from steps.common.graph.values import Array, attribute, constant, operands, upstream, used_tensors, weighted_values
+from steps.common.graph.values import (
+    Array,
+    attribute,
+    constant,
+    operands,
+    upstream,
+    used_tensors,
+    weighted_values,
+)
 from steps.fuse_transformer.description import Axis
 from steps.fuse_transformer.samples import Sampler
 
@@ -111,7 +119,7 @@ class Flow:
 
     def token_input(self, value: ir.Value) -> ir.Value:
         """The graph input that gives `value` its batch and sequence axes."""
-        for read in itertools.chain([value], *map(operands, upstream, used_tensors, weighted_values([value]))):
+        for read in itertools.chain([value], *map(operands, upstream([value]))):
             if read.is_graph_input() and len(self.shape(read)) > 1:
                 return read
         raise Mismatch(value, "it comes from no input of the shape [batch, sequence]")

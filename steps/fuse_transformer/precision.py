@@ -1,0 +1,79 @@
+"""`float16` and `input_int32`: the changes of type that follow fusing."""
+
+import difflib
+
+import onnx_ir as ir
+
+from engine import Context, StepError, did_you_mean
+from steps.artifacts import OnnxModel
+from steps.common.feeds import ROLES, fixed_length, role_of, token_feeds
+from steps.common.graph.builder import Builder
+from steps.common.graph.float16 import to_float16
+from steps.common.graph.normalize import tidy
+from steps.common.graph.session import Tensors
+from steps.common.graph.values import element_type
+from steps.common.samples import calibration_texts
+from steps.common.tokenizer import load_tokenizer
+from steps.common.tokenizer.files import has_tokenizer
+from steps.fuse_transformer.check import Case
+from steps.fuse_transformer.options import FuseOptions
+
+_TEXTS = 32
+_USUAL_MAX_LENGTH = 512
+
+
+def halve(
+    core: ir.Model, source: OnnxModel, cases: list[Case], options: FuseOptions, context: Context
+) -> None:
+    ops, nodes = options.force_fp32_ops or [], options.force_fp32_nodes or []
+    names = [node.name or "" for node in core.graph]
+    for name in nodes:
+        if name not in names:
+            closest = difflib.get_close_matches(name, names, n=3, cutoff=0)
+            raise StepError(
+                f'the fused graph has no node "{name}"',
+                hint=f"{did_you_mean(name, closest)} Fusing gives a layer's nodes new names.",
+                option="force_fp32_nodes",
+            )
+    if absent := [op for op in ops if all(node.op_type != op for node in core.graph)]:
+        context.note(
+            f"force_fp32_ops names operators that the fused graph does not have: {', '.join(absent)}."
+        )
+    types = {value.name: element_type(value) for value in core.graph.inputs}
+    samples = [
+        {name: array.astype(types[name]) for name, array in feeds.items()}
+        for feeds in (*(case.feeds for case in cases), *_text_samples(source))
+    ]
+    kept = to_float16(core, samples, keep_io_types=options.keep_io_types, fp32_ops=ops, fp32_nodes=nodes)
+    context.findings.details["kept_in_float32"] = kept
+    if kept:
+        context.note(f"{len(kept)} nodes stay in float32, as their values do not fit float16: {kept[0]}, ...")
+
+
+def narrow_inputs(core: ir.Model) -> None:
+    """Take int32 for each int64 input. A Cast to int32 needs no widening before it."""
+    builder = Builder(core).within("inputs")
+    narrowed = [value for value in core.graph.inputs if value.dtype == ir.DataType.INT64]
+    if not narrowed:
+        raise StepError("the model has no int64 input", hint="Remove input_int32.", option="input_int32")
+    for value in narrowed:
+        uses = [(node, index) for node, index in value.uses() if node.op_type not in ("Cast", "Shape")]
+        widened = builder.op("Cast", value, to=ir.DataType.INT64)
+        for node, index in uses:
+            node.replace_input_with(index, widened)
+        value.dtype = ir.DataType.INT32
+    tidy(core)
+
+
+def _text_samples(model: OnnxModel) -> list[Tensors]:
+    """Real text brings out outliers, at separators and full stops, that random ids do not."""
+    info = model.info
+    reads_text = has_tokenizer(model.tokenizer_folder) and all(role_of(spec) in ROLES for spec in info.inputs)
+    if not reads_text:
+        return []
+    batch = size if isinstance(size := info.inputs[0].shape[0], int) else 1
+    tokenizer = load_tokenizer(model.tokenizer_folder, info.text.special_tokens if info.text else None)
+    length = fixed_length(info) or info.encoder.max_length or _USUAL_MAX_LENGTH
+    texts = calibration_texts()
+    chosen = texts[:: -max(1, len(texts) // _TEXTS)]
+    return [token_feeds(info, tokenizer.encode([text] * batch, max_length=length)) for text in chosen]

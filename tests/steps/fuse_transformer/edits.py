@@ -1,0 +1,106 @@
+"""Changes that turn a fixture graph into a near miss."""
+
+import numpy as np
+
+from steps.common.graph.builder import Builder
+from steps.common.graph.normalize import normalize, tidy
+from tests.steps.fuse_transformer.support import load_graph
+
+
+def edited(edit, name="bert-features-eager-17"):
+    model = normalize(load_graph(name))
+    edit(model.graph, Builder(model).within("edit"))
+    tidy(model)
+    return model
+
+
+def nodes(graph, op_type):
+    return [node for node in graph if node.op_type == op_type]
+
+
+def wrap_input(node, index, change):
+    node.replace_input_with(index, change(node.inputs[index]))
+
+
+def scale_scores(factor):
+    def edit(graph, b):
+        for softmax in nodes(graph, "Softmax"):
+            wrap_input(
+                softmax.inputs[0].producer(), 0, lambda scores: b.op("Mul", scores, np.float32(factor))
+            )
+
+    return edit
+
+
+def scale_by_length(graph, b):
+    length = b.op("Cast", b.op("Shape", graph.inputs[0], start=1), to=1)
+    wrap_input(nodes(graph, "Softmax")[0].inputs[0].producer(), 0, lambda scores: b.op("Mul", scores, length))
+
+
+def sliding_window(graph, b):
+    """Wider than the short samples, so only a long one shows it."""
+    places = b.op("Range", 0, b.op("Gather", b.op("Shape", graph.inputs[0]), 1), 1)
+    far = b.op("Greater", b.op("Abs", b.op("Sub", places, b.op("Unsqueeze", places, [1]))), 15)
+    for softmax in nodes(graph, "Softmax"):
+        wrap_input(softmax, 0, lambda scores: b.op("Where", far, np.float32(-1e9), scores))
+
+
+def also_hide_id_7(graph, b):
+    hidden = b.op("Unsqueeze", b.op("Equal", graph.inputs[0], 7), [1, 2])
+    for softmax in nodes(graph, "Softmax"):
+        wrap_input(softmax, 0, lambda scores: b.op("Where", hidden, np.float32(-1e4), scores))
+
+
+def drop_mask(graph, b):
+    for softmax in nodes(graph, "Softmax"):
+        wrap_input(softmax, 0, lambda masked: masked.producer().inputs[0])
+
+
+def weak_mask(graph, b):
+    for softmax in nodes(graph, "Softmax"):
+        wrap_input(softmax.inputs[0].producer(), 1, lambda mask: b.op("Max", mask, np.float32(-3)))
+
+
+def softmax_over_queries(graph, b):
+    softmax = nodes(graph, "Softmax")[1]
+    softmax.outputs[0].replace_all_uses_with(b.op("Softmax", softmax.inputs[0], axis=2))
+
+
+def heads_not_merged(graph, b):
+    merge = nodes(graph, "Softmax")[1].outputs[0].consumers()[0].outputs[0].consumers()[0]
+    merge.outputs[0].replace_all_uses_with(b.op("Transpose", merge.inputs[0], perm=[0, 2, 3, 1]))
+
+
+def capped_scores(graph, b):
+    wrap_input(nodes(graph, "Softmax")[1].inputs[0].producer(), 0, lambda scores: b.op("Tanh", scores))
+
+
+def clipped_activation(graph, b):
+    erf = nodes(graph, "Erf")[1]
+    while erf.op_type != "MatMul":
+        erf = erf.outputs[0].consumers()[0]
+    wrap_input(erf, 0, lambda activated: b.op("Min", activated, np.float32(10)))
+
+
+def silu(graph, b):
+    for node in nodes(graph, "Relu"):
+        node.outputs[0].replace_all_uses_with(b.op("Mul", node.inputs[0], b.op("Sigmoid", node.inputs[0])))
+
+
+def scaled_embeddings(graph, b):
+    wrap_input(nodes(graph, "LayerNormalization")[0], 0, lambda summed: b.op("Mul", summed, np.float32(3)))
+
+
+def read_last_position(graph, b):
+    (first_token,) = [node for node in graph.outputs[0].consumers() if node.op_type == "Gather"]
+    first_token.replace_input_with(1, b.constant("last", -1))
+
+
+def huge_activations(graph, b):
+    """The first feed-forward block computes the same through values 100000 times as large."""
+    relu = nodes(graph, "Relu")[0]
+    add, down = relu.inputs[0].producer(), relu.outputs[0].consumers()[0]
+    for node, index, factor in ((add, 0, 1e5), (add.inputs[1].producer(), 1, 1e5), (down, 1, 1e-5)):
+        node.replace_input_with(
+            index, b.constant("scaled", node.inputs[index].const_value.numpy() * np.float32(factor))
+        )
