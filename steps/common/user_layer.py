@@ -95,7 +95,7 @@ def users_errors(what: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         frames = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(_CODE)
+            frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).name == _CODE
         ]
         where = f" at line {frames[-1].lineno} ({frames[-1].line})" if frames else ""
         is_import = isinstance(error, ImportError)

@@ -1,5 +1,6 @@
 """Converts a prepared source, gives the graph its signature, and checks it."""
 
+import logging
 from collections.abc import Sequence
 
 import onnx_ir as ir
@@ -16,6 +17,9 @@ from steps.export import axes, check
 from steps.export.convert import convert
 from steps.export.options import ExportOptions
 from steps.export.prepare import Source
+
+# Importing Paddle turns on every library's chatter, which would bury the end of a failed step's log.
+logging.getLogger("onnx_ir").setLevel(logging.WARNING)
 
 
 def build_model(source: Source, options: ExportOptions, context: Context) -> OnnxModel:

@@ -15,6 +15,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import onnx
 import onnx_ir as ir
 import paddle2onnx
 
@@ -23,8 +24,10 @@ from steps.common.fluid_tensors import read_records
 from steps.common.graph.session import Tensors
 from steps.common.programs import Outline
 from steps.common.programs.pir import PirProgram, inner_types, op_type
+from steps.export.repairs import repaired
 
 _NEWEST_OPSET = 21
+_REASON = re.compile(r"\[ERROR\]\[Paddle2ONNX\] \[OP: [^]]*\] (.+)")
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,15 @@ def read_weights(path: Path, outline: Outline) -> Tensors:
 
 def convert(source: Convertible, outputs: Sequence[str], opset: int, scratch: Path) -> ir.Model:
     """The graph that computes `outputs`, with the inputs that it needs in the program's order."""
-    program = source.program.pruned([source.outputs.index(name) for name in outputs])
+    program = repaired(source.program.pruned([source.outputs.index(name) for name in outputs]))
     if not program.input_ops:
         raise StepError(f"{', '.join(outputs)} depends on no input", hint="Choose an output that does.")
     path = _run_converter(program, opset, scratch)
     if path is None:
         raise _explain(program, opset, scratch)
-    model = ir.load(path)
+    proto = onnx.load(path)
+    proto.graph.input.extend(onnx.ValueInfoProto(name=name) for name in program.parameters)
+    model = ir.from_proto(proto)
     graph = model.graph
 
     inputs = {value.name: value for value in graph.inputs}
@@ -60,28 +65,12 @@ def convert(source: Convertible, outputs: Sequence[str], opset: int, scratch: Pa
     graph.outputs.extend(by_name[name] for name in program.outline().outputs)
     for value, name in zip(graph.outputs, outputs, strict=True):
         value.name = name
-    _attach_weights(graph, source)
+    for name in program.parameters:
+        weight, tensor = inputs[name], ir.tensor(source.weights[name])
+        weight.name = tensor.name = source.weight_names.get(name, name)
+        weight.const_value, weight.dtype, weight.shape = tensor, tensor.dtype, tensor.shape
+        graph.register_initializer(weight)
     return model
-
-
-def _attach_weights(graph: ir.Graph, source: Convertible) -> None:
-    weights: dict[str, ir.Value] = {}
-    for node in ir.traversal.RecursiveGraphIterator(graph):
-        for index, value in enumerate(node.inputs):
-            if (
-                value is None
-                or value.producer()
-                or value.is_graph_input()
-                or value.name not in source.weights
-            ):
-                continue
-            if value.name not in weights:
-                name = source.weight_names.get(value.name, value.name)
-                weights[value.name] = ir.val(
-                    name, const_value=ir.tensor(source.weights[value.name], name=name)
-                )
-                graph.register_initializer(weights[value.name])
-            node.replace_input_with(index, weights[value.name])
 
 
 def _run_converter(program: PirProgram, opset: int, scratch: Path) -> Path | None:
@@ -136,9 +125,8 @@ def _explain(program: PirProgram, opset: int, scratch: Path) -> StepError:
         return StepError(
             f"{what} needs opset {enough}, not {opset}", hint=f"Set `opset: {enough}`.", option="opset"
         )
-    reason = re.search(r"\[ERROR\](?:\[Paddle2ONNX\])? *(?!Due to)(\S.*)", log)
+    reason = _REASON.search(log)
     return StepError(
-        f"paddle2onnx cannot convert {what}"
-        + (f": {reason[1]}" if reason and "Due to" not in reason[1] else ""),
+        f"paddle2onnx cannot convert {what}" + (f": {reason[1]}" if reason else ""),
         hint="Write that part with other ops, or use `outputs` to leave out the outputs that need it.",
     )

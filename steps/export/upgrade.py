@@ -94,6 +94,13 @@ def _mul(block: Any, op: Any) -> None:
     block._remove_op(block.ops.index(op))
 
 
+def _slice(block: Any, op: Any) -> None:
+    """Before Paddle 2.5 there were no scalars, so a slice that dropped every axis kept one."""
+    dropped = op.attr("decrease_axis") if op.has_attr("decrease_axis") else []
+    if dropped and len(dropped) == len(block.var(op.input("Input")[0]).shape) and block.var(op.output("Out")[0]).shape:
+        op._set_attr("decrease_axis", dropped[1:])
+
+
 def _broadcast_from_the_right(block: Any, op: Any) -> None:
     ranks = [len(block.var(op.input(name)[0]).shape) for name in ("X", "Y")]
     if op.has_attr("axis") and op.attr("axis") == ranks[0] - ranks[1]:
@@ -115,4 +122,4 @@ def _insert_before(block: Any, op: Any, kind: str, inputs: Any, outputs: Any, **
     )
 
 
-_REWRITES: dict[str, Callable[[Any, Any], None]] = {"lookup_table": _lookup_table, "mul": _mul}
+_REWRITES: dict[str, Callable[[Any, Any], None]] = {"lookup_table": _lookup_table, "mul": _mul, "slice": _slice}

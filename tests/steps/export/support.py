@@ -29,3 +29,20 @@ def shapes(specs):
 
 def roles(specs):
     return [spec.role for spec in specs]
+
+
+def own_layer(name):
+    """One of the test layers, with seeded weights, in inference mode."""
+    from tests.steps.export import own_layers
+
+    layer, random = getattr(own_layers, name)(), np.random.default_rng(0)
+    for tensor in layer.state_dict().values():
+        tensor.set_value(random.uniform(0.1, 0.9, tensor.shape).astype("float32"))
+    layer.eval()
+    return layer
+
+
+def eager(layer, *arrays, **named):
+    import paddle
+
+    return layer(*map(paddle.to_tensor, arrays), **{k: paddle.to_tensor(v) for k, v in named.items()})

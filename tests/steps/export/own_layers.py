@@ -1,0 +1,75 @@
+"""Layers as a user would write them. The tests name this file in `layer`."""
+
+import paddle
+from paddle import nn
+
+
+class Cnn(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.features = nn.Sequential(
+            nn.Conv2D(3, 4, 3, padding=1), nn.BatchNorm2D(4), nn.PReLU(), nn.MaxPool2D(2), nn.Dropout(0.5)
+        )
+        self.classes = nn.Linear(4, 5)
+
+    def forward(self, image):
+        return self.classes(self.features(image).mean([2, 3]))
+
+
+class Branches(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 2)
+        self.register_buffer("offset", paddle.full([2], 0.5), persistable=False)
+
+    def forward(self, x, optional=None, y=None, unused=None):
+        return {"plain": self.linear(x) + self.offset, "both": self.linear(x * y), "odd": paddle.lgamma(y)}
+
+
+class Tagger(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.words = nn.Embedding(138, 8, padding_idx=0)
+        self.tags = nn.Linear(8, 3)
+
+    def forward(self, pieces, keep):
+        return self.tags(self.words(pieces) * keep.unsqueeze(-1).astype("float32"))
+
+
+class Flattener(nn.Layer):
+    """Works at one length only."""
+
+    def __init__(self):
+        super().__init__()
+        self.words = nn.Embedding(20, 4)
+        self.classes = nn.Linear(6 * 4, 3)
+
+    def forward(self, input_ids):
+        return self.classes(self.words(input_ids).flatten(1))
+
+
+class Choice(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 3)
+
+    def forward(this, x):
+        if x.sum() > 0:
+            x = this.linear(x)
+        return x * 2, (x.argmax(-1), None)
+
+
+class Warp(nn.Layer):
+    def forward(self, image, grid):
+        return nn.functional.grid_sample(image, grid)
+
+
+class Moody(nn.Layer):
+    """Its trace computes something else than it does."""
+
+    def forward(self, x):
+        return x * (1.0 if paddle.in_dynamic_mode() else 1.01)
+
+
+def broken():
+    return nn.Linear(3, {}["width"])

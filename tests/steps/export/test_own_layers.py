@@ -1,0 +1,142 @@
+from pathlib import Path
+
+import numpy as np
+import paddle
+import pytest
+from pydantic import ValidationError
+
+from engine import StepError
+from steps.common.reference import open_reference
+from steps.export.options import ExportOptions
+from tests.steps.export.support import FIXTURES, eager, exported, own_layer, roles, run, shapes
+
+CODE = Path(__file__).with_name("own_layers.py")
+IMAGE = [{"name": "image", "shape": ["batch", 3, None, -1]}]
+ROWS = {name: {"name": name, "shape": ["batch", 3]} for name in ("x", "y", "unused")}
+RANDOM = np.random.default_rng(1)
+X, Y = RANDOM.random((2, 4, 3), np.float32)
+
+
+def export_layer(folder, name, *, state=None, loading=None, **options):
+    weights = folder / "weights.pdparams"
+    paddle.save(own_layer(name).state_dict() if state is None else state, str(weights))
+    return exported(folder, weights, {"layer": f"{CODE}:{name}", **(loading or {})}, **options)
+
+
+@pytest.mark.parametrize("opset", range(11, 22))
+def test_a_cnn_exports_at_each_opset(tmp_path, opset):
+    model = export_layer(tmp_path, "Cnn", input_spec=IMAGE, opset=opset).artifact
+    assert model.info.opsets == {"ai.onnx": opset}
+    assert shapes(model.info.inputs + model.info.outputs) == {
+        "image": ["batch", 3, "image_2", "image_3"],
+        "output": ["batch", 5],
+    }
+    image = RANDOM.random((2, 3, 10, 6), np.float32)
+    np.testing.assert_allclose(run(model, {"image": image})["output"], eager(own_layer("Cnn"), image), rtol=1e-5)
+
+
+def test_outputs_prunes_the_graph_and_reports_dropped_inputs(tmp_path):
+    outcome = export_layer(tmp_path, "Branches", input_spec=list(ROWS.values()), outputs=["plain"])
+    assert list(shapes(outcome.artifact.info.inputs)) == ["x"]
+    assert outcome.findings.details["dropped_inputs"] == ["y", "unused"]
+    assert any("y, unused" in note for note in outcome.findings.notes)
+    expected = eager(own_layer("Branches"), X, y=Y)["plain"]
+    for results in (run(outcome.artifact, {"x": X}), open_reference(outcome.artifact)({"x": X})):
+        assert list(results) == ["plain"]
+        np.testing.assert_allclose(results["plain"], expected, rtol=1e-5)
+
+
+def test_inputs_go_to_the_arguments_of_their_names(tmp_path):
+    model = export_layer(tmp_path, "Branches", input_spec=[ROWS["y"], ROWS["x"]], outputs=[1, 0]).artifact
+    assert list(shapes(model.info.inputs + model.info.outputs)) == ["y", "x", "both", "plain"]
+    for name, result in run(model, {"x": X, "y": Y}).items():
+        np.testing.assert_allclose(result, eager(own_layer("Branches"), X, y=Y)[name], rtol=1e-5)
+
+
+def test_control_flow_and_nested_results(tmp_path):
+    model = export_layer(tmp_path, "Choice", input_spec=[ROWS["x"]]).artifact
+    for x in (X, -X):
+        doubled, (largest, _) = eager(own_layer("Choice"), x)
+        results = run(model, {"x": x})
+        np.testing.assert_allclose(results["output_0"], doubled, rtol=1e-5)
+        np.testing.assert_array_equal(results["output_1_0"], largest)
+
+
+def test_examples_give_types_and_shapes_and_roles_are_inferred(tmp_path):
+    arrays = {"pieces": np.array([[5, 9, 0]]), "keep": np.array([[1, 1, 0]], np.int32)}
+    for name, array in arrays.items():
+        np.save(tmp_path / f"{name}.npy", array)
+    specs = [{"name": name, "example": tmp_path / f"{name}.npy"} for name in arrays]
+    loading = {"tokenizer": FIXTURES / "ernie3_cls_pir/vocab.txt"}
+    model = export_layer(tmp_path, "Tagger", input_spec=specs, loading=loading).artifact
+    assert [(spec.dtype, spec.shape) for spec in model.info.inputs] == [
+        ("int64", ["batch", "sequence"]),
+        ("int32", ["batch", "sequence"]),
+    ]
+    assert roles(model.info.inputs + model.info.outputs) == ["input_ids", "attention_mask", "logits"]
+    assert (model.info.task, model.info.encoder.max_length) == ("token-classification", None)
+
+
+def test_the_same_bytes_whatever_the_process_built_before(tmp_path):
+    options = {"input_spec": list(ROWS.values()), "outputs": ["plain", "both"]}
+    first, second = (export_layer(tmp_path, "Branches", **options).artifact for _ in range(2))
+    assert first.path.read_bytes() == second.path.read_bytes()
+
+
+WARP = [{"name": "image", "shape": [1, 2, 4, 4]}, {"name": "grid", "shape": [1, 3, 3, 2]}]
+TWO = [ROWS["x"], ROWS["y"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("Branches", {"input_spec": TWO}, 'cannot convert the op "lgamma"'),
+        ("Warp", {"input_spec": WARP, "opset": 13}, '"grid_sample" needs opset 16, not 13'),
+        ("Moody", {"input_spec": [ROWS["x"]]}, "differs from Paddle's by 0.01 of its scale"),
+        ("Cnn", {}, "needs `input_spec`"),
+        ("Cnn", {"input_spec": [{"name": "image", "shape": [1, 7]}]}, "tracing the layer.* failed"),
+        ("Cnn", {"input_spec": IMAGE, "pooling": "mean"}, "`pooling` does not apply to your own layer"),
+        ("Cnn", {"input_spec": IMAGE, "task": "fill-mask"}, "no known task, not fill-mask"),
+        ("Branches", {"input_spec": TWO, "outputs": ["plane"]}, r'no output "plane"\n.*plain \(0\)'),
+        ("Branches", {"input_spec": TWO, "outputs": [0, "plain"]}, "chosen twice"),
+        ("Branches", {"input_spec": TWO, "outputs": [1], "rename": {"x": "y"}}, 'named "y"'),
+        ("Branches", {"input_spec": TWO, "outputs": [1], "rename": {"z": "w"}}, 'no input or output "z"'),
+        ("Branches", {"input_spec": [ROWS["y"], {"name": "z", "shape": [1]}]}, '"y" has another position'),
+    ],
+)
+def test_faults_are_named(tmp_path, name, options, message):
+    with pytest.raises(StepError, match=message):
+        export_layer(tmp_path, name, **options)
+
+
+def test_weights_that_do_not_fit_are_listed(tmp_path):
+    state = {"linear.weight": paddle.ones([2, 2]), "linear.b": paddle.ones([2])}
+    with pytest.raises(StepError, match=r"linear.bias is missing; linear.weight is \[2, 2\], not \[3, 2\]"):
+        export_layer(tmp_path, "Branches", state=state, input_spec=TWO)
+
+
+@pytest.mark.parametrize(
+    ("factory", "message"),
+    [("broken", r"broken\(\) failed at line \d+ .*KeyError"), ("cnn", 'defines no "cnn"\nDid you mean "Cnn"')],
+)
+def test_faults_of_the_code_are_named(tmp_path, factory, message):
+    with pytest.raises(StepError, match=message):
+        export_layer(tmp_path, factory, state={"weight": paddle.ones([1])}, input_spec=TWO)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"opset": 10}, "greater than or equal to 11"),
+        ({"opset": 22}, "less than or equal to 21"),
+        ({"input_spec": [{"name": "x"}]}, "a shape or an example"),
+        ({"input_spec": [{"name": "x", "shape": [0]}]}, "a positive size"),
+        ({"input_spec": [ROWS["x"], ROWS["x"]]}, "twice"),
+        ({"input_spec": [ROWS["x"], {"name": "y", "example": CODE}]}, "every input an example"),
+        ({"rename": {"a": "c", "b": "c"}}, "twice"),
+        ({"task": "fill-mask", "normalize": False}, "apply to sentence-embedding"),
+    ],
+)
+def test_bad_options_are_refused_before_any_work(options, message):
+    with pytest.raises(ValidationError, match=message):
+        ExportOptions.model_validate(options)
