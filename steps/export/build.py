@@ -121,10 +121,8 @@ def _discovered(
     roles = {name if name in names else renamed(name): role for name, role in options.roles.items()}
     examples = {renamed(name): array for name, array in source.examples.items() if renamed(name) in names}
     stated = [renamed(spec.name) for spec in options.input_spec or [] if spec.shape is not None]
-    has_tokenizer = OnnxModel(context.out).tokenizer_folder.exists()
-    declared, position_rows = describe_graph(
-        model.graph, info, source.known, roles, has_tokenizer, context.note
-    )
+    tokenizer = OnnxModel(context.out).tokenizer_folder
+    declared, position_rows = describe_graph(model.graph, info, source.known, roles, tokenizer, context.note)
     if options.task not in (None, declared.task):
         raise StepError(
             f"the model's outputs are those of {declared.task or 'no known task'}, not {options.task}",

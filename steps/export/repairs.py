@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from engine import Json
-from steps.common.programs.pir import Op, PirProgram, attribute, dtype_name, make_attribute, op_type, with_nested
+from steps.common.programs.pir import (
+    Op,
+    PirProgram,
+    attribute,
+    dtype_name,
+    make_attribute,
+    op_type,
+    with_nested,
+)
 
 # Paddle widened these ops' attributes to float64. paddle2onnx reads only float32, and takes others for zero.
 _WIDENED = ("_interp", "group_norm", "leaky_relu", "pad3d", "softplus")
@@ -22,7 +30,12 @@ def repaired(program: PirProgram) -> PirProgram:
             for entry in op["A"]:
                 _narrow(entry["AT"])
     numbers = itertools.count(_FIRST_NEW_VALUE)
-    inner = [block["ops"] for op in with_nested(ops) for region in op.get("regions", []) for block in region["blocks"]]
+    inner = [
+        block["ops"]
+        for op in with_nested(ops)
+        for region in op.get("regions", [])
+        for block in region["blocks"]
+    ]
     for block in [ops, *inner]:
         block[:] = [new for op in block for new in (_tanh_gelu(op, numbers) if _is_tanh_gelu(op) else [op])]
     return replace(program, ops=ops)

@@ -29,7 +29,7 @@ def upgrade(path: Path, scratch: Path) -> PirProgram:
                     _broadcast_from_the_right(block, op)
             translated = paddle.pir.translate_to_pir(program.desc)
         paddle.base.core.serialize_pir_program(translated, str(upgraded))
-    except (ValueError, RuntimeError, NotImplementedError, OSError) as error:
+    except Exception as error:  # Paddle maps its C++ errors to most of the built-in kinds.
         raise StepError(
             f"Paddle {paddle.__version__} cannot read this program: {paddle_reason(error)}",
             hint="Load the model's checkpoint instead, or its code with `layer`.",
@@ -97,7 +97,11 @@ def _mul(block: Any, op: Any) -> None:
 def _slice(block: Any, op: Any) -> None:
     """Before Paddle 2.5 there were no scalars, so a slice that dropped every axis kept one."""
     dropped = op.attr("decrease_axis") if op.has_attr("decrease_axis") else []
-    if dropped and len(dropped) == len(block.var(op.input("Input")[0]).shape) and block.var(op.output("Out")[0]).shape:
+    if (
+        dropped
+        and len(dropped) == len(block.var(op.input("Input")[0]).shape)
+        and block.var(op.output("Out")[0]).shape
+    ):
         op._set_attr("decrease_axis", dropped[1:])
 
 
@@ -122,4 +126,8 @@ def _insert_before(block: Any, op: Any, kind: str, inputs: Any, outputs: Any, **
     )
 
 
-_REWRITES: dict[str, Callable[[Any, Any], None]] = {"lookup_table": _lookup_table, "mul": _mul, "slice": _slice}
+_REWRITES: dict[str, Callable[[Any, Any], None]] = {
+    "lookup_table": _lookup_table,
+    "mul": _mul,
+    "slice": _slice,
+}

@@ -148,6 +148,9 @@ def _graph_at(files: Files, name: str, options: LoadOptions) -> Found | None:
 
 
 def _only(files: Files, models: list[Found]) -> Found:
+    """The one model that is nearest the top."""
+    depth = min(model.main.count("/") for model in models)
+    models = [model for model in models if model.main.count("/") == depth]
     if len(models) > 1:
         raise StepError(
             f"{files.label} holds several models: {_some(model.main for model in models)}",

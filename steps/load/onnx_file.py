@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from engine import Context, Json, StepError
 from steps.artifacts import ModelInfo, OnnxModel, Precision
 from steps.common.description import describe_graph, with_length_limit
-from steps.common.graph.session import run_session
+from steps.common.graph.session import RUNTIME_ERRORS, run_session
 from steps.common.graph.store import write_model
 from steps.common.reference import Reference, open_onnx
 from steps.load.detect import external_data_names
@@ -36,7 +36,7 @@ def read_onnx(files: Files, name: str, config: Json, roles: Mapping[str, str], c
     _check_external_data(model, copy.parent, label)
     try:
         session = open_onnx(copy, model.opset_imports)
-    except Exception as error:  # onnxruntime's errors have no common base.
+    except RUNTIME_ERRORS as error:
         reason = str(error).rpartition(" failed:")[2].replace(str(copy), label).strip()
         raise StepError(
             f"onnxruntime cannot load {label}: {reason}", hint="Export the model again."
@@ -44,8 +44,8 @@ def read_onnx(files: Files, name: str, config: Json, roles: Mapping[str, str], c
     _keep_true_inputs(model, label)
 
     info = ModelInfo(step="load", inputs=[], outputs=[], precision=_precision(model))
-    has_tokenizer = OnnxModel(context.out).tokenizer_folder.exists()
-    info, position_rows = describe_graph(model.graph, info, config, roles, has_tokenizer, context.note)
+    tokenizer = OnnxModel(context.out).tokenizer_folder
+    info, position_rows = describe_graph(model.graph, info, config, roles, tokenizer, context.note)
     info = with_length_limit(info, position_rows, partial(run_session, session))
     del session
     reference = Reference(kind="onnx", inputs=info.inputs, opsets=dict(model.opset_imports))

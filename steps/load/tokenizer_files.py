@@ -5,13 +5,11 @@ from pathlib import Path
 from posixpath import basename
 
 from engine import Context, StepError
-from steps.common.tokenizer.files import SENTENCEPIECE_FILES, TOKENIZER_FILES, VOCABULARY_FILES
+from steps.common.tokenizer.files import VOCABULARY_FILES, tokenizer_files
 from steps.load.detect import Found, tokenizer_names
 from steps.load.options import LoadOptions
 from steps.load.sources import open_repository
-from steps.load.sources.files import Files, folder_files
-
-_NAME_BY_SUFFIX = {".json": "tokenizer.json", ".txt": "vocab.txt", ".model": SENTENCEPIECE_FILES[0]}
+from steps.load.sources.files import Files
 
 
 def copy_tokenizer(files: Files, found: Found, options: LoadOptions, context: Context) -> None:
@@ -20,12 +18,8 @@ def copy_tokenizer(files: Files, found: Found, options: LoadOptions, context: Co
         paths = _paths(files, found.main)
     elif isinstance(stated, str):
         paths = _paths(open_repository((context.pin or {})["tokenizer"], context, "tokenizer"))
-    elif stated.is_dir():
-        paths = _paths(folder_files(stated))
     else:
-        paths = {
-            stated.name if stated.name in TOKENIZER_FILES else _NAME_BY_SUFFIX.get(stated.suffix, ""): stated
-        }
+        paths = tokenizer_files(stated)
 
     has_vocabulary = any(name in VOCABULARY_FILES for name in paths)
     if stated is not None and not has_vocabulary:

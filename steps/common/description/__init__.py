@@ -14,6 +14,8 @@ from steps.common.encoder.describe import describe_config
 from steps.common.graph.session import Tensors
 from steps.common.graph.store import signature
 from steps.common.samples import generated_feeds
+from steps.common.tokenizer import load_tokenizer
+from steps.common.tokenizer.files import has_tokenizer
 
 _CONFIG = "config.json"
 # A table with more rows is unlikely to hold positions, and would be slow to try.
@@ -33,7 +35,7 @@ def describe_graph(
     info: ModelInfo,
     config: Json,
     stated: Mapping[str, str],
-    has_tokenizer: bool,
+    tokenizer: Path,
     note: Callable[[str], None],
 ) -> tuple[ModelInfo, int | None]:
     """`info` with what the graph, its config and the `stated` roles say, and its position table's rows."""
@@ -46,15 +48,16 @@ def describe_graph(
     check_stated(stated, inputs, outputs)
 
     tables = embedding_tables(graph)
-    inputs = _with_roles(inputs, input_roles(inputs, tables, stated, has_tokenizer))
+    inputs = _with_roles(inputs, input_roles(inputs, tables, stated, has_tokenizer(tokenizer)))
     fed = {spec.role: table for spec in inputs for table in tables if spec.role and table.input == spec.name}
     if not any(spec.role == "input_ids" for spec in inputs):
-        if has_tokenizer:
+        if has_tokenizer(tokenizer):
             note("no input is known to hold token ids; `roles` can say which does")
         return info.model_copy(update={"inputs": inputs, "outputs": _with_roles(outputs, stated)}), None
 
     encoder, _, labels = describe_config(config)
     encoder = _with_tables(encoder, fed)
+    _check_vocabulary(tokenizer, encoder.vocab_size)
     outputs = _with_roles(outputs, output_roles(graph, outputs, encoder.hidden_size, stated))
     task = _task(outputs, encoder)
     if inferred := [spec for spec in inputs + outputs if spec.name not in (spec.role, *stated)]:
@@ -111,6 +114,18 @@ def _with_tables(encoder: EncoderInfo, fed: Mapping[str, Table]) -> EncoderInfo:
     if types := fed.get("token_type_ids"):
         sizes["type_vocab_size"] = types.rows
     return encoder.model_copy(update=sizes)
+
+
+def _check_vocabulary(tokenizer: Path, rows: int | None) -> None:
+    try:
+        tokens = load_tokenizer(tokenizer).vocab_size
+    except StepError:  # There is none, or the step that needs it will say what is wrong with it.
+        return
+    if rows is not None and tokens > rows:
+        raise StepError(
+            f"the tokenizer has {tokens} tokens, but the model's word table has only {rows} rows",
+            hint="It belongs to another model. Name the right one with load's `tokenizer`.",
+        )
 
 
 def _position_rows(tables: list[Table], fed: Mapping[str, Table]) -> int | None:

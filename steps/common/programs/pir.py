@@ -123,7 +123,10 @@ def make_attribute(name: str, kind: str, content: Any) -> Json:
 def _fetch(value: Json, position: int) -> Op:
     return {
         "#": "1.fetch",
-        "A": [make_attribute("name", "0.a_str", f"fetch_name_{position}"), make_attribute("col", "0.a_i32", position)],
+        "A": [
+            make_attribute("name", "0.a_str", f"fetch_name_{position}"),
+            make_attribute("col", "0.a_i32", position),
+        ],
         "I": [{"%": value["%"]}],
         "O": [{"%": _FIRST_FETCH_VALUE + position, "TT": value["TT"]}],
         "OA": [],

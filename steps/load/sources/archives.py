@@ -65,8 +65,9 @@ def unpack(archive: Path, label: str, head: bytes, target: Path, context: PinCon
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno:  # Damaged gzip and bzip2 data has no number.
             raise StepError(f"cannot unpack {label}: {error.strerror}", option="source") from None
+        reason = str(error).partition("\n")[0].rstrip(":")
         raise StepError(
-            f"{label} is truncated, damaged or not an archive: {str(error).splitlines()[0].rstrip(':')}",
+            f"{label} is truncated, damaged or not an archive: {reason or 'it ends early'}",
             hint="Download it again.",
             option="source",
         ) from None

@@ -73,3 +73,24 @@ class Moody(nn.Layer):
 
 def broken():
     return nn.Linear(3, {}["width"])
+
+
+class Misread(nn.Layer):
+    """Ops that paddle2onnx, left to itself, converts wrongly or not at all."""
+
+    def __init__(self):
+        super().__init__()
+        self.each = nn.LayerList(
+            [
+                nn.GELU(approximate=True),
+                nn.LeakyReLU(0.2),
+                nn.Pad2D(1, value=0.5),
+                nn.GroupNorm(1, 3, epsilon=0.1),
+                nn.Softplus(),
+                nn.Upsample(scale_factor=2),
+            ]
+        )
+        self.recurrent = nn.GRU(6, 2)
+
+    def forward(self, image):
+        return [*(layer(image) for layer in self.each), self.recurrent(image[:, 0])[0]]

@@ -32,7 +32,9 @@ def test_a_cnn_exports_at_each_opset(tmp_path, opset):
         "output": ["batch", 5],
     }
     image = RANDOM.random((2, 3, 10, 6), np.float32)
-    np.testing.assert_allclose(run(model, {"image": image})["output"], eager(own_layer("Cnn"), image), rtol=1e-5)
+    np.testing.assert_allclose(
+        run(model, {"image": image})["output"], eager(own_layer("Cnn"), image), rtol=1e-5
+    )
 
 
 def test_outputs_prunes_the_graph_and_reports_dropped_inputs(tmp_path):
@@ -60,6 +62,16 @@ def test_control_flow_and_nested_results(tmp_path):
         results = run(model, {"x": x})
         np.testing.assert_allclose(results["output_0"], doubled, rtol=1e-5)
         np.testing.assert_array_equal(results["output_1_0"], largest)
+
+
+def test_ops_that_paddle2onnx_misreads_come_out_right(tmp_path):
+    model = export_layer(
+        tmp_path, "Misread", input_spec=[{"name": "image", "shape": ["batch", 3, 4, 6]}]
+    ).artifact
+    image = RANDOM.normal(size=(2, 3, 4, 6)).astype(np.float32)
+    results = run(model, {"image": image}).values()
+    for result, expected in zip(results, eager(own_layer("Misread"), image), strict=True):
+        np.testing.assert_allclose(result, expected, atol=2e-6, rtol=0)
 
 
 def test_examples_give_types_and_shapes_and_roles_are_inferred(tmp_path):
@@ -117,7 +129,10 @@ def test_weights_that_do_not_fit_are_listed(tmp_path):
 
 @pytest.mark.parametrize(
     ("factory", "message"),
-    [("broken", r"broken\(\) failed at line \d+ .*KeyError"), ("cnn", 'defines no "cnn"\nDid you mean "Cnn"')],
+    [
+        ("broken", r"broken\(\) failed at line \d+ .*KeyError"),
+        ("cnn", 'defines no "cnn"\nDid you mean "Cnn"'),
+    ],
 )
 def test_faults_of_the_code_are_named(tmp_path, factory, message):
     with pytest.raises(StepError, match=message):

@@ -1,0 +1,143 @@
+"""The real hub client, against a server on loopback that speaks the three requests that `load` makes."""
+
+import hashlib
+import json
+
+import pytest
+from huggingface_hub import constants
+
+from engine import StepError
+from engine.testing import _Surroundings
+from tests.checkpoints import HF
+from tests.steps.load.server import serve
+from tests.steps.load.support import contents, digest_of, loaded, save_tiny_model
+
+SOURCE, FIRST, SECOND = "hf:owner/tiny", "a" * 40, "b" * 40
+DOWNLOAD_PATH = "/{repo_id}/resolve/{revision}/{filename}"
+MODEL = contents(HF["bert-model"])
+UNNEEDED = {"pytorch_model.bin": b"x", "onnx/model.onnx": b"x", "README.md": b"x"}
+
+
+def publish(hub, commit, files, revision="main"):
+    def entry(name, content):
+        blob = hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
+        lfs = {"oid": hashlib.sha256(content).hexdigest(), "size": len(content), "pointerSize": 130}
+        large = {"lfs": lfs} if name.endswith(".safetensors") else {}
+        return {"type": "file", "path": name, "size": len(content), "oid": blob, **large}
+
+    listing = [entry(name, content) for name, content in files.items()]
+    hub.files[f"/api/models/owner/tiny/revision/{revision}"] = json.dumps({"sha": commit}).encode()
+    hub.files[f"/api/models/owner/tiny/tree/{commit}"] = json.dumps(listing).encode()
+    hub.files |= {f"/owner/tiny/resolve/{commit}/{name}": content for name, content in files.items()}
+    hub.headers["X-Repo-Commit"] = commit
+
+
+def downloaded(hub):
+    return {path.split("/", 5)[5] for verb, path, _ in hub.requests if verb == "GET" and "/resolve/" in path}
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with serve() as hub:
+        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + DOWNLOAD_PATH)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setenv("HF_TOKEN", "made-up")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        publish(hub, FIRST, MODEL | UNNEEDED)
+        yield hub
+
+
+@pytest.fixture(scope="module")
+def local_digest(tmp_path_factory):
+    return digest_of(loaded(tmp_path_factory.mktemp("local"), HF["bert-model"]))
+
+
+def test_only_the_needed_files_are_fetched_with_a_bar(tmp_path, hub, local_digest, monkeypatch):
+    bars = []
+    monkeypatch.setattr(_Surroundings, "progress", lambda _, *bar: bars.append(bar))
+    assert digest_of(loaded(tmp_path, SOURCE)) == local_digest
+    assert {"config.json", "model.safetensors"} <= downloaded(hub)
+    assert not downloaded(hub) & {*UNNEEDED, "expected.npz"}
+    size = len(MODEL["model.safetensors"])
+    assert ("model.safetensors", size, size, "bytes") in bars
+
+
+def test_a_moved_branch_is_followed_and_a_commit_is_not(tmp_path, hub, local_digest):
+    loaded(tmp_path, SOURCE)
+    publish(hub, SECOND, contents(HF["bert-qa"]))
+    assert digest_of(loaded(tmp_path, SOURCE)) != local_digest
+    hub.requests.clear()
+    assert digest_of(loaded(tmp_path, SOURCE, revision=FIRST)) == local_digest
+    assert not hub.requests
+
+
+def test_a_revision_with_a_slash(tmp_path, hub, local_digest):
+    publish(hub, SECOND, contents(HF["bert-qa"]), revision="refs%2Fpr%2F1")
+    assert digest_of(loaded(tmp_path, SOURCE, revision="refs/pr/1")) != local_digest
+
+
+def test_an_unknown_revision_is_named(tmp_path, hub):
+    with pytest.raises(StepError, match='no owner/tiny at revision "v9"'):
+        loaded(tmp_path, SOURCE, revision="v9")
+    with pytest.raises(StepError, match=f"cannot list the files of hf:owner/tiny@{SECOND}: .* 404"):
+        loaded(tmp_path, SOURCE, revision=SECOND)
+
+
+def test_a_private_model_gets_the_token(tmp_path, hub, local_digest):
+    hub.authorization = "Bearer made-up"
+    assert digest_of(loaded(tmp_path, SOURCE)) == local_digest
+
+
+@pytest.mark.parametrize("way", ["flag", "variable", "down", "failing", "portal"])
+def test_without_the_hub_the_last_commit_is_used_and_named(tmp_path, hub, local_digest, monkeypatch, way):
+    loaded(tmp_path, SOURCE)
+    hub.requests.clear()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", way == "variable")
+    hub.is_down, hub.faults = way == "down", [503] if way == "failing" else []
+    hub.files["/api/models/owner/tiny/revision/main"] = b"<html>Sign in to use this network</html>"
+    outcome = loaded(tmp_path, SOURCE, offline=way == "flag")
+    assert digest_of(outcome) == local_digest
+    assert FIRST in outcome.warnings[0]
+    assert len(hub.requests) == (way not in ("flag", "variable"))
+
+
+def test_offline_with_nothing_downloaded(tmp_path, hub):
+    with pytest.raises(StepError, match="hf:owner/tiny has not been downloaded, and this run is offline"):
+        loaded(tmp_path, SOURCE, offline=True)
+    assert not hub.requests
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json"])
+def test_a_damaged_download_is_never_used(tmp_path, hub, local_digest, name):
+    loaded(tmp_path, SOURCE)
+    [path] = (tmp_path / "hub").glob(f"*/snapshots/*/{name}")
+    path.resolve().chmod(0o644)
+    path.write_bytes(MODEL[name][:-4] + b"    ")
+    with pytest.raises(StepError, match=f"an intact {name}"):
+        loaded(tmp_path, SOURCE, offline=True)
+    outcome = loaded(tmp_path, SOURCE)
+    assert digest_of(outcome) == local_digest
+    assert "damaged" in outcome.warnings[0]
+
+
+def test_a_file_that_differs_from_its_listing_is_refused(tmp_path, hub):
+    hub.files[f"/owner/tiny/resolve/{FIRST}/model.safetensors"] = bytes(len(MODEL["model.safetensors"]))
+    with pytest.raises(StepError, match="does not have the digest that the hub lists"):
+        loaded(tmp_path, SOURCE)
+
+
+def test_a_tokenizer_from_the_hub(tmp_path, hub, local_digest):
+    assert digest_of(loaded(tmp_path, HF["bert-model"], tokenizer=SOURCE)) == local_digest
+    assert downloaded(hub)
+    assert "model.safetensors" not in downloaded(hub)
+
+
+def test_an_onnx_file_brings_its_external_data_and_the_tokenizer_above_it(tmp_path, hub):
+    graph = contents(save_tiny_model(tmp_path / "graph/model.onnx", external=True).parent, "onnx/")
+    tokenizer = {"vocab.txt": b"[PAD]\n[UNK]\n[CLS]\n[SEP]\n"}
+    publish(hub, SECOND, graph | tokenizer | {"onnx/other.onnx": b"x", "model.safetensors": b"x"})
+    model = loaded(tmp_path, SOURCE, file="onnx/model.onnx").artifact
+    assert downloaded(hub) == {*graph, *tokenizer}
+    assert contents(model.tokenizer_folder) == tokenizer
