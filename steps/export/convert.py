@@ -68,7 +68,7 @@ def convert(source: Convertible, outputs: Sequence[str], opset: int, scratch: Pa
     for name in program.parameters:
         weight, tensor = inputs[name], ir.tensor(source.weights[name])
         weight.name = tensor.name = source.weight_names.get(name, name)
-        weight.const_value, weight.dtype, weight.shape = tensor, tensor.dtype, tensor.shape
+        weight.const_value, weight.dtype, weight.shape = tensor, tensor.dtype, ir.Shape(tensor.shape.numpy())
         graph.register_initializer(weight)
     return model
 

@@ -67,6 +67,7 @@ def _read(
             folder,
             context,
             format=options.format,  # type: ignore[arg-type]
+            names=found.others,
             file=files.named,
             config=options.config,
         )

@@ -76,7 +76,7 @@ def _is_intact(path: Path, digest: str) -> bool:
 def _bar(name: str, context: PinContext) -> Any:
     class Bar(tqdm):  # type: ignore[type-arg]
         def display(self, *_: Any, **__: Any) -> None:
-            context.progress(name, self.n, self.total, "bytes")
+            context.progress(name, int(self.n), int(self.total) if self.total else None, "bytes")
 
     return Bar
 

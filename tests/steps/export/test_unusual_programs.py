@@ -59,16 +59,15 @@ def test_inputs_and_tables_with_no_telling_names_get_their_roles_from_sizes(tmp_
 
 
 def test_a_size_sliced_as_before_paddle_2_5_keeps_its_axis(tmp_path):
-    def edit(block):
-        for variable in block.vars:
-            if variable.name.startswith("shape_0.tmp_0_slice"):
-                variable.type.dense_tensor.tensor.dims.append(1)
-
-    fixture = "paddlenlp_ernie3_cls_pdmodel"
-    model = exported(tmp_path, edited(tmp_path, fixture, "model.pdmodel", edit)).artifact
-    expected = expected_of(fixture)
-    [logits] = run(model, {name: expected[name] for name in ("input_ids", "token_type_ids")}).values()
-    np.testing.assert_allclose(logits, expected["logits"], atol=2e-5, rtol=0)
+    with paddle.pir_utils.OldIrGuard(), paddle.static.program_guard(paddle.static.Program()):
+        x = paddle.static.data("x", [-1, 2, 3])
+        size = paddle.shape(x)[0]
+        size.desc.set_shape([1])
+        flat = paddle.reshape(x, [size, 6])
+        paddle.static.save_inference_model(str(tmp_path / "in/model"), [x], [flat], paddle.static.Executor())
+    x = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
+    [result] = run(exported(tmp_path, tmp_path / "in").artifact, {"x": x}).values()
+    np.testing.assert_array_equal(result, x.reshape(4, 6))
 
 
 def test_outputs_rename_roles_and_labels(tmp_path):
