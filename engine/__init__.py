@@ -3,6 +3,7 @@
 from engine.api.artifact import Artifact, Deliverable, link
 from engine.api.context import Context, PinContext
 from engine.api.findings import Chart, Gate, Json, Table
+from engine.api.markdown import escape_markdown
 from engine.api.options import InputPath, Location, Options
 from engine.api.step import Step, step
 from engine.errors import EngineError, StepError, did_you_mean
@@ -24,6 +25,7 @@ __all__ = [
     "StepError",
     "Table",
     "did_you_mean",
+    "escape_markdown",
     "host_id",
     "link",
     "step",

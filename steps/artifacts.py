@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from engine import Artifact, Deliverable, Json
+from steps.model_card import model_card
 
 Task = Literal[
     "feature-extraction",
@@ -163,21 +164,24 @@ class OnnxModel(Artifact):
 
     def deliverable(self) -> Deliverable:
         info = self.info
+        files = {"{stem}.onnx": self.path.name, **{data.name: data.name for data in self.files[1:]}}
+        # Whoever tokenizes, or reads the outputs token by token, needs the vocabulary.
+        needs_vocabulary = info.text is None or bool(info.text.exposed) or info.task == "fill-mask"
+        vocabulary = sorted(self.tokenizer_folder.glob("*")) if needs_vocabulary else []
+        files |= {f"{{stem}}.tokenizer/{file.name}": f"tokenizer/{file.name}" for file in vocabulary}
         packages = ["onnxruntime", *(["onnxruntime-extensions"] if "ai.onnx.contrib" in info.opsets else [])]
-        return Deliverable(
-            files={"{stem}.onnx": self.path.name, **{data.name: data.name for data in self.files[1:]}},
-            manifest={
-                **info.model_dump(include={"task", "labels", "precision", "layout"}),
-                "signature": {
-                    "inputs": [spec.model_dump() for spec in info.released_inputs],
-                    "outputs": [spec.model_dump() for spec in info.released_outputs],
-                },
-                "tokenizer": info.text and info.text.model_dump(exclude={"exposed"}),
-                "runtime": {
-                    "packages": packages,
-                    "oldest": info.oldest_runtime,
-                    "ir_version": info.ir_version,
-                    "opsets": info.opsets,
-                },
+        manifest = {
+            **info.model_dump(include={"task", "labels", "encoder", "precision", "layout"}),
+            "signature": {
+                "inputs": [spec.model_dump() for spec in info.released_inputs],
+                "outputs": [spec.model_dump() for spec in info.released_outputs],
             },
-        )
+            "tokenizer": info.text and info.text.model_dump(exclude={"exposed"}),
+            "runtime": {
+                "packages": packages,
+                "oldest": info.oldest_runtime,
+                "ir_version": info.ir_version,
+                "opsets": info.opsets,
+            },
+        }
+        return Deliverable(files=files, manifest=manifest, card=model_card(manifest, bool(vocabulary)))

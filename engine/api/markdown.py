@@ -3,7 +3,7 @@
 import re
 
 
-def escape(text: str) -> str:
+def escape_markdown(text: str) -> str:
     """`text` on one line, with nothing in it that Markdown or HTML would act on."""
     # An underscore between letters or digits is plain already.
     return re.sub(r"[\\`*\[\]{}<>|&#!~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

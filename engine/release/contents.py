@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from engine.api.markdown import escape
+from engine.api.markdown import escape_markdown
 from engine.cache.result import Blob, Result
 from engine.errors import EngineError
 from engine.release.manifest import MANIFEST, Manifest, StepRecord, sources_of
@@ -54,10 +54,10 @@ def contents_of(
 
 
 def _card(manifest: Manifest, sections: list[str]) -> bytes:
-    steps = ", ".join(escape(step.uses) for step in manifest.steps.values())
+    steps = ", ".join(escape_markdown(step.uses) for step in manifest.steps.values())
     origin = (
         f"Built by onnx-recipe-engine with the steps {steps}. `{MANIFEST}` lists the sources, options and "
         f"tool versions. Check the files with `sha256sum -c {SUMS}` or `engine verify .`"
     )
-    parts = [f"# {escape(manifest.name)}", *filter(None, sections), "## Origin", origin]
+    parts = [f"# {escape_markdown(manifest.name)}", *filter(None, sections), "## Origin", origin]
     return ("\n\n".join(part.strip() for part in parts) + "\n").encode()

@@ -63,12 +63,20 @@ def sources_of(steps: dict[str, StepRecord]) -> list[Json]:
     sources: list[Json] = []
     for task_id, step in steps.items():
         if step.pin:
-            sources.append({"step": task_id, **step.pin})
+            # A pin may hold further pins, each under the option that named it.
+            inner = {option: pin for option, pin in step.pin.items() if isinstance(pin, dict)}
+            if own := {key: value for key, value in step.pin.items() if key not in inner}:
+                sources.append({"step": task_id, **own})
+            sources += [{"step": task_id, "option": option, **pin} for option, pin in inner.items()]
         for option, value in step.options.items():
             sources += [
                 {"step": task_id, "option": option, "sha256": digest} for digest in _digests_in(value)
             ]
     return sources
+
+
+def source_name(source: Json) -> str:
+    return ".".join(source[key] for key in ("step", "option") if key in source)
 
 
 def _digests_in(value: object) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from engine.api.findings import Json
 from engine.digests import digest_json
-from engine.release.manifest import Manifest
+from engine.release.manifest import Manifest, source_name
 
 PROVENANCE = "provenance.intoto.json"
 
@@ -41,8 +41,8 @@ def statement(manifest: Manifest, subjects: Mapping[str, str]) -> bytes:
 def _descriptor(source: Json) -> Json:
     names = {"sha256": "sha256", "commit": "gitCommit"}
     digest = {name: source[key] for key, name in names.items() if isinstance(source.get(key), str)}
-    descriptor: Json = {"name": ".".join(source[key] for key in ("step", "option") if key in source)}
-    if uri := source.get("uri") or source.get("source"):
+    descriptor: Json = {"name": source.get("repository") or source_name(source)}
+    if uri := source.get("url"):
         descriptor["uri"] = uri
     # The specification wants a URI, a digest or content in each.
     if digest or "uri" in descriptor:

@@ -58,10 +58,10 @@ def reasons(task: Task, before: Json | None, now: Json) -> list[str]:
 def changes(before: Json, now: Json) -> Iterator[str]:
     """How the options, the pin and the tools of a step differ."""
     for part, prefix in (("options", "option "), ("pin", "the source's "), ("tools", "")):
-        yield from _differences(before.get(part) or {}, now.get(part) or {}, prefix)
+        yield from differences(before.get(part) or {}, now.get(part) or {}, prefix)
 
 
-def _differences(before: Json, now: Json, prefix: str) -> Iterator[str]:
+def differences(before: Json, now: Json, prefix: str) -> Iterator[str]:
     for name in dict.fromkeys([*now, *before]):
         old, new = before.get(name), now.get(name)
         if old == new:
@@ -69,7 +69,7 @@ def _differences(before: Json, now: Json, prefix: str) -> Iterator[str]:
         if _is_file(old) and _is_file(new):
             yield f"the content of {prefix}{name} changed"
         elif isinstance(old, dict) and isinstance(new, dict) and not _is_file(old) and not _is_file(new):
-            yield from _differences(old, new, f"{prefix}{name}.")
+            yield from differences(old, new, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name} changed from {_text(old)} to {_text(new)}"
 

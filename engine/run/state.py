@@ -107,9 +107,12 @@ class BuildState:
         self.order.prepare()
 
     @property
+    def all_errors(self) -> list[EngineError]:
+        return [*self.errors, *(step.error for step in self.steps.values() if step.error)]
+
+    @property
     def exit_status(self) -> Exit:
-        errors = [*self.errors, *(step.error for step in self.steps.values() if step.error)]
-        return worst(error.exit_status for error in errors)
+        return worst(error.exit_status for error in self.all_errors)
 
     def material_of(self, step: StepState) -> Json:
         """Raises if an input, whose kind was open until it was built, is of the wrong one."""

@@ -8,7 +8,7 @@ import pytest
 from jsonschema import validate
 from markdown_it import MarkdownIt
 
-from engine.api.markdown import escape
+from engine.api.markdown import escape_markdown
 from tests.project import ROOT, Project, contents
 
 RECIPE = """
@@ -127,5 +127,5 @@ def test_verify_names_what_is_wrong_with_a_release(released, spoil, message):
 
 def test_a_users_text_stays_text_in_markdown():
     text = "<b>*a*</b> [x](y) `c` _d_ snake_case | &amp; \\"
-    [paragraph] = [token for token in MarkdownIt().parse(escape(text)) if token.type == "inline"]
+    [paragraph] = [token for token in MarkdownIt().parse(escape_markdown(text)) if token.type == "inline"]
     assert [(child.type, child.content) for child in paragraph.children] == [("text", text)]

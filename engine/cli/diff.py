@@ -1,0 +1,79 @@
+"""`engine diff`"""
+
+import json
+from pathlib import Path
+
+import click
+
+from engine.api.findings import Json
+from engine.cli import flags
+from engine.cli.output import printable, size_text, styled
+from engine.cli.releases import onnx_models, open_release, read_texts
+from engine.errors import UsageError
+from engine.release.compare import compare_manifests, model_size
+
+_RELEASE = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command("diff")
+@click.argument("old", type=_RELEASE)
+@click.argument("new", type=_RELEASE)
+@click.option(
+    "--file", "-f", type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Compare the outputs on these texts, not on the built-in ones.",
+)  # fmt: skip
+@flags.as_json
+def command(old: Path, new: Path, file: Path | None, as_json: bool) -> None:
+    """Compare two releases: sources, options, tools, signatures, sizes, and outputs on sample texts."""
+    from steps.releases.outputs import compare_outputs
+
+    old, new = old.expanduser(), new.expanduser()
+    before, now = open_release(old), open_release(new)
+    olds, news = onnx_models(old, before), onnx_models(new, now)
+    couples = [(stem, stem) for stem in now.models if stem in before.models]
+    if not couples and len(before.models) == len(now.models) == 1:
+        couples = list(zip(before.models, now.models, strict=True))
+
+    models: dict[str, Json] = {}
+    for old_stem, stem in couples:
+        entries = before.models[old_stem], now.models[stem]
+        same = list(entries[0]["files"].values()) == list(entries[1]["files"].values())
+        models[stem] = {
+            "same_bytes": same,
+            "sizes": [model_size(old, entries[0]), model_size(new, entries[1])],
+        }
+        if not same and old_stem in olds and stem in news:
+            if file and not (olds[old_stem].takes_text and news[stem].takes_text):
+                raise UsageError(
+                    f"--file does not apply: {stem} has no tokenizer in one release", hint="Drop it."
+                )
+            data = read_texts(file, news[stem]) if file else None
+            models[stem]["outputs"] = compare_outputs(olds[old_stem], news[stem], data)
+
+    changes = compare_manifests(before, now)
+    if as_json:
+        click.echo(json.dumps({"version": 1, "changes": changes, "models": models}, indent=2))
+        return
+    sections = {topic.capitalize(): lines or ["no change"] for topic, lines in changes.items()}
+    sections["Size and outputs"] = [
+        line for stem, found in models.items() for line in _model_lines(stem, found)
+    ]
+    for title, lines in sections.items():
+        click.echo("\n  ".join([styled(title, bold=True), *map(printable, lines or ["no model in common"])]))
+
+
+def _model_lines(stem: str, found: Json) -> list[str]:
+    old, new = found["sizes"]
+    if found["same_bytes"]:
+        return [f"{stem}: the same bytes ({size_text(new)})"]
+    lines, outputs = [f"{stem}: {size_text(old)} to {size_text(new)}"], found.get("outputs", {})
+    if "skipped" in outputs:
+        lines.append(f"{stem}: outputs are not compared, as {outputs['skipped']}")
+    lines += [
+        f"{stem}: {name} on {outputs['inputs']}: mean cosine {measured['mean_cosine']:.5f}, "
+        f"lowest {measured['min_cosine']:.5f}, largest difference {measured['max_difference']:.3g}"
+        for name, measured in outputs.get("measured", {}).items()
+    ]
+    return lines + [
+        f"{stem}: {name} has another shape for some inputs" for name in outputs.get("other_shape", [])
+    ]

@@ -1,0 +1,59 @@
+"""A model's section of a release's README.md, written from its entry in the manifest."""
+
+import json
+
+from engine import Json, escape_markdown
+
+_MOST_LABELS = 30
+
+
+def model_card(entry: Json, has_vocabulary: bool) -> str:
+    runtime, tokenizer = entry["runtime"], entry["tokenizer"]
+    facts = [entry["task"], entry["precision"], entry["layout"] and f"{entry['layout']} layout"]
+    oldest = runtime["oldest"] or {}
+    needs = [f"{name} {oldest[name]} or later" if name in oldest else name for name in runtime["packages"]]
+    lines = ["## {stem}.onnx", "", f"{', '.join(filter(None, facts))}. Needs {' and '.join(needs)}."]
+    if tokenizer:
+        lines.append(f"It takes strings, and cuts each row to {tokenizer['max_length']} tokens.")
+    if has_vocabulary:
+        lines.append("The tokenizer's files are in `{stem}.tokenizer/`.")
+
+    lines += ["", "| | Name | Type | Shape |", "|---|---|---|---|"]
+    for side in ("input", "output"):
+        for spec in entry["signature"][f"{side}s"]:
+            cells = (spec["name"], spec["dtype"], ", ".join(map(str, spec["shape"])))
+            lines.append(f"| {side} | {' | '.join(map(escape_markdown, cells))} |")
+    if labels := entry["labels"]:
+        more = (
+            f", and {len(labels) - _MOST_LABELS} more in the manifest" if len(labels) > _MOST_LABELS else ""
+        )
+        lines += ["", f"Labels, in order: {', '.join(map(escape_markdown, labels[:_MOST_LABELS]))}{more}."]
+    return "\n".join([*lines, "", "```python", *_snippet(entry), "```"])
+
+
+def _snippet(entry: Json) -> list[str]:
+    extensions = "onnxruntime-extensions" in entry["runtime"]["packages"]
+    lines = ["import numpy as np", "import onnxruntime"]
+    if extensions:
+        lines.append("import onnxruntime_extensions")
+    lines += ["", "options = onnxruntime.SessionOptions()"]
+    if extensions:
+        lines.append("options.register_custom_ops_library(onnxruntime_extensions.get_library_path())")
+    lines.append('session = onnxruntime.InferenceSession("{stem}.onnx", options)')
+    inputs = entry["signature"]["inputs"]
+    lines.append(
+        "inputs = {" + ("" if entry["tokenizer"] else "  # Placeholders: put your own tensors here.")
+    )
+    lines += [f"    {json.dumps(spec['name'])}: {_example(spec)}," for spec in inputs]
+    return [*lines, "}", "outputs = session.run(None, inputs)", "print([output.shape for output in outputs])"]
+
+
+def _example(spec: Json) -> str:
+    if spec["dtype"] == "string":
+        texts = ["It is in Paris.", "Ten."] if spec["role"] == "text_pair" else ["Where is it?", "How many?"]
+        return f"np.array({json.dumps(texts)})"
+    free = {"token_type_ids": "zeros", "task_type_ids": "zeros"}.get(spec["role"], "ones")
+    shape = [
+        size if isinstance(size, int) else 2 if axis == 0 else 32 for axis, size in enumerate(spec["shape"])
+    ]
+    return f'np.{free}({shape}, dtype="{spec["dtype"]}")'

@@ -1,0 +1,1 @@
+"""Tries and compares finished releases, for `engine infer` and `engine diff`."""
