@@ -41,16 +41,18 @@ MODELS = {
     "roberta-base": ("FacebookAI/roberta-base", hf.AutoModelForMaskedLM, False),
     "xlm-roberta-base": ("FacebookAI/xlm-roberta-base", hf.AutoModel, False),
 }
+# ERNIE's fluid code has its own LayerNorm epsilon, whichever weights it is given.
+MODELS["bert-base-as-fluid"] = (*MODELS["bert-base"], {"layer_norm_eps": 1e-5})
 
 
-def answers(source, runner, pairs):
+def answers(source, runner, pairs, settings=None):
     texts = {"text": QUESTIONS, "text_pair": TEXTS} if pairs else {"text": TEXTS}
     tokens = hf.AutoTokenizer.from_pretrained(source)(**texts, padding=True, return_tensors="pt")
     arrays = texts | {name: tensor.numpy() for name, tensor in tokens.items()}
     if runner is SentenceTransformer:
         return arrays | {"embedding": SentenceTransformer(source, device="cpu").encode(TEXTS)}
     with torch.no_grad():
-        outputs = runner.from_pretrained(source, attn_implementation="eager")(**tokens)
+        outputs = runner.from_pretrained(source, attn_implementation="eager", **settings or {})(**tokens)
     for name, tensor in outputs.items():
         output = tensor.numpy()
         if output.ndim == 3:  # Evenly spaced columns of the real tokens keep the file small.

@@ -1,0 +1,14 @@
+# yaml-language-server: $schema=../schemas/recipe.schema.json
+# Named entities: logits for each token, and the tokens to read them by.
+version: 1
+name: bert-ner
+steps:
+  - uses: load
+    with: {source: "hf:dslim/bert-base-NER"}
+  - uses: patch_config
+  - uses: export
+    with: {task: token-classification}
+  - uses: fuse_transformer
+  - uses: attach_tokenizer
+  - uses: quantize
+  - uses: validate
