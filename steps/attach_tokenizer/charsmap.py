@@ -60,16 +60,22 @@ def read_keys(charsmap: bytes, longest: int) -> Iterator[bytes]:
 
 def _shared_trie(values: Mapping[bytes, int]) -> list[_Node]:
     """The trie's nodes, root last. Equal subtrees are one node, which keeps whole Unicode planes small."""
-    levels: list[dict[bytes, dict[int, int]]] = [defaultdict(dict) for _ in range(max(map(len, values)) + 1)]
-    for key in sorted(values):
-        levels[len(key)][key][0] = values[key]
-    numbers: dict[_Node, int] = {}
-    for depth in reversed(range(len(levels))):
-        for key, children in levels[depth].items():
-            number = numbers.setdefault(tuple(sorted(children.items())), len(numbers))
-            if key:
-                levels[depth - 1][key[:-1]][key[-1]] = number
-    return list(numbers)
+    numbers: dict[_Node, int] = {((0, value),): n for n, value in enumerate(sorted(set(values.values())))}
+    leaves = {node[0][1]: number for node, number in numbers.items()}
+    level: dict[bytes, dict[int, int]] = {}
+    for depth in range(max(map(len, values)), 0, -1):
+        parents: dict[bytes, dict[int, int]] = defaultdict(dict)
+        for key, value in values.items():
+            if len(key) != depth:
+                continue
+            if key in level:
+                level[key][0] = value
+            else:
+                parents[key[:-1]][key[-1]] = leaves[value]
+        for key in sorted(level):
+            parents[key[:-1]][key[-1]] = numbers.setdefault(tuple(sorted(level[key].items())), len(numbers))
+        level = parents
+    return [*numbers, tuple(sorted(level[b""].items()))]
 
 
 def _place(nodes: list[_Node]) -> tuple[list[int], int]:

@@ -28,15 +28,11 @@ def normalize(normalizer: Json | None, texts: Sequence[str]) -> list[str]:
 
 def changes(normalizer: Json) -> dict[str, str]:
     """What `normalizer` makes of each character that it does not leave alone."""
-    runs = _runs()
-    chars = "".join(
-        run for run, result in zip(runs, normalize(normalizer, runs), strict=True) if run != result
-    )
-    return {
-        char: result
-        for char, result in zip(chars, normalize(normalizer, chars), strict=True)
-        if char != result
-    }
+    results = list(zip(_runs(), normalize(normalizer, _runs()), strict=True))
+    deleted = "".join(run for run, result in results if not result)
+    chars = "".join(run for run, result in results if result not in ("", run))
+    singly = zip(chars, normalize(normalizer, chars), strict=True)
+    return dict.fromkeys(deleted, "") | {char: result for char, result in singly if char != result}
 
 
 @cache

@@ -64,9 +64,9 @@ def label(b: Builder, parts: ir.Value, labels: Mapping[str, int], default: int) 
 
 
 def escaped_rules(changes: Mapping[str, str]) -> dict[str, str]:
-    """Turn changes to plain characters into rules for escaped text."""
+    """Turn changes to single characters into rules for escaped text."""
     unchanged = {char: char for char in ESCAPES}
-    return {escape(old): escape(new) for old, new in {**unchanged, **changes}.items()}
+    return {ESCAPES.get(old, old): escape(new) for old, new in {**unchanged, **changes}.items()}
 
 
 def rewrite(b: Builder, text: ir.Value, rules: Mapping[str, str]) -> ir.Value:
@@ -99,8 +99,7 @@ def new_model(kind: ModelType, *, words: bool = False) -> sentencepiece.Model:
 
 def encode(b: Builder, texts: ir.Value, model: sentencepiece.Model, rules: Mapping[bytes, str]) -> ir.Value:
     """The numbers of the pieces of all `texts` in one vector, after `rules` were applied."""
-    # With no table at all, SentencePiece prints a line whenever the model is loaded.
-    model.normalizer.precompiled_charsmap = write_charsmap(rules or {MARK.encode(): MARK})
+    model.normalizer.precompiled_charsmap = write_charsmap(rules)
     no, alpha = np.array([False]), np.array([0], np.float32)
     return b.custom(
         EXTENSIONS,

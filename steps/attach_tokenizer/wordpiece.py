@@ -15,7 +15,7 @@ from steps.attach_tokenizer import added_tokens, normalizers, probing, strings
 from steps.attach_tokenizer.added_tokens import Marked
 from steps.attach_tokenizer.builder import Builder
 from steps.attach_tokenizer.components import stages, unsupported
-from steps.attach_tokenizer.reserved import ESCAPES, MARK, MARK_ID, SPARE_ESCAPE, UNKNOWN, escape
+from steps.attach_tokenizer.reserved import ESCAPES, MARK, MARK_ID, SPARE_ESCAPE, UNKNOWN
 from steps.common.tokenizer.forms import WORD_START
 from steps.common.tokenizer.sentencepiece import ModelType, PieceType
 
@@ -26,6 +26,10 @@ _PRE_TOKENIZERS: dict[str, Json] = {
     "Punctuation": {"behavior": "Isolated"},
     "Digits": {"individual_digits": True},
 }
+# SentencePiece would take a ▁ in the text for the start of a word.
+_ESCAPES = {**ESCAPES, WORD_START: SPARE_ESCAPE}
+_TRANSLATION = str.maketrans(_ESCAPES)
+_STRANGER = "\uffff"
 
 
 class _Piece(NamedTuple):
@@ -35,47 +39,50 @@ class _Piece(NamedTuple):
 
 
 def tokenize(b: Builder, marked: Marked, spec: Json) -> ir.Value:
-    breaks = _word_breaks(spec)
+    breaks, normalizer = _word_breaks(spec), spec["normalizer"]
     added = added_tokens.spellings(spec, normalized=True)
-    # Characters that no token holds are all alike. Spelling them the same keeps the tables small.
     known = {" ", *"".join(spec["model"]["vocab"]), *"".join(added)}
 
-    def spell(text: str) -> str:
-        return "".join(_escape(char) if char in known else UNKNOWN for char in text)
-
-    normalizer, changes = spec["normalizer"], {}
+    text, changes = marked.text, {}
     if not normalizers.works_by_character(normalizer):
-        marked = Marked(normalizers.normalize(b, marked.text, normalizer), marked.ids)
+        text = normalizers.normalize(b, text, normalizer)
     elif normalizer:
-        changes = probing.changes(normalizer)
+        changes = _respell(probing.changes(normalizer), known | breaks.keys())
         if added or _changes_its_own_output(changes, known):
-            kept = known | breaks.keys()
-            rules = strings.escaped_rules(changes)
-            rules |= {
-                escape(old): "".join(escape(char) if char in kept else UNKNOWN for char in new)
-                for old, new in changes.items()
-            }
-            marked, changes = Marked(strings.rewrite(b, marked.text, rules), marked.ids), {}
-    marked = added_tokens.mark_more(b, marked, added)
+            text, changes = strings.rewrite(b, text, strings.escaped_rules(changes)), {}
+    marked = added_tokens.mark_more(b, Marked(text, marked.ids), added)
+    return added_tokens.fill_marks(b, _encode(b, marked.text, spec["model"], changes, breaks), marked.ids)
 
+
+def _encode(
+    b: Builder, text: ir.Value, model: Json, changes: dict[str, str], breaks: dict[str, str]
+) -> ir.Value:
+    """Apply the normaliser's `changes`, split at `breaks` and match pieces, all in one op."""
     spaced = str.maketrans(breaks)
-    table = breaks | {old: new.translate(spaced) for old, new in changes.items()}
-    rules = {char: char for char in (*ESCAPES, WORD_START)} | table
-    encoded = {_escape(old).encode(): spell(new) for old, new in rules.items()} | {MARK.encode(): f" {MARK} "}
-    pieces = list(_pieces(spec["model"], breaks, table))
-    text = strings.replace(b, marked.text, WORD_START, SPARE_ESCAPE)
-    model = strings.new_model(ModelType.CHAR, words=True)
+    results = {new: _escape(new.translate(spaced)) for new in {*changes.values(), *breaks, *_ESCAPES}}
+    table = {char: char for char in (*_ESCAPES, *breaks)} | changes
+    rules = {_ESCAPES.get(old, old).encode(): results[new] for old, new in table.items()}
+    rules[MARK.encode()] = f" {MARK} "
+
+    pieces = list(_pieces(model, changes, breaks))
+    matcher = strings.new_model(ModelType.CHAR, words=True)
     for piece in pieces[1:]:
-        model.pieces.add(
-            piece=piece.text, type=PieceType.USER_DEFINED if piece.text[1:] else PieceType.NORMAL
-        )
-    ids = _whole_words(b, strings.encode(b, text, model, encoded), pieces, spec["model"])
-    return added_tokens.fill_marks(b, ids, marked.ids)
+        kind = PieceType.USER_DEFINED if len(piece.text) > 1 else PieceType.NORMAL
+        matcher.pieces.add(piece=piece.text, type=kind)
+    numbers = strings.encode(b, strings.replace(b, text, WORD_START, SPARE_ESCAPE), matcher, rules)
+    return _whole_words(b, numbers, pieces, model)
 
 
 def _escape(text: str) -> str:
-    """SentencePiece would take a ▁ in the text for the start of a word."""
-    return escape(text).replace(WORD_START, SPARE_ESCAPE)
+    return text.translate(_TRANSLATION)
+
+
+def _respell(changes: dict[str, str], kept: set[str]) -> dict[str, str]:
+    """Characters that no token holds are all alike. Spelling them the same keeps the tables small."""
+    if _STRANGER in kept:
+        return changes
+    same = dict.fromkeys(map(ord, set("".join(changes.values())) - kept), _STRANGER)
+    return {old: new and new.translate(same) for old, new in changes.items()}
 
 
 def _word_breaks(spec: Json) -> dict[str, str]:
@@ -97,7 +104,7 @@ def _changes_its_own_output(changes: dict[str, str], known: set[str]) -> bool:
     return any(changes.get(char, char).strip() != char.strip() for char in produced)
 
 
-def _pieces(model: Json, breaks: dict[str, str], table: dict[str, str]) -> Iterator[_Piece]:
+def _pieces(model: Json, changes: dict[str, str], breaks: dict[str, str]) -> Iterator[_Piece]:
     unknown, too_long = model["vocab"][model["unk_token"]], model["max_input_chars_per_word"] + 1
     yield _Piece(UNKNOWN, unknown, too_long)
     yield _Piece(WORD_START, unknown, too_long)
@@ -107,7 +114,7 @@ def _pieces(model: Json, breaks: dict[str, str], table: dict[str, str]) -> Itera
         if token and (breaks.keys().isdisjoint(token) or breaks.get(token) == f" {token} "):
             yield _Piece(WORD_START + _escape(token), index, len(token))
         rest = token[len(prefix) :] if token.startswith(prefix) else ""
-        if rest and table.keys().isdisjoint(rest):
+        if rest and changes.keys().isdisjoint(rest) and breaks.keys().isdisjoint(rest):
             yield _Piece(_escape(rest), index, len(rest))
 
 
