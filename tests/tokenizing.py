@@ -29,6 +29,16 @@ def hub_tokenizer(repository):
     return Path(snapshot_download(repository, allow_patterns=list(TOKENIZER_FILES)))
 
 
+def write_files(folder, vocab=None, **files):
+    """A new folder with a copy of the `vocab` file, and `NAME.json` for each other argument."""
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    if vocab:
+        shutil.copyfile(vocab, folder / vocab.name)
+    for name, content in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return folder
+
+
 def token_input(name, role=None, dtype="int64", shape=("batch", "sequence")):
     return TensorSpec(name=name, dtype=dtype, shape=list(shape), role=role or name)
 
@@ -56,7 +66,7 @@ def echo_model(folder, tokenizer, inputs=None, task=None, core=None, **encoder):
     return model
 
 
-def attach(folder, tokenizer, **options):
+def attach(folder, tokenizer, /, **options):
     """An echoing model with `tokenizer` attached."""
     return run_step(attach_tokenizer, folder, echo_model(folder, tokenizer), **options).artifact
 

@@ -11,15 +11,17 @@ Role = Literal["cls_token", "sep_token", "pad_token", "unk_token", "mask_token",
 
 
 class AttachTokenizerOptions(Options):
-    max_length: Annotated[int, Field(ge=1)] | None = None
+    max_length: int | None = Field(None, ge=1, examples=[256])
     """The most tokens in a row, special ones included; longer texts are cut. Default: the model's limit."""
-    pairs: bool = False
+    pairs: bool = Field(False, examples=[True])
     """Take a second input, `text_pair`, as rerankers and question answering need."""
-    expose_tokens: bool | None = None
+    expose_tokens: bool | None = Field(None, examples=[True])
     """Append the token tensors to the outputs. Default: on for tasks that are read token by token."""
-    tokenizer: InputPath | None = None
+    tokenizer: InputPath | None = Field(None, examples=["tokenizer/"])
     """A folder of tokenizer files, or one vocabulary file, to use in place of the model's own."""
-    special_tokens: dict[Role, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
+    special_tokens: dict[Role, Annotated[str, Field(min_length=1)]] = Field(
+        {}, examples=[{"cls_token": "<s>"}]
+    )
     """Special tokens that override those in the tokenizer's files, as in `{cls_token: "<s>"}`."""
 
     @field_validator("special_tokens", mode="before")

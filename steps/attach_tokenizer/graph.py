@@ -3,7 +3,6 @@
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from engine import Json
 from steps.artifacts import ModelInfo, TextInput
 from steps.attach_tokenizer import added_tokens, bpe, normalizers, strings, unigram, wordpiece
 from steps.attach_tokenizer.added_tokens import Marked
@@ -19,10 +18,8 @@ _AFTER_NORMALIZING = {"BPE": bpe.encode, "Unigram": unigram.encode}
 
 def build_graph(source: SourceTokenizer, info: ModelInfo, text: TextInput) -> ir.Model:
     b = Builder()
-    rows = _rows(b, text.pairs)
-    tokens = frame(
-        b, _token_ids(b, strings.flatten(b, rows), source.spec), source, text, feeds.fixed_length(info)
-    )
+    ids = _token_ids(b, strings.flatten(b, _rows(b, text.pairs)), source)
+    tokens = frame(b, ids, source, text, feeds.fixed_length(info))
     by_role = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": tokens.type_ids}
     for spec in info.inputs:
         value = by_role.get(feeds.role_of(spec)) or _derived(b, feeds.role_of(spec), tokens, info)
@@ -47,7 +44,8 @@ def _rows(b: Builder, pairs: bool) -> ir.Value:
     return b.op("Slice", b.op("Concat", rows, [""] * len(names), axis=0), [0], count)
 
 
-def _token_ids(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
+def _token_ids(b: Builder, text: ir.Value, source: SourceTokenizer) -> ir.Value:
+    spec = source.spec
     kind = spec["model"]["type"]
     marked = added_tokens.mark_raw(b, text, added_tokens.spellings(spec, normalized=False))
     if kind == "WordPiece":
@@ -56,7 +54,10 @@ def _token_ids(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
         raise unsupported(f"the tokenizer model {kind}")
     marked = Marked(normalizers.normalize(b, marked.text, spec["normalizer"]), marked.ids)
     marked = added_tokens.mark_more(b, marked, added_tokens.spellings(spec, normalized=True))
-    return added_tokens.fill_marks(b, _AFTER_NORMALIZING[kind](b, marked.text, spec), marked.ids)
+    ids = _AFTER_NORMALIZING[kind](b, marked.text, spec)
+    if source.recuts:
+        ids = unigram.recut(b, ids, source.recuts, len(spec["model"]["vocab"]))
+    return added_tokens.fill_marks(b, ids, marked.ids)
 
 
 def _derived(b: Builder, role: str, tokens: Frame, info: ModelInfo) -> ir.Value:

@@ -6,6 +6,8 @@ So the graph first tags the short graphemes, as in SHORT e OPEN ◌́ CLOSE, and
 """
 
 import base64
+from collections.abc import Iterable
+from itertools import compress
 
 import onnx_ir as ir
 
@@ -17,6 +19,8 @@ from steps.attach_tokenizer.reserved import CLOSE, DROP, ESCAPES, MARK, OPEN, SH
 
 _LONGEST = 5
 _ACCENT = "\u0301"
+_MALAYALAM_DOT_REPH = "\u0d4e"
+"""The one short prefix that is a letter."""
 # Characters by their length in UTF-8.
 _ONE, _TWO, _THREE, _FOUR = "[ -~]", r"[\x{80}-\x{7ff}]", r"[\x{800}-\x{ffff}]", r"[\x{10000}-\x{10ffff}]"
 _SHORT_GRAPHEME = "|".join(
@@ -30,10 +34,12 @@ def normalize(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
         return text
     keys = [key.decode() for key in read_keys(base64.b64decode(stage["precompiled_charsmap"]), _LONGEST)]
     results = dict(zip(keys, probing.normalize(stage, keys), strict=True))
-    extenders, controls = _grapheme_classes()
+    extenders, prefixes, controls = _grapheme_classes()
     rules = strings.escaped_rules({key: results[key] for key in keys if len(key) == 1})
     (rules["\r\n"],) = probing.normalize(stage, ["\r\n"])
     rules |= {SHORT: "", OPEN: ""}
+    # After a prefix, such as the Arabic number sign, a letter does not start a grapheme.
+    rules |= {prefix + SHORT: rules.get(prefix, prefix) for prefix in prefixes}
     for key, result in results.items():
         shortest = not any(key[:length] in results for length in range(1, len(key)))
         if shortest and key[0] not in controls and extenders.issuperset(key[1:]):
@@ -51,19 +57,27 @@ def normalize(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
     return strings.replace(b, strings.rewrite(b, text, rules), f"{DROP}[^{CLOSE}]*{CLOSE}|{CLOSE}", "")
 
 
-def _grapheme_classes() -> tuple[set[str], set[str]]:
-    """The characters that extend a grapheme, and the short ones that nothing extends.
+def _grapheme_classes() -> tuple[set[str], set[str], set[str]]:
+    """The characters that join the one before, those that join the one after, and those that join none.
 
     A rule that deletes a character takes the rest of its grapheme along, which shows where that ends.
     """
 
-    def deleting(chars: str, texts: list[str]) -> list[str]:
-        charsmap = base64.b64encode(write_charsmap({char.encode(): "" for char in chars})).decode()
-        return probing.normalize({"type": "Precompiled", "precompiled_charsmap": charsmap}, texts)
+    def joins(firsts: Iterable[str], pairs: list[str]) -> list[bool]:
+        charsmap = base64.b64encode(write_charsmap({char.encode(): "" for char in firsts})).decode()
+        return [
+            not left
+            for left in probing.normalize({"type": "Precompiled", "precompiled_charsmap": charsmap}, pairs)
+        ]
 
     candidates = probing.matching(r"\p{M}\p{L}\p{Sk}\p{Cf}")
-    after_letter = deleting("-", [f"-{char}" for char in candidates])
-    extenders = {char for char, left in zip(candidates, after_letter, strict=True) if not left}
-    short = "".join(char for char in probing.matching(r"\p{Cc}\p{Cf}\p{Zl}\p{Zp}") if "\0" < char <= "\uffff")
-    before_accent = deleting(short, [char + _ACCENT for char in short])
-    return extenders, {char for char, left in zip(short, before_accent, strict=True) if left}
+    extenders = compress(candidates, joins("-", [f"-{char}" for char in candidates]))
+    # Only those that leave room for an accent within a short grapheme can be asked about.
+    odd = [
+        char
+        for char in probing.matching(r"\p{Cc}\p{Cf}\p{Zl}\p{Zp}" + _MALAYALAM_DOT_REPH)
+        if "\0" < char <= "\uffff"
+    ]
+    prefixes = compress(odd, joins(odd, [f"{char}-" for char in odd]))
+    controls = set(odd).difference(compress(odd, joins(odd, [char + _ACCENT for char in odd])))
+    return set(extenders), set(prefixes), controls

@@ -50,7 +50,7 @@ def word_breaks(pre_tokenizer: Json) -> dict[str, str]:
     def count_words(texts: Sequence[str]) -> list[int]:
         model = {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}
         ids = _encode({"pre_tokenizer": pre_tokenizer, "model": model}, [f"a{text}a" for text in texts])
-        return (np.diff(np.flatnonzero(ids), prepend=-1) - 1).tolist()
+        return [int(gap) - 1 for gap in np.diff(np.flatnonzero(ids), prepend=-1)]
 
     runs = _runs()
     chars = "".join(run for run, count in zip(runs, count_words(runs), strict=True) if count > 1)
@@ -81,4 +81,6 @@ def _encode(parts: Json, texts: Sequence[str]) -> NDArray[np.int64]:
     flags = dict.fromkeys(("normalized", "lstrip", "rstrip", "single_word"), False)
     separator = {"id": len(parts["model"]["vocab"]), "content": _SEPARATOR, "special": True, **flags}
     tokenizer = compile_spec({"version": "2.0", "added_tokens": [separator], **parts})
-    return np.from_dlpack(tokenizer.encode(_SEPARATOR.join([*texts, ""])).ids_dlpack)
+    return np.from_dlpack(tokenizer.encode(_SEPARATOR.join([*texts, ""])).ids_dlpack).astype(
+        np.int64, copy=False
+    )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import onnx_ir as ir
 
-from steps.attach_tokenizer.builder import EXTENSIONS, INT64, STRING, Builder
+from steps.attach_tokenizer.builder import EXTENSIONS, INT64, STRING, Builder, Operand
 from steps.attach_tokenizer.charsmap import write_charsmap
 from steps.attach_tokenizer.reserved import ESCAPES, MARK, UNKNOWN, escape
 from steps.common.tokenizer import sentencepiece
@@ -49,7 +49,7 @@ def replace(b: Builder, text: ir.Value, pattern: str, replacement: str) -> ir.Va
 
 def split(b: Builder, text: ir.Value, pattern: str) -> ir.Value:
     """The matches of `pattern` and the stretches between them, in order."""
-    inputs = [text, [f"({pattern})"], ["(?s).*"]]
+    inputs: list[Operand] = [text, [f"({pattern})"], ["(?s).*"]]
     return b.custom(EXTENSIONS, "StringRegexSplitWithOffsets", inputs, [STRING, INT64, INT64, INT64])[0]
 
 

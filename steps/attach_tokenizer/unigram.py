@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from itertools import accumulate, chain
 
 import onnx_ir as ir
 
@@ -11,8 +12,8 @@ from steps.attach_tokenizer.builder import Builder
 from steps.attach_tokenizer.components import unsupported
 from steps.attach_tokenizer.reserved import ESCAPES, MARK, MARK_ID
 from steps.attach_tokenizer.strings import SPACES
-from steps.common.tokenizer.forms import WORD_START, WORD_START_SPLIT
-from steps.common.tokenizer.sentencepiece import ModelType
+from steps.common.tokenizer.forms import WORD_START_SPLIT
+from steps.common.tokenizer.sentencepiece import WORD_START, ModelType
 
 # SentencePiece adds scores in float32 and the reference in float64. On this grid the sums are exact, so
 # that splits with equal scores, such as "a aa" and "aa a", stay equal and are settled the same way.
@@ -40,6 +41,18 @@ def encode(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
     previous = b.op("Concat", [MARK_ID], b.all_but_last(ids), axis=0)
     repeated = b.op("And", b.op("Equal", ids, unknown), b.op("Equal", previous, unknown))
     return b.op("Compress", ids, b.op("Not", repeated))
+
+
+def recut(b: Builder, ids: ir.Value, recuts: dict[int, list[int]], count: int) -> ir.Value:
+    """Replace each of the `count` possible ids by none, one or several."""
+    # A mark's id is -1, so it indexes the last entry.
+    results = [recuts.get(index, [index]) for index in (*range(count), MARK_ID)]
+    sizes = list(map(len, results))
+    steps = list(range(max(sizes)))
+    column = b.op("Reshape", ids, [-1, 1])
+    places = b.op("Add", b.look_up([0, *accumulate(sizes[:-1])], column), steps)
+    used = b.op("Less", steps, b.look_up(sizes, column))
+    return b.look_up(list(chain(*results)), b.op("Compress", b.flat(places), b.flat(used)))
 
 
 def _levelled(scores: dict[str, float]) -> dict[str, float]:

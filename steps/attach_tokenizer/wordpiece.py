@@ -16,8 +16,7 @@ from steps.attach_tokenizer.added_tokens import Marked
 from steps.attach_tokenizer.builder import Builder
 from steps.attach_tokenizer.components import stages, unsupported
 from steps.attach_tokenizer.reserved import ESCAPES, MARK, MARK_ID, SPARE_ESCAPE, UNKNOWN
-from steps.common.tokenizer.forms import WORD_START
-from steps.common.tokenizer.sentencepiece import ModelType, PieceType
+from steps.common.tokenizer.sentencepiece import WORD_START, ModelType, PieceType
 
 # Those that treat a character the same wherever it stands, and the settings that this takes.
 _PRE_TOKENIZERS: dict[str, Json] = {

@@ -10,12 +10,12 @@ from tokenizers import Tokenizer
 
 from engine import Json, StepError
 from steps.common.text_files import read_json, read_text
-from steps.common.tokenizer import sentencepiece
-from steps.common.tokenizer.sentencepiece import ModelType, PieceType
-from steps.common.tokenizer.settings import Settings, Token
+from steps.common.tokenizer import ernie_m, sentencepiece
+from steps.common.tokenizer.sentencepiece import WORD_START, ModelType, PieceType
+from steps.common.tokenizer.settings import Settings
+from steps.common.tokenizer.source import compile_spec, vocabulary
 from steps.common.tokenizer.vocabularies import read_merges, read_vocab_json, read_vocab_lines
 
-WORD_START = "▁"
 BYTE_LEVEL_SPLIT = {
     "type": "Split",
     "pattern": {
@@ -38,8 +38,9 @@ _WORDPIECE_KINDS = (
     *("MPNet", "MobileBert", "RobertaChinese", "Roberta", "SqueezeBert", "TinyBert"),
 )
 _BPE_KINDS = ("Bart", "Longformer", "Roberta", "RobertaBPE")
-_SENTENCEPIECE_KINDS = ("XLMRoberta",)
+_SENTENCEPIECE_KINDS = ("ErnieM", "XLMRoberta")
 _XLM_R_PIECES = 250_000
+_SAVE_AS_JSON = "Save the tokenizer as tokenizer.json, with save_pretrained on its fast class."
 
 
 def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Json:
@@ -50,6 +51,7 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
         raise StepError(f"{path.name} is not a tokenizer: {error}", hint="Save it again.") from None
     if "vocab" not in spec["model"]:
         raise StepError(f"{path.name} has no vocabulary", hint="Save it again.")
+    _number_added_tokens(spec)
     # Where the two files disagree, transformers follows tokenizer_config.json, so training did too.
     normalizer = spec["normalizer"] or {}
     if normalizer.get("type") == "BertNormalizer" and settings.kind:
@@ -64,6 +66,15 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
     if spec["model"].get("byte_level") and settings.add_prefix_space is not None:
         spec["piece_normalizer"] = _prefix_space(settings)
     return spec
+
+
+def _number_added_tokens(spec: Json) -> None:
+    """The library goes by the added tokens' order. The ids that it saves for new ones mean nothing."""
+    ids = vocabulary(spec)
+    if any(ids.get(token["content"]) != token["id"] for token in spec["added_tokens"]):
+        compiled = compile_spec(spec)
+        for token in spec["added_tokens"]:
+            token["id"] = compiled.token_to_id(token["content"])
 
 
 def from_vocab_lines(path: Path, settings: Settings, notes: list[str]) -> Json:
@@ -112,22 +123,38 @@ def from_vocab_json(path: Path, settings: Settings, notes: list[str]) -> Json:
 def from_sentencepiece(path: Path, settings: Settings, notes: list[str]) -> Json:
     _require_kind(settings, _SENTENCEPIECE_KINDS, path)
     model = _read_sentencepiece(path)
+    if settings.kind == "ErnieM" or (not settings.kind and path.with_name("vocab.txt").is_file()):
+        return _ernie_m(model, path.with_name("vocab.txt"), settings)
     if not settings.kind and len(model.pieces) != _XLM_R_PIECES:
         raise StepError(
             f"{path.name} does not tell which id each piece has in the model",
             hint='Set "tokenizer_class" in tokenizer_config.json, as in "XLMRobertaTokenizer".',
         )
     # XLM-R puts four tokens of its own in place of SentencePiece's three, and the mask last.
-    vocab = [[token, 0.0] for token in ("<s>", "<pad>", "</s>", "<unk>")]
-    vocab += [[piece.piece, piece.score] for piece in model.pieces[3:]] + [["<mask>", 0.0]]
+    vocab = [(token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")]
+    vocab += [(piece.piece, piece.score) for piece in model.pieces[3:]] + [("<mask>", 0.0)]
+    return _unigram_spec(model, vocab, unknown=3)
+
+
+def _ernie_m(model: sentencepiece.Model, path: Path, settings: Settings) -> Json:
+    ids = read_vocab_lines(path) | settings.added_ids
+    name = settings.unk_token.content if settings.unk_token else "[UNK]"
+    if name not in ids:
+        raise StepError(f"{path.name} lacks the unknown token {name}", hint="Check that it is ERNIE-M's.")
+    scores = {piece.piece: piece.score for piece in model.pieces if piece.type == PieceType.NORMAL}
+    vocab = ernie_m.arrange(scores, ids)
+    spec = _unigram_spec(model, vocab, ids[name]) | {"recuts": ernie_m.recuts(vocab, ids, ids[name])}
+    return lower_cased(spec) if settings.do_lower_case else spec
+
+
+def lower_cased(spec: Json) -> Json:
+    stages = [{"type": "Lowercase"}, *filter(None, [spec["normalizer"]])]
+    return spec | {"normalizer": {"type": "Sequence", "normalizers": stages}}
+
+
+def _unigram_spec(model: sentencepiece.Model, vocab: list[tuple[str, float]], unknown: int) -> Json:
     charsmap = base64.b64encode(model.normalizer.precompiled_charsmap).decode()
-    whole = [
-        {**Token(content=piece.piece, special=False).model_dump(), "id": index + 1}
-        for index, piece in enumerate(model.pieces)
-        if piece.type == PieceType.USER_DEFINED
-    ]
     return _spec(
-        added_tokens=whole,
         normalizer={"type": "Precompiled", "precompiled_charsmap": charsmap} if charsmap else None,
         piece_normalizer={
             "type": "Metaspace",
@@ -136,7 +163,7 @@ def from_sentencepiece(path: Path, settings: Settings, notes: list[str]) -> Json
             "whitespace_match": "any_unicode",
         },
         pre_tokenizer=WORD_START_SPLIT,
-        model={"type": "Unigram", "vocab": vocab, "unk_id": 3},
+        model={"type": "Unigram", "vocab": vocab, "unk_id": unknown},
     )
 
 
@@ -152,6 +179,7 @@ def _read_sentencepiece(path: Path) -> sentencepiece.Model:
         )
     unusual = {
         "a model type other than unigram": model.trainer.model_type != ModelType.UNIGRAM,
+        "user-defined symbols": any(piece.type == PieceType.USER_DEFINED for piece in model.pieces),
         "byte_fallback": model.trainer.byte_fallback,
         "treat_whitespace_as_suffix": model.trainer.treat_whitespace_as_suffix,
         "add_dummy_prefix off": not model.normalizer.add_dummy_prefix,
@@ -160,9 +188,6 @@ def _read_sentencepiece(path: Path) -> sentencepiece.Model:
     if found := [name for name, present in unusual.items() if present]:
         raise StepError(f"{path.name} has {found[0]}, which is not supported", hint=_SAVE_AS_JSON)
     return model
-
-
-_SAVE_AS_JSON = "Save the tokenizer as tokenizer.json, with save_pretrained on its fast class."
 
 
 def _require_kind(settings: Settings, kinds: tuple[str, ...], path: Path) -> None:

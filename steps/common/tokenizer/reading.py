@@ -41,11 +41,13 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
     else:
         roles = complete_spec(spec, settings, notes)
     if settings.lower_case_first:
-        stages = [{"type": "Lowercase"}, *filter(None, [spec["normalizer"]])]
-        spec["normalizer"] = {"type": "Sequence", "normalizers": stages}
+        spec = forms.lower_cased(spec)
+    added = {token["id"] for token in spec["added_tokens"]}
+    recuts = {index: parts for index, parts in spec.pop("recuts", {}).items() if index not in added}
     side = settings.truncation_side or (spec["truncation"] or {}).get("direction", "right").lower()
     return SourceTokenizer(
         spec=spec | {"padding": None, "truncation": None, "decoder": None},
+        recuts=recuts,
         pad_id=roles["pad_token"],
         truncation_side="left" if side == "left" else "right",
         skips_empty_pair=name == "vocab.txt" and not (folder / "tokenizer_config.json").is_file(),

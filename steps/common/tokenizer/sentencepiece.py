@@ -5,6 +5,8 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
+WORD_START = "▁"
+
 
 class PieceType(IntEnum):
     NORMAL = 1

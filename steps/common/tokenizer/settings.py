@@ -69,6 +69,12 @@ class Settings(BaseModel):
         return None if name in ("", "PreTrained", "Auto", "TokenizersBackend") else name
 
     @property
+    def added_ids(self) -> dict[str, int]:
+        return self.added_tokens | {
+            token.content: index for index, token in self.added_tokens_decoder.items()
+        }
+
+    @property
     def named(self) -> dict[str, Token]:
         return {role: token for role in ROLES if (token := getattr(self, role))}
 

@@ -27,6 +27,8 @@ class Tokens:
 class SourceTokenizer:
     spec: Json
     """The tokenizer in the library's current tokenizer.json format."""
+    recuts: dict[int, list[int]]
+    """The ids that take the place of some of the library's, for ERNIE-M."""
     pad_id: int
     truncation_side: Literal["left", "right"]
     skips_empty_pair: bool
@@ -39,13 +41,21 @@ class SourceTokenizer:
 
     @cached_property
     def compiled(self) -> CompiledTokenizer:
-        return compile_spec(self.spec)
+        compiled = compile_spec(self.spec)
+        for token in self.spec["added_tokens"]:
+            if (index := compiled.token_to_id(token["content"])) != token["id"]:
+                raise StepError(
+                    f'the added token "{token["content"]}" has the id {token["id"]}, '
+                    f"but its place in the vocabulary gives it {index}",
+                    hint="Check that the tokenizer's files are whole and belong together.",
+                )
+        return compiled
 
     @cached_property
     def vocab_size(self) -> int:
         """One more than the highest id."""
-        added = (token["id"] for token in self.spec["added_tokens"])
-        return max(*vocabulary(self.spec).values(), *added, 0) + 1
+        added = {token["id"] for token in self.spec["added_tokens"]}
+        return max(set(vocabulary(self.spec).values()) - self.recuts.keys() | added) + 1
 
     def template(self, pairs: bool) -> list[Json]:
         """The parts of a row, in order: `{"ids": [...]}` or `{"seq": "A" or "B"}`, each with a `type_id`."""
@@ -68,11 +78,35 @@ class SourceTokenizer:
     def _encodings(
         self, texts: Sequence[str], pairs: Sequence[str] | None, cut: Truncation
     ) -> list[Encoding]:
-        rows: list[str | tuple[str, str]] = list(texts)
-        for index, (text, pair) in enumerate(zip(texts, pairs, strict=True) if pairs is not None else ()):
-            if not self.skips_empty_pair or len(self.compiled.encode(pair, add_special_tokens=False)):
-                rows[index] = (text, pair)
-        return self.compiled.encode_batch(rows, truncation=cut)
+        sides = [texts] if pairs is None else [texts, pairs]
+        tokenizer = self.compiled
+        if self.recuts:
+            tokenizer, sides = self._recut(sides)
+        rows: list[str | tuple[str, ...]] = []
+        for row in zip(*sides, strict=True):
+            single = pairs is None or (
+                self.skips_empty_pair and not tokenizer.encode(row[1], add_special_tokens=False)
+            )
+            rows.append(row[0] if single else row)
+        return tokenizer.encode_batch(rows, truncation=cut)
+
+    def _recut(self, sides: list[Sequence[str]]) -> tuple[CompiledTokenizer, list[Sequence[str]]]:
+        """Each text as its final ids written out, and a tokenizer that reads them back into the template."""
+
+        def spell(row: Encoding) -> str:
+            return " ".join(str(part) for index in row.ids for part in self.recuts.get(index, [index]))
+
+        sides = [
+            list(map(spell, self.compiled.encode_batch(side, add_special_tokens=False))) for side in sides
+        ]
+        vocab = {word: int(word) for side in sides for row in side for word in row.split()} | {"0": 0}
+        reader = {
+            "version": "2.0",
+            "pre_tokenizer": {"type": "WhitespaceSplit"},
+            "model": {"type": "WordLevel", "vocab": vocab, "unk_token": "0"},
+            "post_processor": self.spec["post_processor"],
+        }
+        return compile_spec(reader), sides
 
 
 def vocabulary(spec: Json) -> dict[str, int]:

@@ -34,9 +34,9 @@ def complete_spec(spec: Json, settings: Settings, notes: list[str]) -> dict[str,
     if wordpiece:
         spec["model"]["unk_token"] = named["unk_token"].content
     cls, sep = {"ids": [roles["cls_token"]]}, {"ids": [roles["sep_token"]]}
-    single = [cls, {"seq": "A"}, sep]
+    single: list[Json] = [cls, {"seq": "A"}, sep]
     if wordpiece and settings.kind != "MPNet" and named["cls_token"].content != "<s>":
-        second = [{"seq": "B", "type_id": 1}, {**sep, "type_id": 1}]
+        second: list[Json] = [{"seq": "B", "type_id": 1}, {**sep, "type_id": 1}]
     else:
         second = [sep, {"seq": "B"}, sep]
     spec["post_processor"] = {"type": "TemplateProcessing", "single": single, "pair": single + second}
@@ -97,12 +97,11 @@ def _with_aliases(named: Mapping[str, Token]) -> dict[str, Token]:
 
 
 def _known_ids(spec: Json, settings: Settings) -> dict[str, int]:
-    return {
-        **vocabulary(spec),
-        **settings.added_tokens,
-        **{token.content: index for index, token in settings.added_tokens_decoder.items()},
-        **{token["content"]: token["id"] for token in spec["added_tokens"]},
-    }
+    return (
+        vocabulary(spec)
+        | settings.added_ids
+        | {token["content"]: token["id"] for token in spec["added_tokens"]}
+    )
 
 
 def _usual_name(role: str, ids: Mapping[str, int], settings: Settings, needed: bool = True) -> str:
@@ -142,4 +141,16 @@ def _add_tokens(
             present.add(token.content)
             spec["added_tokens"].append({**token.model_dump(), "id": ids[token.content]})
     spec["added_tokens"].sort(key=lambda token: token["id"])
+    _fill_gaps(spec)
     return {role: ids[token.content] for role, token in named.items()}
+
+
+def _fill_gaps(spec: Json) -> None:
+    """The library numbers added words from the count of tokens on, which a repeated line leaves too low."""
+    model = spec["model"]
+    if model["type"] != "WordPiece":
+        return
+    vocab = model["vocab"]
+    if new := [token["id"] for token in spec["added_tokens"] if token["content"] not in vocab]:
+        # No word holds a space.
+        vocab |= {f" {index}": index for index in sorted(set(range(min(new))) - set(vocab.values()))}

@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import subprocess
@@ -13,8 +12,17 @@ from pydantic import ValidationError
 from engine import StepError
 from engine.testing import run_step
 from steps.attach_tokenizer import AttachTokenizerOptions, attach_tokenizer, wordpiece
+from steps.common.tokenizer import load_tokenizer
 from steps.common.tokenizer.check import first_difference
-from tests.tokenizing import FIXTURES, HARD_TEXTS, attach, echo_model, open_text_model, token_input
+from tests.tokenizing import (
+    FIXTURES,
+    HARD_TEXTS,
+    attach,
+    echo_model,
+    open_text_model,
+    token_input,
+    write_files,
+)
 
 ERNIE = FIXTURES / "ernie2_fluid"
 CLS, SEP, THE, FILM = 5, 6, 86, 96
@@ -25,13 +33,9 @@ def paired(tmp_path_factory):
     return attach(tmp_path_factory.mktemp("paired"), ERNIE, pairs=True, expose_tokens=True, max_length=8)
 
 
-def with_files(folder, **files):
-    """A copy of ERNIE's vocabulary with JSON files beside it."""
-    (folder / "files").mkdir()
-    shutil.copy(ERNIE / "vocab.txt", folder / "files")
-    for name, content in files.items():
-        (folder / "files" / f"{name}.json").write_text(json.dumps(content))
-    return folder / "files"
+def plain(folder, **files):
+    """ERNIE's vocabulary without a normaliser, whose table is most of the step's time."""
+    return write_files(folder, tokenizer=load_tokenizer(ERNIE).spec | {"normalizer": None}, **files)
 
 
 @pytest.mark.parametrize("fixture", ["ernie1_fluid", "ernie2_fluid"])
@@ -54,7 +58,7 @@ def test_fluid_feeds_are_those_of_ernies_own_code(tmp_path, fixture):
 def test_int32_a_fixed_length_a_task_and_offset_positions(tmp_path):
     roles = ("input_ids", "position_ids", "task_type_ids")
     inputs = [token_input(role, dtype="int32", shape=("batch", 6)) for role in roles]
-    model = echo_model(tmp_path, ERNIE, inputs, family="roberta", pad_id=1, task_id=3)
+    model = echo_model(tmp_path, plain(tmp_path), inputs, family="roberta", pad_id=1, task_id=3)
     attached = run_step(attach_tokenizer, tmp_path, model).artifact
     made = open_text_model(attached.path)(["the film"])
     assert attached.info.text.max_length == 6
@@ -103,7 +107,9 @@ def test_texts_and_pairs_of_different_counts_are_an_error(paired):
     ],
 )
 def test_token_level_tasks_expose_the_tokens(tmp_path, task, option, exposed):
-    model = run_step(attach_tokenizer, tmp_path, echo_model(tmp_path, ERNIE, task=task), expose_tokens=option)
+    model = run_step(
+        attach_tokenizer, tmp_path, echo_model(tmp_path, plain(tmp_path), task=task), expose_tokens=option
+    )
     assert ("input_ids" in open_text_model(model.artifact.path)(["a"])) == exposed
 
 
@@ -111,7 +117,7 @@ def test_token_level_tasks_expose_the_tokens(tmp_path, task, option, exposed):
     ("task", "positions", "length"), [(None, 50, 50), (None, 512, 100), ("sentence-embedding", 512, 20)]
 )
 def test_max_length_defaults_to_the_lowest_limit(tmp_path, task, positions, length):
-    files = with_files(
+    files = plain(
         tmp_path, tokenizer_config={"model_max_length": 100}, sentence_bert_config={"max_seq_length": 20}
     )
     outcome = run_step(
@@ -176,14 +182,14 @@ def test_a_wrong_graph_fails_with_the_first_text_that_differs(tmp_path, monkeypa
 
 
 def test_the_check_on_the_users_data_names_the_row(tmp_path):
-    model = attach(tmp_path, ERNIE)
-    (model.tokenizer_folder / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    model = attach(tmp_path, plain(tmp_path))
+    (model.tokenizer_folder / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
     difference = first_difference(model, ["the film"] * 70 + ["The film"])
     assert (difference.index, difference.text) == (70, "The film")
 
 
 def test_the_bytes_do_not_depend_on_the_hash_seed(tmp_path):
-    files = with_files(tmp_path, added_tokens={"covid": 141, "sars": 142})
+    files = write_files(tmp_path, vocab=ERNIE / "vocab.txt", added_tokens={"covid": 141, "sars": 142})
     script = (
         "import sys, pathlib; from tests.tokenizing import attach;"
         "sys.stdout.buffer.write(attach(*map(pathlib.Path, sys.argv[1:])).path.read_bytes())"

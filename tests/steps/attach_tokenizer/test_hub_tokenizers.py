@@ -1,0 +1,80 @@
+"""Real tokenizers against the `tokenizers` library on the same tokenizer.json."""
+
+from functools import cache
+
+import pytest
+
+from tests.steps.attach_tokenizer.random_texts import random_texts
+from tests.tokenizing import (
+    HARD_TEXTS,
+    assert_same_tokens,
+    attach,
+    hub_tokenizer,
+    library_tokenizer,
+    open_text_model,
+)
+
+QUICK = [
+    "sentence-transformers/all-mpnet-base-v2",
+    "FacebookAI/roberta-base",
+]
+OTHERS = [
+    "FacebookAI/xlm-roberta-base",
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "google-bert/bert-base-uncased",
+    "google-bert/bert-base-cased",
+    "google-bert/bert-base-multilingual-cased",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+]
+ALL = [*QUICK, *(pytest.param(name, marks=pytest.mark.models) for name in OTHERS)]
+
+
+@cache
+def library_of(repository):
+    return library_tokenizer(hub_tokenizer(repository) / "tokenizer.json")
+
+
+@pytest.fixture(scope="module", params=ALL)
+def built(request, tmp_path_factory):
+    model = attach(tmp_path_factory.mktemp("hub"), hub_tokenizer(request.param))
+    return model, open_text_model(model.path), library_of(request.param)
+
+
+def test_hard_texts_singly_and_in_batches(built):
+    _, run, library = built
+    for size in (1, 2, 32, len(HARD_TEXTS)):
+        for start in range(0, len(HARD_TEXTS), size):
+            assert_same_tokens(run, library, HARD_TEXTS[start : start + size])
+    assert run([])["fed_input_ids"].shape[0] == 0
+
+
+@pytest.mark.parametrize("arena", [True, False])
+def test_random_unicode(built, arena):
+    model, run, library = built
+    run = run if arena else open_text_model(model.path, arena=False)
+    texts = random_texts(int(arena), 3000, [token.content for token in library.added_tokens.values()])
+    for start in range(0, len(texts), 100):
+        assert_same_tokens(run, library, texts[start : start + 100])
+
+
+def test_long_texts_are_cut_where_the_library_cuts_them(built):
+    _, run, library = built
+    assert_same_tokens(run, library, [" ".join(HARD_TEXTS), "ab" * 20_000, "\0 " * 20_000, "short"])
+
+
+@pytest.mark.models
+def test_every_code_point_alone_and_inside_a_word(built):
+    _, run, library = built
+    chars = [chr(point) for point in range(0x110000) if not 0xD800 <= point < 0xE000]
+    texts = [" ".join(f"{c} a{c}b" for c in chars[start : start + 16]) for start in range(0, len(chars), 16)]
+    for start in range(0, len(texts), 500):
+        assert_same_tokens(run, library, texts[start : start + 500])
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("max_length", [16, 33, 512])
+@pytest.mark.parametrize("repository", [*QUICK, *OTHERS])
+def test_hard_texts_as_truncated_pairs(tmp_path, repository, max_length):
+    run = open_text_model(attach(tmp_path, hub_tokenizer(repository), pairs=True, max_length=max_length).path)
+    for pairs in (HARD_TEXTS[::-1], HARD_TEXTS[1:] + HARD_TEXTS[:1], HARD_TEXTS):
+        assert_same_tokens(run, library_of(repository), HARD_TEXTS, pairs, max_length=max_length)
