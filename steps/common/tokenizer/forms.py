@@ -13,7 +13,7 @@ from steps.common.text_files import read_json, read_text
 from steps.common.tokenizer import ernie_m, sentencepiece
 from steps.common.tokenizer.sentencepiece import WORD_START, ModelType, PieceType
 from steps.common.tokenizer.settings import Settings
-from steps.common.tokenizer.source import compile_spec, vocabulary
+from steps.common.tokenizer.source import added_ids, compile_spec, vocabulary
 from steps.common.tokenizer.vocabularies import read_merges, read_vocab_json, read_vocab_lines
 
 BYTE_LEVEL_SPLIT = {
@@ -72,9 +72,12 @@ def _number_added_tokens(spec: Json) -> None:
     """The library goes by the added tokens' order. The ids that it saves for new ones mean nothing."""
     ids = vocabulary(spec)
     if any(ids.get(token["content"]) != token["id"] for token in spec["added_tokens"]):
-        compiled = compile_spec(spec)
+        ids |= added_ids(compile_spec(spec))
+        highest = len(spec["model"]["vocab"]) - 1
         for token in spec["added_tokens"]:
-            token["id"] = compiled.token_to_id(token["content"])
+            # One that the library leaves out still uses up an id.
+            token["id"] = ids.get(token["content"], highest + 1)
+            highest = max(highest, token["id"])
 
 
 def from_vocab_lines(path: Path, settings: Settings, notes: list[str]) -> Json:

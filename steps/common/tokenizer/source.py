@@ -42,8 +42,9 @@ class SourceTokenizer:
     @cached_property
     def compiled(self) -> CompiledTokenizer:
         compiled = compile_spec(self.spec)
+        kept = added_ids(compiled)
         for token in self.spec["added_tokens"]:
-            if (index := compiled.token_to_id(token["content"])) != token["id"]:
+            if (index := kept.get(token["content"], token["id"])) != token["id"]:
                 raise StepError(
                     f'the added token "{token["content"]}" has the id {token["id"]}, '
                     f"but its place in the vocabulary gives it {index}",
@@ -113,6 +114,11 @@ def vocabulary(spec: Json) -> dict[str, int]:
     """The ids of the model's own tokens, without the added ones."""
     vocab = spec["model"]["vocab"]
     return vocab if isinstance(vocab, dict) else {piece: index for index, (piece, _) in enumerate(vocab)}
+
+
+def added_ids(compiled: CompiledTokenizer) -> dict[str, int]:
+    """Of added tokens that are the same once normalised, the library keeps only the first."""
+    return {token.content: index for index, token in compiled.added_tokens.items()}
 
 
 def compile_spec(spec: Json) -> CompiledTokenizer:

@@ -125,7 +125,7 @@ def _add_tokens(
     spec: Json, settings: Settings, named: Mapping[str, Token], ids: Mapping[str, int]
 ) -> dict[str, int]:
     """Add the tokens that the spec lacks. The first description of a token is the one that counts."""
-    present = {token["content"] for token in spec["added_tokens"]}
+    described: dict[str, Token] = {}
     for token in (
         *settings.added_tokens_decoder.values(),
         *named.values(),
@@ -137,10 +137,10 @@ def _add_tokens(
                 f'the tokenizer\'s files name the special token "{token.content}", which has no id',
                 hint="Check that added_tokens.json is there, and that the files belong together.",
             )
-        if token.content not in present:
-            present.add(token.content)
-            spec["added_tokens"].append({**token.model_dump(), "id": ids[token.content]})
-    spec["added_tokens"].sort(key=lambda token: token["id"])
+        described.setdefault(token.content, token)
+    lacking = described.keys() - {token["content"] for token in spec["added_tokens"]}
+    for index, content in sorted((ids[content], content) for content in lacking):
+        spec["added_tokens"].append({**described[content].model_dump(), "id": index})
     _fill_gaps(spec)
     return {role: ids[token.content] for role, token in named.items()}
 

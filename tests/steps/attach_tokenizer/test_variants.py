@@ -17,6 +17,7 @@ from tests.tokenizing import HARD_TEXTS, assert_same_tokens, attach, hub_tokeniz
 
 WORDS = [
     "covid",
+    "COVID",
     "covid-19",
     "New York",
     "Zoë",
