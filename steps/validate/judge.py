@@ -30,7 +30,7 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:
     findings.details.update(precision=info.precision, inputs=len(suite.rows), data=suite.origin)
 
     _check_tokens(model, suite, context)
-    source = record_source(model, batches.all, context)
+    source = record_source(model, batches.all, options.threads, context)
     recording = record_model(model, batches.all, batches.typical, options.threads, context)
     parity = Parity(suite, info, source, recording, limits_for(info.precision, options), context)
     worst, is_sound = parity.check_values()

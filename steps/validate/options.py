@@ -39,7 +39,7 @@ class ValidateOptions(Options):
     max_latency_ms: float | None = Field(None, gt=0, examples=[10])
     """The longest median time for one input of median length, on the machine that builds."""
     threads: int | None = Field(None, ge=1, le=1024, examples=[2])
-    """How many threads the model runs and is timed with. By default onnxruntime chooses."""
+    """How many threads to run and to time the model with. By default onnxruntime chooses."""
     stages: bool = Field(True, examples=[False])
     """Also measure the model as each earlier step left it, to chart them and to tell which lost accuracy."""
 

@@ -18,6 +18,7 @@ from steps.artifacts import ModelInfo, OnnxModel, Record, TensorSpec
 from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
 from steps.common.reference import open_reference
 from steps.validate.batches import Batch
+from steps.validate.paddle_speed import choose_fast_kernels, paddle_threads
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # Paddle raises the built-in ones.
@@ -50,19 +51,16 @@ class Recording:
                     yield {name: stored[f"{row}.{index}"] for index, name in enumerate(self.outputs)}
 
 
-def record_source(model: OnnxModel, batches: Sequence[Batch], context: Context) -> Recording:
+def record_source(
+    model: OnnxModel, batches: Sequence[Batch], threads: int | None, context: Context
+) -> Recording:
     def build(folder: Path) -> Run:
         context.progress("loading the source")
+        choose_fast_kernels()
         source = open_reference(model)
-        for batch in _counted(batches, "running the source", context):
-            try:
-                outputs = source(batch.feeds)
-            except _RUN_ERRORS as error:
-                raise StepError(
-                    f"the source itself cannot run a batch of shape {batch.shape}: {_reason(error)}",
-                    hint="Set data to inputs that it takes.",
-                ) from None
-            _save(folder, batch, outputs, model.info)
+        with paddle_threads(threads):
+            for batch in _counted(batches, "running the source", context):
+                _save(folder, batch, _ask_source(source, batch), model.info)
         return Run()
 
     material = {"source": context.digest(model.source_folder), "reference": model.info.reference}
@@ -125,6 +123,16 @@ def _recording(
     material = {**material, "outputs": outputs, "batches": [batch.digest for batch in batches]}
     folder = context.memo(name, material, build)
     return Recording(folder, outputs, Run.model_validate_json((folder / "run.json").read_bytes()), fresh)
+
+
+def _ask_source(source: Callable[[Tensors], Tensors], batch: Batch) -> Tensors:
+    try:
+        return source(batch.feeds)
+    except _RUN_ERRORS as error:
+        raise StepError(
+            f"the source itself cannot run a batch of shape {batch.shape}: {_reason(error)}",
+            hint="Set data to inputs that it takes.",
+        ) from None
 
 
 def _counted(batches: Sequence[Batch], label: str, context: Context) -> Iterator[Batch]:
