@@ -10,7 +10,20 @@ from engine.cli.output import print_failure
 from engine.errors import EngineError, Exit, UsageError, did_you_mean, from_os_error
 
 # Each is the function `command` of the module with its name.
-VERBS = ("init", "run", "check", "plan", "infer", "diff", "lock", "verify", "steps", "schema", "cache")
+VERBS = (
+    "init",
+    "import-olive",
+    "run",
+    "check",
+    "plan",
+    "infer",
+    "diff",
+    "lock",
+    "verify",
+    "steps",
+    "schema",
+    "cache",
+)
 
 
 class _Verbs(click.Group):

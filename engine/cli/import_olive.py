@@ -1,0 +1,52 @@
+"""`engine import-olive`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from engine.cli.output import printable, say, warning_line
+from engine.errors import StepError, UsageError
+from engine.files import write_atomically
+from engine.recipe.parse import parse_file
+from engine.recipe.problems import Problem, RecipeError
+from steps.common.text_files import read_json
+from steps.olive import import_olive
+
+
+@click.command("import-olive")
+@click.argument("config", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write it to this new file."
+)
+@click.option("--source", help="The model, as a path or hf:owner/name. Default: the config's input_model.")
+def command(config: Path, output: Path | None, source: str | None) -> None:
+    """Turn an Olive workflow, or its transformer_optimization section, into a recipe."""
+    config, output = config.expanduser(), output and output.expanduser()
+    if output and output.exists():
+        raise UsageError(f"{output} exists already", hint="Choose another name, or remove it.")
+    content = _read(config)
+    try:
+        text, left = import_olive(content, config.parent, output.parent if output else Path(), source)
+    except StepError as error:
+        raise UsageError(f"{config}: {error.message}", hint=error.hint) from None
+    for key, reason in left.items():
+        say(warning_line(f"not carried over: {key}: {reason}"))
+    if output:
+        write_atomically(output, text)
+        say(printable(f"Wrote {output}. Build it with: engine run {output}"))
+    else:
+        click.echo(text, nl=False)
+
+
+def _read(path: Path) -> Any:
+    if path.suffix.lower() == ".json":  # Not read as YAML, which forbids indenting with tabs.
+        try:
+            return read_json(path)
+        except StepError as error:
+            raise UsageError(error.message, hint=error.hint) from None
+    problems: list[Problem] = []
+    document = parse_file(path, problems)
+    if problems:
+        raise RecipeError(problems)
+    return document.plain()
