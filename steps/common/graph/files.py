@@ -54,17 +54,16 @@ def save(model: ir.Model, path: Path, *, external: bool = False, threshold: int 
     without rewriting it, and the models of one release cannot clash.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    if not external and sum(tensor.nbytes for tensor, _ in _tensors(model)) < INLINE_LIMIT:
-        ir.external_data.load_to_model(model)
-        save_streaming(model, path)
-        return None
+    ir.external_data.load_to_model(model)
+    outside = external or sum(tensor.nbytes for tensor, _ in _tensors(model)) >= INLINE_LIMIT
     moved = [
         (tensor, replace)
         for tensor, replace in _tensors(model)
-        if tensor.nbytes >= threshold and not _is_read_while_loading(tensor)
+        if outside and tensor.nbytes >= threshold and not _is_read_while_loading(tensor)
     ]
     if not moved:
-        return save(model, path)
+        save_streaming(model, path)
+        return None
     data, offsets = _write_data([tensor for tensor, _ in moved], path.parent)
     try:
         for (tensor, replace), offset in zip(moved, offsets, strict=True):

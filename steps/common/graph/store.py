@@ -24,7 +24,7 @@ def write_model(core: ir.Model, info: ModelInfo, out: Path, tokenizer: ir.Model 
     data = save(core, core_path, external=info.external_data, threshold=info.external_threshold)
     if tokenizer is not None:
         assert info.text is not None
-        save(tokenizer, model.tokenizer_graph_path)
+        save_streaming(tokenizer, model.tokenizer_graph_path)
         # The joined graph refers to the core's data file, so the weights are written once.
         core = join(
             tokenizer, ir.load(core_path) if data else core, [spec.name for spec in info.text.exposed]

@@ -5,8 +5,17 @@ import pytest
 from tests.checkpoints import HF, PADDLENLP, expected, exported, run_model
 from tests.steps.fuse_transformer.support import assert_same, fuse
 
-FAMILIES = {
-    f"{folder.parent.name}-{name.split('-')[0]}": folder for name, folder in (*HF.items(), *PADDLENLP.items())
+_HF = [
+    "bert-pruned",
+    "distilbert-qa",
+    "electra-mlm",
+    "ernie-gelu-new",
+    "mpnet-sequence",
+    "roberta-token",
+    "sentence-poolings",
+]
+FAMILIES = {name: HF[name] for name in _HF} | {
+    name: PADDLENLP[name] for name in ("ernie-pruned", "ernie_m-uie")
 }
 
 

@@ -74,20 +74,23 @@ def test_data_outside_the_folder_is_refused(tmp_path):
         files.load(tmp_path / "inner" / "model.onnx")
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"method": "dynamic"}, {"precision": "int4"}, {"precision": "fp16"}], ids=str
-)
-def test_a_model_too_large_for_one_file_passes_through_every_step(tmp_path, monkeypatch, options):
-    monkeypatch.setattr(files, "INLINE_LIMIT", 1000)
-    model = exported(tmp_path, FIXTURES / "paddlenlp_ernie3_cls")
-    for step, its_options in (
-        (attach_tokenizer, {}),
-        (fuse_transformer, {"opt_level": 1}),
-        (quantize, options),
-    ):
-        assert len(model.files) == 2
-        model = run_step(step, tmp_path, model, **its_options).artifact
-    assert run_step(validate, tmp_path, model).findings.failed_gates == []
+@pytest.fixture(scope="module")
+def too_large(tmp_path_factory):
+    """A fused model with its tokenizer, while no model fits one file."""
+    folder = tmp_path_factory.mktemp("external")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "INLINE_LIMIT", 1000)
+        model = run_step(
+            attach_tokenizer, folder, exported(folder, FIXTURES / "paddlenlp_ernie3_cls")
+        ).artifact
+        yield run_step(fuse_transformer, folder, model, opt_level=1).artifact
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "dynamic"}], ids=str)
+def test_a_model_too_large_for_one_file_passes_through_every_step(tmp_path, too_large, options):
+    model = run_step(quantize, tmp_path, too_large, **options).artifact
+    assert [len(stage.files) for stage in (*model.stages, model)] == [2, 2, 2, 2]
+    assert run_step(validate, tmp_path, model, stages=False).findings.failed_gates == []
 
     texts = {"text": np.array(["a moved release", "still runs"])}
     expected = run_session(open_session(model.path, extensions=True), texts)

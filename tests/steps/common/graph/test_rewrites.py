@@ -103,7 +103,8 @@ def test_float16_refuses_an_output_that_cannot_fit():
     def model():
         return normalize(parsed(f"{matrix('w', 30000)}  y = MatMul(x, w)"))
 
-    assert len(to_float16(kept := model(), [{"x": X}])) == 1
+    kept = model()
+    assert len(to_float16(kept, [{"x": X}])) == 1
     np.testing.assert_array_equal(run(kept), X * 30000)
     with pytest.raises(StepError, match="too large for float16"):
         to_float16(model(), [{"x": X}], keep_io_types=False)
