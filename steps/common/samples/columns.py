@@ -17,7 +17,7 @@ _USUAL_NAMES = {
     "text_pair": ["textpair", "text2", "textb", "sentence2", "hypothesis", "context", "passage"],
     "label": ["label", "labels", "score", "goldlabel", "nertags", "tags", "class", "target"],
 }
-_NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _LONGEST_NAME_WORDS = 3
 _MOST_TITLE_ROWS = 20
 
@@ -37,6 +37,11 @@ def split_header(rows: list[Row], file: DataFile) -> Table:
         has_header = bool(rows) and _is_header(rows[start].cells, rows[start + 1 :], file)
     table = Table(rows[start].cells, rows[start + 1 :]) if has_header and rows else Table(None, rows)
     require_one_width(rows[start:] if has_header else rows, file.path)
+    if len(table.rows) > 1 and _is_total(table.rows[-1].cells):
+        raise StepError(
+            f"{file.path}:{rows[-1].line} looks like a spreadsheet's total",
+            hint="Remove it. If it is an example, move it up a row.",
+        )
     return table
 
 
@@ -99,6 +104,11 @@ def _is_header(cells: list[str], below: list[Row], file: DataFile) -> bool:
     return any(name and all(map(_is_number, column)) for name, column in zip(cells, columns, strict=False))
 
 
+def _is_total(cells: list[str]) -> bool:
+    words = [name_key(cell) for cell in cells if cell and not _is_number(cell)]
+    return len(cells) > 1 and len(words) == 1 and words[0] in ("total", "grandtotal", "sum", "average")
+
+
 def _named(table: Table, file: DataFile, part: str) -> int:
     column: int | str = getattr(file, part)
     if isinstance(column, int):
@@ -132,7 +142,7 @@ def _is_filled(cell: Any) -> bool:
 
 
 def _is_number(cell: Any) -> bool:
-    return _NUMBER.fullmatch(str(cell)) is not None if len(str(cell)) < 40 else False
+    return _NUMBER.fullmatch(str(cell)) is not None
 
 
 def _holds_texts(column: list[Any]) -> bool:

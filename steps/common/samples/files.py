@@ -52,7 +52,11 @@ def _read_texts(file: DataFile, info: ModelInfo) -> Texts:
 def _read_table(file: DataFile) -> Table:
     text = read_text(file.path, file.encoding)
     if "\0" in text:
-        raise StepError(f"{file.path} is not a text file", hint="Export it as CSV, in UTF-8.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise StepError(
+            f"{file.path}:{line} has a zero byte, so this is not a text file",
+            hint="Export it as CSV, in UTF-8.",
+        )
     match file.path.suffix.lower():
         case ".txt":
             return Table(None, line_rows(text))
@@ -79,6 +83,10 @@ def _texts(table: Table, index: int, file: DataFile) -> list[str]:
                 hint="A text is a string of whole Unicode characters, or a list of words.",
             )
         texts.append(" ".join(words))
+    if not any(texts):
+        raise StepError(
+            f"{_column_name(table, index)} of {file.path} is empty", hint="Name the column of texts."
+        )
     return texts
 
 

@@ -49,6 +49,10 @@ def line_rows(text: str) -> list[Row]:
 
 def json_table(text: str, path: Path) -> Table:
     """Each line is an object, a list of cells, or a text."""
+    if text.lstrip().startswith("[\n"):
+        raise StepError(
+            f"{path} holds one JSON array", hint="Write each row as a JSON object on its own line."
+        )
     records = {line: parse_json(source, path, line) for line, [source] in line_rows(text)}
     objects = [record for record in records.values() if isinstance(record, dict)]
     names = {name_key(name): name for record in objects for name in record}
@@ -75,6 +79,8 @@ def delimited_rows(text: str, path: Path) -> list[Row]:
         with suppress(StepError):
             readings.append(_quoted_rows(text, delimiter, path))
     best = max(readings, key=_regularity, default=[])
+    if delimiters == "\t" and "\t" not in text and len(best) > 1:
+        _refuse_other_delimiters(text, path)
     if _regularity(best) > 0 or delimiters == "\t":
         return best
     # One column, or a mistake that the usual delimiter describes best.
@@ -91,9 +97,18 @@ def require_one_width(rows: list[Row], path: Path) -> None:
     for line, cells in rows:
         if len(cells) != width:
             raise StepError(
-                f"{path}:{line} has {len(cells)} cells, and most rows have {width}",
+                f"{path}:{line} has {len(cells)} cell{'s' * (len(cells) != 1)}, and most rows have {width}",
                 hint="Put quotes around a text that holds the delimiter, and remove notes and totals. "
                 "A file with one text on each line should end in .txt.",
+            )
+
+
+def _refuse_other_delimiters(text: str, path: Path) -> None:
+    for delimiter in ";,":
+        if all(delimiter in line for _, [line] in line_rows(text)):
+            raise StepError(
+                f'{path} has no tabs, but a "{delimiter}" on every line',
+                hint="Name it .csv if that divides the columns, or .txt if each line is one text.",
             )
 
 
