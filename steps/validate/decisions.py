@@ -97,6 +97,8 @@ def agreement(source: Iterable[Tensors], model: Iterable[Tensors], decider: Deci
     regrets: list[NDArray[Any]] = []
     changes = []
     for position, (expected, found) in enumerate(rows):
+        if not expected.size:  # A row that is all padding.
+            continue
         picked = np.take_along_axis(expected, found.argmax(axis=1)[:, None], axis=1)[:, 0]
         regret = expected.max(axis=1) - picked
         if regret.any():
@@ -106,6 +108,8 @@ def agreement(source: Iterable[Tensors], model: Iterable[Tensors], decider: Deci
             )
         # Nearly all tokens are no boundary, so a row counts once: right only if all of them are.
         regrets.append(regret.max(keepdims=True, initial=0) if decider.kind == "boundary" else regret)
+    if not regrets:
+        return None
     every = np.concatenate(regrets)
     return Agreement(
         share=float((every == 0).mean()),

@@ -1,8 +1,7 @@
 """The order of validation: choose the inputs, record the answers, then hold them against the limits."""
 
-from engine import Context, Gate, StepError, Table
+from engine import Context, StepError, Table
 from steps.artifacts import OnnxModel
-from steps.common.tokenizer.check import first_difference
 from steps.validate import gates
 from steps.validate.batches import Batch
 from steps.validate.decisions import decider_for
@@ -13,6 +12,7 @@ from steps.validate.recordings import Recording, record_model, record_source
 from steps.validate.scoring import Scorer, scorer_for
 from steps.validate.stages import Stage, culprit, measure_stage, report_stages, size_mb
 from steps.validate.suite import Suite, choose_suite
+from steps.validate.tokens import token_gate
 
 
 def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:
@@ -29,7 +29,8 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:
     batches = suite.batches
     findings.details.update(precision=info.precision, inputs=len(suite.rows), data=suite.origin)
 
-    _check_tokens(model, suite, context)
+    if info.text:
+        findings.gates.append(token_gate(model, suite, context))
     source = record_source(model, batches.all, options.threads, context)
     recording = record_model(model, batches.all, batches.typical, options.threads, context)
     parity = Parity(suite, info, source, recording, limits_for(info.precision, options), context)
@@ -38,27 +39,13 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:
         parity.check_agreement(decider)
     if is_sound and scorer:
         _check_score(parity, scorer, options.max_drop)
+    # Every gate that has failed so far is about accuracy, which is what a step is blamed for.
     if options.stages:
         _check_stages(model, parity, worst, options.threads)
     if is_sound:
         parity.check_independence()
     _check_costs(model, recording, batches.typical, options, context)
     findings.summary = _summary(suite, context)
-
-
-def _check_tokens(model: OnnxModel, suite: Suite, context: Context) -> None:
-    if model.info.text is None or suite.texts is None:
-        return
-    difference = first_difference(model, suite.texts.texts, suite.texts.pairs)
-    context.findings.gates.append(
-        Gate(
-            name="token ids",
-            passed=difference is None,
-            measured=f"differ for {suite.show(difference.index)}" if difference else "the source's",
-            limit="the source's",
-            hint=str(difference) if difference else None,
-        )
-    )
 
 
 def _check_score(parity: Parity, scorer: Scorer, max_drop: float | None) -> None:

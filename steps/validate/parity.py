@@ -49,7 +49,9 @@ class Parity:
         findings, batches = self.context.findings, self.suite.batches.main
         found = agreement(self.source.answers(batches), self.model.answers(batches), decider)
         if found is None:
-            self.context.note("The source gives every input one score, so there is no ranking to compare.")
+            self.context.note(
+                "The source makes no choice between these inputs, so agreement was not measured."
+            )
             return
         findings.gates.append(gates.agreement_gate(found, decider, self.limits))
         findings.details["agreement"] = {

@@ -22,7 +22,7 @@ from steps.validate.paddle_speed import choose_fast_kernels, paddle_threads
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # Paddle raises the built-in ones.
-_RUN_ERRORS = (*RUNTIME_ERRORS, ValueError, RuntimeError, IndexError, OSError)
+_RUN_ERRORS: tuple[type[Exception], ...] = (*RUNTIME_ERRORS, ValueError, RuntimeError, IndexError, OSError)
 _MIN_TIMINGS, _MAX_TIMINGS, _TIMING_SECONDS = 5, 100, 0.3
 
 

@@ -21,6 +21,8 @@ class Stage:
     error: float | None
     """Of the worst output. None if it gives nothing that can be compared."""
     within_limits: bool
+    recalled: bool
+    """Run and timed in an earlier run on the same machine."""
 
 
 def size_mb(model: OnnxModel) -> float:
@@ -34,7 +36,7 @@ def measure_stage(model: OnnxModel, run: Recording, source: Recording, batch: Ba
         if all(gate.passed for gate in soundness_gates(closeness)):
             error = max(each.error for each in closeness.values())
             passed = all(gate.passed for gate in closeness_gates(closeness, limits))
-    return Stage(model.info.step, size_mb(model), run.run.latency_ms, error, passed)
+    return Stage(model.info.step, size_mb(model), run.run.latency_ms, error, passed, recalled=not run.fresh)
 
 
 def culprit(stages: list[Stage]) -> Stage:
@@ -48,10 +50,11 @@ def report_stages(stages: list[Stage], context: Context) -> None:
     context.findings.details["stages"] = [asdict(stage) for stage in stages]
     steps = [stage.step for stage in stages]
     names = [f"{step} ({i + 1})" if steps.count(step) > 1 else step for i, step in enumerate(steps)]
+    earlier = " (uses earlier timings)" if any(stage.recalled for stage in stages) else ""
     for title, unit, values in (
         ("Size", "MB", [stage.size_mb for stage in stages]),
         ("Error on the worst input's batch", "%", [stage.error and 100 * stage.error for stage in stages]),
-        ("Latency for one input", "ms", [stage.latency_ms for stage in stages]),
+        (f"Latency for one input{earlier}", "ms", [stage.latency_ms for stage in stages]),
     ):
         known = {name: value for name, value in zip(names, values, strict=True) if value is not None}
         if known:

@@ -6,7 +6,7 @@ from typing import Any
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
 from steps.common.data_file import DataFile
-from steps.common.feeds import check_token_inputs
+from steps.common.feeds import check_token_inputs, fixed_length
 from steps.common.samples import Arrays, Texts, builtin_texts, read_data
 from steps.common.tokenizer import load_tokenizer
 from steps.common.tokenizer.files import has_tokenizer
@@ -16,6 +16,7 @@ from steps.validate.tensor_batches import array_batches, generated_batches
 from steps.validate.text_batches import text_batches, with_masks
 
 _SHOWN_CHARACTERS = 160
+_CAUTIOUS_LENGTH = 64
 
 
 @dataclass(frozen=True)
@@ -63,17 +64,26 @@ def choose_suite(model: OnnxModel, file: DataFile | None, context: Context) -> S
             hint="Give an .npz file with an array for each input, or name the `tokenizer` in load.",
             option="data",
         )
+    return _text_suite(model, data, context, is_builtin=file is None)
+
+
+def _text_suite(model: OnnxModel, data: Texts, context: Context, *, is_builtin: bool) -> Suite:
+    info = model.info
     overrides = info.text.special_tokens if info.text else None
     tokenizer = load_tokenizer(model.tokenizer_folder, overrides)
     if overrides:
         context.note(f"The source was given the recipe's own {', '.join(overrides)} too.")
-    if file:
+    if not is_builtin:
         context.note(f"Read {len(set(data.lines))} rows of data: {data.reading}.")
     elif info.task == "fill-mask":
         data = with_masks(data, tokenizer)
+    max_length = info.text.max_length if info.text else fixed_length(info) or info.encoder.max_length
+    if max_length is None:
+        max_length = _CAUTIOUS_LENGTH
+        context.note(f"The model does not say how many tokens it takes, so texts were cut at {max_length}.")
     noun = "pairs" if data.pairs else "texts"
-    origin = f"{noun} of data" if file else f"built-in {noun}"
-    return Suite(origin, text_batches(data, tokenizer, info), data, tokenizer, data.labels)
+    origin = f"built-in {noun}" if is_builtin else f"{noun} of data"
+    return Suite(origin, text_batches(data, tokenizer, info, max_length), data, tokenizer, data.labels)
 
 
 def _why_no_texts(model: OnnxModel) -> str | None:

@@ -11,13 +11,10 @@ from steps.common.samples import Texts
 from steps.common.tokenizer.source import SourceTokenizer, Tokens
 from steps.validate.batches import Batch, Batches, filled, plan_batches
 
-# For a model that does not say how long its position table is.
-_CAUTIOUS_LENGTH = 64
 _FILL_MASK_POSITIONS = 3
 
 
-def text_batches(data: Texts, tokenizer: SourceTokenizer, info: ModelInfo) -> Batches:
-    max_length = info.text.max_length if info.text else _max_length(info)
+def text_batches(data: Texts, tokenizer: SourceTokenizer, info: ModelInfo, max_length: int) -> Batches:
     mask_token = _mask_token(tokenizer)
 
     def columns(rows: list[int]) -> dict[str, list[str]]:
@@ -51,10 +48,6 @@ def with_masks(data: Texts, tokenizer: SourceTokenizer) -> Texts:
             words[len(words) // 2] = mask_token[0]
         texts.append(" ".join(words))
     return replace(data, texts=texts)
-
-
-def _max_length(info: ModelInfo) -> int:
-    return fixed_length(info) or info.encoder.max_length or _CAUTIOUS_LENGTH
 
 
 def _mask_token(tokenizer: SourceTokenizer) -> tuple[str, int] | None:
