@@ -29,6 +29,7 @@ class Family:
     positions: Literal["absolute", "skip_padding"] = "absolute"
     """`skip_padding` counts the tokens that are not padding, from the pad id + 1."""
     first_position: int = 0
+    """The row of the position table that position 0 uses."""
     zero_pad_row: bool = False
     """The pad id's word vector is zero, whatever is stored."""
     pre_classifier_activation: str | None = None
@@ -48,6 +49,7 @@ _ERNIE = Family(
     fixed=_TANH_POOLER | {"layer_norm_eps": 1e-5, "pad_token_id": 0},
 )
 _PADDLENLP = Family(namings.PADDLENLP, {"num_labels": ("num_labels", "num_classes")}, _DEFAULTS)
+_OLD_ROBERTA = replace(_PADDLENLP, fixed=_TANH_POOLER, zero_pad_row=True)
 _BERT = Family(namings.BERT, defaults=_DEFAULTS, fixed=_TANH_POOLER)
 _ROBERTA = replace(
     _BERT,
@@ -83,6 +85,9 @@ FAMILIES: dict[tuple[Library, str], Family] = {
         defaults=_DEFAULTS,
         zero_pad_row=True,
     ),
+    # Up to PaddleNLP 2.4, RoBERTa classified through its pooler and numbered positions by its vocabulary.
+    ("paddlenlp", "roberta-2.4"): _OLD_ROBERTA,
+    ("paddlenlp", "roberta-2.4-bpe"): replace(_OLD_ROBERTA, defaults=_ROBERTA_DEFAULTS, first_position=2),
     ("huggingface", "bert"): _BERT,
     ("huggingface", "ernie"): replace(_BERT, naming=namings.BERT.plus(namings.TASK_TABLE)),
     ("huggingface", "roberta"): _ROBERTA,

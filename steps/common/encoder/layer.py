@@ -69,23 +69,27 @@ def _run(layer: Encoder, tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
 
 
 def _embed(feeds: Mapping[str, Tensor], weights: Weights, arithmetic: Arithmetic, family: Family) -> Tensor:
-    ids = feeds["input_ids"]
-    if "position_ids" in feeds:
-        positions = feeds["position_ids"]
-    elif family.positions == "skip_padding":
-        real = (ids != arithmetic.pad_id).astype("int64")
-        positions = real.cumsum(axis=1) * real + paddle.full([], arithmetic.pad_id, "int64")
-    else:
-        positions = paddle.ones_like(ids).cumsum(axis=1) + paddle.full([], family.first_position - 1, "int64")
-
-    total = functional.embedding(ids, weights["words"]) + functional.embedding(
-        positions, weights["positions"]
+    total = functional.embedding(feeds["input_ids"], weights["words"])
+    total = total + functional.embedding(
+        _position_rows(feeds, arithmetic.pad_id, family), weights["positions"]
     )
     for name, table in (("token_type_ids", "token_types"), ("task_type_ids", "task_types")):
         if name in feeds:
             total = total + functional.embedding(feeds[name], weights[table])
     total = layer_norm(total, weights, "embedding_norm", arithmetic.epsilon)
     return linear(total, weights, "projection") if "projection.weight" in weights else total
+
+
+def _position_rows(feeds: Mapping[str, Tensor], pad_id: int, family: Family) -> Tensor:
+    ids = feeds["input_ids"]
+    if "position_ids" in feeds:
+        counted, offset = feeds["position_ids"], family.first_position
+    elif family.positions == "skip_padding":
+        real = (ids != pad_id).astype("int64")
+        counted, offset = real.cumsum(axis=1) * real, pad_id
+    else:
+        counted, offset = paddle.ones_like(ids).cumsum(axis=1), family.first_position - 1
+    return counted + paddle.full([], offset, "int64") if offset else counted
 
 
 def _relative_bias(ids: Tensor, by_distance: Tensor) -> Tensor:

@@ -20,8 +20,8 @@ class Naming:
     def plus(self, names: Names) -> "Naming":
         return replace(self, names=self.names | names)
 
-    def without(self, name: str) -> "Naming":
-        return replace(self, names={key: own for key, own in self.names.items() if key != name})
+    def without(self, *names: str) -> "Naming":
+        return replace(self, names={key: own for key, own in self.names.items() if key not in names})
 
     def spell(self, name: str, prefix: str) -> list[str]:
         """The library's spellings of a canonical tensor such as `layers.3.key.bias`."""
@@ -127,7 +127,8 @@ ROBERTA_HEADS: Names = {
     "word_head.bias": ("lm_head.bias", "lm_head.decoder.bias"),
     "decoder": ("lm_head.decoder.weight",),
 }
-_POOLER_AND_CLASSIFIER = _modules({"pooler": "{p}pooler.dense", "classifier": "classifier"})
+_POOLER = _modules({"pooler": "{p}pooler.dense"})
+_POOLER_AND_CLASSIFIER = _POOLER | _modules({"classifier": "classifier"})
 
 PADDLENLP = Naming(
     {
@@ -207,7 +208,7 @@ MPNET = BERT.without("token_types").plus(
     }
 )
 
-ELECTRA = BERT.plus(
+ELECTRA = BERT.without(*_POOLER).plus(
     {
         **TWO_LAYER_CLASSIFIER,
         "word_head.bias": ("generator_lm_head.bias",),
@@ -241,4 +242,4 @@ DISTILBERT = Naming(
     },
     encoder_scopes=("{p}embeddings.", "{p}transformer."),
     transposed=True,
-).without("token_types")
+).without("token_types", *_POOLER)

@@ -53,6 +53,8 @@ def plan_model(
             option=option,
         )
     head = _head(chosen, resolved, contents)
+    if chosen == "feature-extraction" and not head and "pooler.weight" in contents.family.naming.names:
+        note(f"the weights lack {contents.source_name('pooler.weight')}, so there is no pooler_output")
     labels = tasks.labels(chosen, config, contents)
     if labels and not config.get("id2label"):
         note(f"{config.name} names no labels; using LABEL_0 and so on (patch_config can set id2label)")

@@ -1,7 +1,7 @@
 """How token vectors become a sentence's: sentence-transformers' pooling, dense and normalise modules."""
 
 from collections.abc import Callable
-from typing import get_args
+from typing import Any, get_args
 
 from engine import Json, StepError
 from steps.artifacts import Record
@@ -74,14 +74,10 @@ def _choose_pooling(
         if wanted is None:
             note("the checkpoint names no pooling; using the tokens' mean (export's `pooling` changes it)")
         return (wanted or "mean",)
-    flags = [key for key, on in trained.items() if on and key.startswith("pooling_mode_")]
-    flagged = [mode for flag, mode in _POOLING_FLAGS.items() if flag in flags]
-    stated = (
-        trained.get("pooling_mode")
-        or flagged + [flag for flag in flags if flag not in _POOLING_FLAGS]
-        or "mean"
-    )
-    modes = stated if isinstance(stated, list) else [stated]
+    flagged: list[str] = [mode for flag, mode in _POOLING_FLAGS.items() if trained.get(flag)]
+    flagged += [key for key, on in trained.items() if on and "_mode_" in key and key not in _POOLING_FLAGS]
+    stated = trained.get("pooling_mode") or flagged or "mean"
+    modes: list[Any] = stated if isinstance(stated, list) else [stated]
     if trained.get("include_prompt") is False:
         modes = [*modes, "include_prompt: false"]
     if wanted:

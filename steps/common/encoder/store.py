@@ -55,7 +55,7 @@ class Contents(Record):
 
 
 def read_contents(folder: Path) -> Contents:
-    return Contents.model_validate_json((folder / CONTENTS_FILE).read_bytes())
+    return Contents.model_validate(json.loads((folder / CONTENTS_FILE).read_bytes()))
 
 
 def write_contents(folder: Path, contents: Contents) -> None:

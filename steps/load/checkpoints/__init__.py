@@ -5,7 +5,6 @@ from pathlib import Path
 
 from engine import Context
 from steps.load.checkpoints.formats import LOOKED_FOR, CheckpointFormat, needed_files
-from steps.load.sources.files import folder_files
 
 __all__ = ["LOOKED_FOR", "CheckpointFormat", "needed_files", "read_checkpoint"]
 
@@ -14,15 +13,15 @@ def read_checkpoint(
     folder: Path,
     context: Context,
     *,
-    names: Collection[str] | None = None,
+    names: Collection[str],
     format: CheckpointFormat | None = None,
     file: str | None = None,
     config: Path | None = None,
 ) -> None:
     """Read the checkpoint in `folder` into `context.out`, where the tokenizer's files already are.
 
-    `names` lists the files below `folder`, or only those that `needed_files` chose.
+    `names` are the files below `folder` that `needed_files` chose.
     """
     from steps.load.checkpoints.convert import convert
 
-    convert(folder, names or folder_files(folder).names, context, format, file, config)
+    convert(folder, names, context, format, file, config)

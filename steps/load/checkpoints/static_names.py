@@ -60,12 +60,7 @@ def match_numbers(names: Collection[str], config: Config) -> Match:
     if (decoder := expected.pop("word_head.weight", None)) and config.get("tie_word_embeddings") is False:
         expected["decoder"] = decoder
     others = [name for name in names if name not in expected.values()]
-    # A head may bring linear layers and one LayerNorm. More is encoder that the config does not account for.
-    foreign = [
-        name for name in others if name.startswith(("embedding_", "layer_norm_")) and name.endswith(".w_0")
-    ]
-    if len(foreign) == 1 and foreign[0].startswith("layer_norm_"):
-        foreign = []
+    foreign = _unaccounted([name for name in others if name.endswith(".w_0") and name != decoder], config)
     return Match(
         prefix="",
         layers=layers,
@@ -74,6 +69,16 @@ def match_numbers(names: Collection[str], config: Config) -> Match:
         foreign=foreign,
         unused=[name for name in others if name not in foreign],
     )
+
+
+def _unaccounted(left_over: list[str], config: Config) -> list[str]:
+    """Those that show that the model is not the config's, so that the numbers may mean something else."""
+    numbered = [name for name in left_over if _VARIABLE.fullmatch(name)]
+    if stated_task(config) in _HEAD_LINEARS:
+        return numbered
+    # A head that we do not read may bring linear layers and one LayerNorm.
+    others = [name for name in numbered if not name.startswith("linear_")]
+    return [] if len(others) == 1 and others[0].startswith("layer_norm_") else others
 
 
 def _creation_order(config: Config, layers: int) -> dict[str, list[str]]:

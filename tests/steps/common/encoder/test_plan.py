@@ -8,6 +8,8 @@ from safetensors.numpy import load_file
 
 from engine import StepError
 from steps.common.encoder.plan import plan_model
+from steps.common.feeds import token_feeds
+from steps.common.tokenizer.source import Tokens
 from tests.checkpoints import (
     HF,
     PADDLENLP,
@@ -79,7 +81,8 @@ def test_labels_are_the_configs_or_else_numbered(tmp_path):
 
 
 def test_features_of_a_checkpoint_without_a_pooler(tmp_path):
-    plan, _ = planned(tmp_path, HF["bert-mlm"], task="feature-extraction")
+    plan, notes = planned(tmp_path, HF["bert-mlm"], task="feature-extraction")
+    assert notes == ["the weights lack bert.pooler.dense.weight, so there is no pooler_output"]
     assert [spec.name for spec in plan.outputs] == ["last_hidden_state"]
 
 
@@ -104,6 +107,16 @@ def test_inputs_may_be_reordered_and_positions_fed(tmp_path):
     assert not np.allclose(
         run_model(model, arrays | {"position_ids": positions + 1})["pooler_output"], arrays["pooler_output"]
     )
+
+
+@pytest.mark.parametrize(
+    "source", [HF["roberta-model"], PADDLENLP["ernie_m-model"]], ids=["roberta", "ernie_m"]
+)
+def test_positions_that_the_tokenizer_feeds_are_the_models_own(source, tmp_path):
+    arrays = expected(source)
+    model = exported(tmp_path, source, inputs=["input_ids", "attention_mask", "position_ids"])
+    tokens = Tokens(ids=arrays["input_ids"], mask=arrays["attention_mask"], type_ids=arrays["input_ids"] * 0)
+    assert_close(run_model(model, token_feeds(model.info, tokens)), arrays)
 
 
 def test_without_token_types_every_token_has_type_0(tmp_path):

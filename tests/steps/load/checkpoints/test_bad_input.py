@@ -1,6 +1,8 @@
 """Damaged or mismatched weights, configs and vocabularies get one error that names the file and the cause."""
 
 import json
+import random
+import shutil
 
 import numpy as np
 import pytest
@@ -8,12 +10,32 @@ from safetensors.numpy import load_file, save_file
 
 from engine import StepError
 from engine.testing import run_step
+from steps.common.encoder.config import KEYS
+from steps.common.encoder.plan import plan_model
 from steps.load import load
 from tests.checkpoints import FIXTURES, HF, PADDLENLP, change_tensors, copied, loaded
 from tests.paddle_files import save_variables
 
 ERNIE2, BERT = FIXTURES / "ernie2_fluid", HF["bert-sequence"]
 LAYER = "bert.encoder.layer.1."
+ODD_VALUES = [
+    None,
+    True,
+    0,
+    -1,
+    3,
+    10**30,
+    0.5,
+    float("nan"),
+    "",
+    "x",
+    "\ud800",
+    [],
+    [[]],
+    [1],
+    {},
+    {"0": {}},
+]
 DAMAGE = {
     "is empty": lambda data: b"",
     "cut short": lambda data: data[: len(data) * 3 // 4],
@@ -177,6 +199,33 @@ def test_a_vocabulary_larger_than_the_embedding(tmp_path):
     source = copied(ERNIE2, tmp_path)
     (source / "vocab.txt").write_text((ERNIE2 / "vocab.txt").read_text("utf-8") + "surplus\n", "utf-8")
     assert refusal(tmp_path, source) == "vocab.txt has 142 tokens, but word_embedding has only 141 rows"
+
+
+@pytest.mark.parametrize(
+    ("source", "file"),
+    [
+        (HF["sentence-dense"], "modules.json"),
+        (HF["sentence-dense"], "1_Pooling/config.json"),
+        (HF["sentence-dense"], "2_Dense/config.json"),
+        (PADDLENLP["static-ernie-sequence"], "config.json"),
+        (PADDLENLP["legacy-roberta-sequence"], "model_config.json"),
+        (HF["mpnet-sequence"], "config.json"),
+    ],
+)
+def test_only_our_errors_come_out_of_odd_config_values(source, file, tmp_path):
+    path = shutil.copytree(source, tmp_path / "copy", ignore=shutil.ignore_patterns("tokenizer*")) / file
+    original, generator, refused = path.read_text(), random.Random(0), 0
+    for _ in range(40):
+        config = json.loads(original)
+        section = generator.choice(config) if isinstance(config, list) else config
+        key = generator.choice([*section, *KEYS] if "vocab_size" in original else list(section))
+        section[key] = generator.choice(ODD_VALUES)
+        path.write_text(json.dumps(config))
+        try:
+            plan_model(loaded(tmp_path, tmp_path / "copy").folder, print).model_dump_json()
+        except StepError:
+            refused += 1
+    assert refused
 
 
 def test_a_config_that_is_not_json(tmp_path):

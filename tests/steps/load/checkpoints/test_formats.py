@@ -160,20 +160,15 @@ def test_a_dygraph_classifier(tmp_path):
         assert_close(run_in_paddle(checkpoint, arrays, task=task), arrays | {"logits": logits})
 
 
-@pytest.mark.parametrize("by_keyword", [False, True])
-def test_the_older_model_config(by_keyword, tmp_path):
-    source = copied(ERNIE3, tmp_path)
-    config = json.loads((source / "config.json").read_text())
-    new = ("architectures", "model_type", "id2label", "label2id")
-    encoder = {key: value for key, value in config.items() if key not in new} | {"init_class": "ErnieModel"}
-    nested = {"ernie": encoder} if by_keyword else {"init_args": [encoder]}
-    (source / "config.json").unlink()
-    (source / "model_config.json").write_text(
-        json.dumps(nested | {"init_class": "ErnieForSequenceClassification", "num_classes": 3})
-    )
-    assert_answers_as(ERNIE3, tmp_path, source)
+def test_an_older_model_config_with_keyword_arguments(tmp_path):
+    original = PADDLENLP["legacy-ernie-sequence"]
+    path = shutil.copytree(original, tmp_path / "copy") / "model_config.json"
+    config = json.loads(path.read_text())
+    encoder, classes = config.pop("init_args")
+    path.write_text(json.dumps(config | {"ernie": encoder, "num_classes": classes}))
+    assert_answers_as(original, tmp_path, path.parent)
     with pytest.raises(StepError, match="4 labels in num_classes"):
-        loaded(tmp_path, source, {"num_classes": 4})
+        loaded(tmp_path, path.parent, {"num_classes": 4})
 
 
 def test_a_state_dict_nested_in_a_training_checkpoint(tmp_path):

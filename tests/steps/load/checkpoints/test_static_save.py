@@ -96,6 +96,7 @@ def test_this_paddle_numbers_variables_in_the_same_order(tmp_path):
         ("nothing", {"num_hidden_layers": 1}, "layer_norm_3.w_0 is not part of the encoder"),
         ("nothing", {"use_task_id": False}, "embedding_3.w_0 is not part of the encoder"),
         ("nothing", {"num_hidden_layers": None}, "must give their num_hidden_layers"),
+        ("nothing", {"architectures": ["UIE"]}, r"linear_14\.w_0 \(end_head\.weight\) is missing"),
         ("nothing", {"model_type": "roberta"}, "order is not known"),
     ],
 )
