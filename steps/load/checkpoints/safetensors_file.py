@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
+from engine import StepError
 from steps.common.damaged_weights import damaged
 
 
@@ -15,7 +16,11 @@ def read_safetensors(path: Path) -> dict[str, NDArray[Any]]:
     try:
         with safe_open(path, "numpy", backend="pread") as file:
             return {name: widen_bfloat16(file.get_tensor(name)) for name in sorted(file.keys())}
-    except (OSError, SafetensorError, AttributeError, TypeError) as error:  # The last two: types NumPy lacks.
+    except (AttributeError, TypeError):  # The library looked for a type that NumPy lacks.
+        raise StepError(
+            f"{path} holds 8-bit or 4-bit floats", hint="Load the checkpoint as it was before quantizing."
+        ) from None
+    except (OSError, SafetensorError) as error:
         cause = "it is cut short" if "not fully covered" in str(error) else str(error)
         raise damaged(path, "safetensors", cause) from None
 

@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 
+import ml_dtypes
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -112,6 +113,12 @@ def test_a_bad_tensor_is_named_as_the_file_names_it(name, array, fault, tmp_path
     message = refusal(tmp_path, source)
     assert name + fault in message
     assert len(message.splitlines()) <= 2
+
+
+def test_float8_weights(tmp_path):
+    path = copied(BERT, tmp_path) / "model.safetensors"
+    change_tensors(path, {"classifier.bias": np.zeros(3, ml_dtypes.float8_e4m3fn)})
+    assert "model.safetensors holds 8-bit or 4-bit floats" in refusal(tmp_path, path.parent)
 
 
 def test_electra_needs_its_projection(tmp_path):
