@@ -102,6 +102,8 @@ def _route_conflicts(options: FuseOptions) -> Iterator[str]:
         yield "only_onnxruntime would do nothing: set opt_level to 1, 2 or 99"
     if options.use_gpu and (options.opt_level or 0) > 1:
         yield "opt_level 2 and 99 save operators chosen for a CPU: with use_gpu, set 0 or 1"
+    if options.num_key_value_heads and options.model_type in OTHER_TYPES:
+        yield "num_key_value_heads is read only by use_gqa, which is not supported: remove it"
     if options.use_gqa:
         yield "use_gqa is for decoders with a key-value cache, which are not rewritten here: remove it"
 

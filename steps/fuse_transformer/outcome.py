@@ -41,7 +41,9 @@ def count_ops(model: ir.Model) -> dict[str, int]:
 
 
 def report(outcome: Outcome, ops_before: dict[str, int], context: Context) -> None:
-    context.findings.summary = f"{outcome.fused} of {outcome.found} layers, {outcome.layout or 'unchanged'}"
+    context.findings.summary = f"{outcome.fused} of {outcome.found} layers" + (
+        f", {outcome.layout}" if outcome.fused else ""
+    )
     context.findings.details |= {
         "layout": outcome.layout,
         "layers_found": outcome.found,
@@ -66,10 +68,12 @@ def enforce(outcome: Outcome, options: FuseOptions, context: Context) -> None:
             hint="Is it a transformer, and not fused already? Remove this step, or set require: none.",
             option="require",
         )
+    hint = f"Set require: {'any' if outcome.fused else 'none'} to leave such layers as they are."
+    if outcome.layout is None:
+        hint += " If the model is not a BERT-style encoder, set model_type."
     raise StepError(
         "\n  ".join([f"fused {outcome.fused} of {outcome.found} layers", *map(str, outcome.misses)]),
-        hint=f"Set require: {'any' if outcome.fused else 'none'} to leave such layers as they are. "
-        "If the model is not a BERT-style encoder, set model_type.",
+        hint=hint,
         option="require",
     )
 

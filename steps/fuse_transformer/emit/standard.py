@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from steps.common.graph.builder import CONTRIB, Builder
-from steps.common.graph.values import constant
+from steps.common.graph.values import Array, constant
 from steps.fuse_transformer.description import (
     Attention,
     Axis,
@@ -52,26 +52,27 @@ def emit_standard(
 
 def _embed(b: Builder, grid: Grid, embeddings: Embeddings) -> ir.Value | None:
     """EmbedLayerNormalization, which adds two or three tables. None if there is only one."""
-    lookups = [(lookup, _ids(b, grid, lookup)) for lookup in embeddings.lookups]
-    lookups.sort(key=lambda pair: not pair[0].per_token)
-    tables = [(table, ids) for lookup, ids in lookups if (table := constant(lookup.table)) is not None]
-    if len(tables) < 2:
+    if len(embeddings.lookups) < 2:
         return None
-    tables.sort(key=lambda pair: -len(pair[0]))
+    tables = [(lookup.table, _ids(b, grid, lookup)) for lookup in embeddings.lookups]
+    tables.sort(key=lambda pair: -len(_rows(pair[0])))
     while len(tables) > 3:  # ERNIE's task table joins the segment table: a row for each pair of rows.
         (inner, inner_ids), (outer, outer_ids) = tables.pop(), tables.pop()
-        ids = b.op("Add", b.op("Mul", outer_ids, np.int32(len(inner))), inner_ids)
-        tables.append(((outer[:, None] + inner).reshape(-1, inner.shape[1]), ids))
+        pairs = np.concatenate(_rows(outer)[:, None] + _rows(inner))
+        ids = b.op("Add", b.op("Mul", outer_ids, np.int32(len(_rows(inner)))), inner_ids)
+        tables.append((b.constant("segments", pairs), ids))
     if embeddings.offset is not None:
-        tables[-1] = tables[-1][0] + embeddings.offset, tables[-1][1]
-    (words, word_ids), (positions, position_ids), *segments = tables
+        smallest, ids = tables.pop()
+        tables.append((b.constant("shifted", _rows(smallest) + embeddings.offset), ids))
+    (words, word_ids), (positions, position_ids), *rest = tables
+    segments, segment_ids = rest[0] if rest else (None, None)
     x, _ = b.ops(
         "EmbedLayerNormalization",
         word_ids,
-        segments[0][1] if segments else None,
-        b.constant("words", words),
-        b.constant("positions", positions),
-        b.constant("segments", segments[0][0]) if segments else None,
+        segment_ids,
+        words,
+        positions,
+        segments,
         b.constant("scale", embeddings.norm.scale),
         b.constant("bias", embeddings.norm.bias),
         None,
@@ -81,6 +82,12 @@ def _embed(b: Builder, grid: Grid, embeddings: Embeddings) -> ir.Value | None:
         epsilon=embeddings.norm.epsilon,
     )
     return parts.linear(b.within("projection"), x, embeddings.projection) if embeddings.projection else x
+
+
+def _rows(table: ir.Value) -> Array:
+    rows = constant(table)
+    assert rows is not None
+    return rows
 
 
 def _ids(b: Builder, grid: Grid, lookup: Lookup) -> ir.Value:

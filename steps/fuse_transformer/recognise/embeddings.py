@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import onnx_ir as ir
 
 from steps.common.graph.values import Array, attribute, constant
@@ -46,6 +47,8 @@ def _lookup(flow: Flow, term: ir.Value, tokens: ir.Value, width: int) -> Lookup:
     table = constant(gather.inputs[0])
     if table is None or table.shape[1:] != (width,) or attribute(gather, "axis", 0) != 0:
         raise Mismatch(gather, "expected a lookup in a constant table")
+    if table.dtype != np.float32:
+        raise Mismatch(gather, f"its table is {table.dtype}, not float32")
     grids = [flow.shape(tokens, sample)[:2] for sample in (0, 1)]
     shapes = [flow.shape(term, sample)[:-1] for sample in (0, 1)]
     per_token = all(shape in (grid, (math.prod(grid),)) for shape, grid in zip(shapes, grids, strict=True))

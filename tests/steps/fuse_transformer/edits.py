@@ -104,3 +104,59 @@ def huge_activations(graph, b):
         node.replace_input_with(
             index, b.constant("scaled", node.inputs[index].const_value.numpy() * np.float32(factor))
         )
+
+
+def guard_against_nan(graph, b):
+    """How newer exporters spell scaled_dot_product_attention."""
+    for softmax in nodes(graph, "Softmax"):
+        wrap_input(
+            softmax.inputs[0].producer(),
+            1,
+            lambda m: b.op("Where", b.op("Less", m, np.float32(0)), np.float32(-np.inf), m),
+        )
+        (mixing,) = softmax.outputs[0].consumers()
+        wrap_input(mixing, 0, lambda weights: b.op("Where", b.op("IsNaN", weights), np.float32(0), weights))
+
+
+def one_projection(graph, b):
+    """Value, query and key come from one Gemm on flat tokens, in that order."""
+    for norm in nodes(graph, "LayerNormalization")[:3:2]:
+        x = norm.outputs[0]
+        products = sorted(
+            (node for node in x.consumers() if node.op_type == "MatMul"),
+            key=lambda n: ("value" not in n.name, "key" in n.name),
+        )
+        adds = [product.outputs[0].consumers()[0] for product in products]
+        weight = np.concatenate([product.inputs[1].const_value.numpy().T for product in products])
+        bias = np.concatenate([add.inputs[0].const_value.numpy() for add in adds])
+        joint = b.op(
+            "Gemm", b.op("Reshape", x, [-1, 18]), weight * 2, bias * 4, transB=1, alpha=0.5, beta=0.25
+        )
+        for add, part in zip(adds, b.ops("Split", joint, outputs=3, axis=1), strict=True):
+            add.outputs[0].replace_all_uses_with(b.op("Reshape", part, b.op("Shape", x)))
+
+
+def flat_norms(graph, b):
+    """Each LayerNorm is spelt out on flat tokens, with a reciprocal."""
+    for norm in nodes(graph, "LayerNormalization"):
+        x, scale, bias = norm.inputs
+        flat = b.op("Reshape", x, [-1, 18])
+        centred = b.op("Sub", flat, b.op("ReduceMean", flat, axes=[1]))
+        variance = b.op("ReduceMean", b.op("Mul", centred, centred), axes=[-1])
+        inverse = b.op("Reciprocal", b.op("Sqrt", b.op("Add", np.float32(1e-3), variance)))
+        result = b.op(
+            "Reshape", b.op("Add", bias, b.op("Mul", scale, b.op("Mul", inverse, centred))), b.op("Shape", x)
+        )
+        result.type, result.shape = norm.outputs[0].type, norm.outputs[0].shape
+        norm.outputs[0].replace_all_uses_with(result, replace_graph_outputs=True)
+
+
+def constant_task_row(graph, b):
+    row = np.linspace(-1, 1, 18, dtype=np.float32).reshape(1, 1, 18)
+    wrap_input(nodes(graph, "LayerNormalization")[0], 0, lambda summed: b.op("Add", summed, row))
+
+
+def read_inside_a_layer(graph, b):
+    middle = nodes(graph, "LayerNormalization")[1].outputs[0]
+    (first_token,) = [node for node in graph.outputs[0].consumers() if node.op_type == "Gather"]
+    wrap_input(first_token, 0, lambda last: b.op("Add", last, middle))

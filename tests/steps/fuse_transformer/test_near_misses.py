@@ -18,6 +18,10 @@ HANDLED = {
     "another scale": (lambda: edited(edits.scale_scores(2.5)), True, None),
     "a sliding window": (lambda: edited(edits.sliding_window), True, None),
     "a second thing to hide": (lambda: edited(edits.also_hide_id_7), True, None),
+    "a guard against NaN": (lambda: edited(edits.guard_against_nan), True, None),
+    "one projection for all three": (lambda: edited(edits.one_projection), True, None),
+    "flat tokens": (lambda: edited(edits.flat_norms), True, None),
+    "a constant task row": (lambda: edited(edits.constant_task_row), True, None),
     "silu": (lambda: edited(edits.silu, "relu-mean-sdpa-17"), True, None),
     "other embeddings": (lambda: edited(edits.scaled_embeddings), True, "embeddings stay as they are"),
     "no mask": (lambda: edited(edits.drop_mask), False, "No input hides padding"),
@@ -40,6 +44,7 @@ REFUSED = {
     ),
     "softmax over the queries": (lambda: edited(edits.softmax_over_queries), 1, "does not run over the keys"),
     "shuffled heads": (lambda: edited(edits.heads_not_merged), 1, "not put back side by side"),
+    "a head that reads inside a layer": (lambda: edited(edits.read_inside_a_layer), 1, "outside the layer"),
     "capped scores": (lambda: edited(edits.capped_scores), 1, "Tanh .*: expected the product of the queries"),
     "a clipped gelu": (lambda: edited(edits.clipped_activation), 1, "the activation is none of"),
 }
