@@ -1,11 +1,15 @@
 """The packed layout: everything but attention itself runs on [tokens, width], with no padding."""
 
+import math
+
+import numpy as np
 import onnx_ir as ir
 
 from steps.common.graph.builder import CONTRIB, Builder
-from steps.fuse_transformer.description import Attention, Embeddings, Encoder, Layer
+from steps.common.graph.values import Array
+from steps.fuse_transformer.description import Attention, Embeddings, Encoder, Layer, Linear
 from steps.fuse_transformer.emit import parts
-from steps.fuse_transformer.emit.packing import Packing
+from steps.fuse_transformer.emit.packing import MASKED, Packing
 from steps.fuse_transformer.grid import Grid
 
 
@@ -47,14 +51,34 @@ def _embed(b: Builder, packing: Packing, embeddings: Embeddings) -> ir.Value:
 
 
 def _attend(layer: Builder, packing: Packing, attention: Attention, x: ir.Value) -> ir.Value:
-    qkv = parts.side_by_side(attention.query, attention.key, attention.value)
-    projected = parts.linear(layer.within("qkv"), x, qkv)
-    b, indices = layer.within("attention"), packing.heads(attention.heads, projections=3)
-    rows = b.op("Reshape", projected, [-1, attention.head_size])
-    query, key, value = (b.op("Gather", rows, index) for index in indices.split)
-    context = _mix(b, attention, query, key, value, packing.score_bias(attention.biases))
-    merged = b.op("Gather", b.op("Reshape", context, [-1, attention.head_size]), indices.merge)
+    pairs = parts.linear(layer.within("query_key"), x, _masking_query_key(attention))
+    values = parts.linear(layer.within("value"), x, attention.value)
+    b, heads, size = layer.within("attention"), attention.heads, attention.head_size
+    rows = b.op("Reshape", pairs, [-1, heads, size + 1])
+    query, key = b.op("Gather", rows, packing.even_rows), b.op("Gather", rows, packing.key_rows)
+    value = b.op("Gather", b.op("Reshape", values, [-1, heads, size]), packing.rows)
+    context = _mix(b, query, key, value, -attention.scale, packing.score_bias(attention.biases))
+    merged = b.op("Gather", b.op("Reshape", context, [-1, size]), packing.merge(heads))
     return b.op("Reshape", merged, [-1, attention.width])
+
+
+def _masking_query_key(attention: Attention) -> Linear:
+    """Queries and negated keys, with an extra channel that masks padding without a pass over the scores.
+
+    That channel is a large constant in queries and 0 in keys, so it adds nothing to a real key's score.
+    Padding is given a query as its key: the constant meets itself, and the negated scale makes that MASKED.
+    """
+
+    def widened(array: Array, extra: float) -> Array:
+        heads = array.reshape(*array.shape[:-1], attention.heads, -1)
+        column = np.full_like(heads[..., :1], extra)
+        return np.concatenate([heads, column], axis=-1).reshape(*array.shape[:-1], -1)
+
+    query, key, large = attention.query, attention.key, math.sqrt(-MASKED / attention.scale)
+    return parts.side_by_side(
+        Linear(widened(query.weight, 0), widened(query.bias, large)),
+        Linear(widened(-key.weight, 0), widened(-key.bias, 0)),
+    )
 
 
 def _attend_from_first(
@@ -62,24 +86,28 @@ def _attend_from_first(
 ) -> ir.Value:
     """Attention for each row's first position alone: [batch, width]."""
     queries = parts.linear(layer.within("query"), firsts, attention.query)
-    projected = parts.linear(layer.within("key_value"), x, parts.side_by_side(attention.key, attention.value))
-    b, indices = layer.within("attention"), packing.heads(attention.heads, projections=2)
-    query = b.op("Reshape", queries, [-1, attention.heads, 1, attention.head_size])
-    rows = b.op("Reshape", projected, [-1, attention.head_size])
-    key, value = (b.op("Gather", rows, index) for index in indices.split)
-    bias = packing.score_bias(attention.biases)
-    if attention.biases:
-        bias = b.op("Slice", bias, [0], [1], [2])
-    return b.op("Reshape", _mix(b, attention, query, key, value, bias), [-1, attention.width])
+    pairs = parts.linear(layer.within("key_value"), x, parts.side_by_side(attention.key, attention.value))
+    b, heads, size = layer.within("attention"), attention.heads, attention.head_size
+    query = b.op("Reshape", queries, [1, -1, heads, size])
+    rows = b.op("Reshape", pairs, [-1, heads, size])
+    key, value = (
+        b.op("Gather", rows, index) for index in (packing.even_rows, b.op("Add", packing.even_rows, 1))
+    )
+    biases = [bias for bias in (packing.score_bias(attention.biases), packing.mask_bias) if bias is not None]
+    bias = parts.total(b, [b.op("Slice", each, [0], [1], [2]) for each in biases]) if biases else None
+    return b.op("Reshape", _mix(b, query, key, value, attention.scale, bias), [-1, attention.width])
 
 
 def _mix(
-    b: Builder, attention: Attention, query: ir.Value, key: ir.Value, value: ir.Value, bias: ir.Value | None
+    b: Builder, query: ir.Value, key: ir.Value, value: ir.Value, scale: float, bias: ir.Value | None
 ) -> ir.Value:
-    scores = b.op("FusedMatMul", query, key, domain=CONTRIB, transB=1, alpha=attention.scale)
+    """From [sequence, batch, heads, size], which is read in place, to [batch, heads, sequence, size]."""
+    scores = b.op(
+        "FusedMatMul", query, key, domain=CONTRIB, alpha=scale, transB=1, transBatchA=1, transBatchB=1
+    )
     if bias is not None:
         scores = b.op("Add", scores, bias)
-    return b.op("MatMul", b.op("Softmax", scores, axis=-1), value)
+    return b.op("FusedMatMul", b.op("Softmax", scores, axis=-1), value, domain=CONTRIB, transBatchB=1)
 
 
 def _finish(b: Builder, layer: Layer, x: ir.Value, context: ir.Value) -> ir.Value:

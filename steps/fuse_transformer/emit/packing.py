@@ -1,7 +1,6 @@
 """The indices that move tensors between [batch, sequence, ...] and the packed [tokens, ...]."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -11,14 +10,7 @@ from steps.fuse_transformer.description import Padding
 from steps.fuse_transformer.emit import parts
 from steps.fuse_transformer.grid import Grid
 
-_MASKED = np.float32(-10000)
-
-
-class HeadIndices(NamedTuple):
-    split: list[ir.Value]
-    """For each projection, [batch, heads, sequence] rows of [tokens * projections * heads, head size]."""
-    merge: ir.Value
-    """[tokens, heads] rows of [batch * heads * sequence, head size]."""
+MASKED = np.float32(-10000)
 
 
 class Packing:
@@ -43,32 +35,45 @@ class Packing:
         counts = b.op("CumSum", b.op("Cast", flat, to=ir.DataType.INT64), 0)
         self.slots = grid.arrange(b.op("Sub", counts, 1))
         """[batch, sequence]: the token at each position. Padding repeats the token before it."""
-        self._heads: dict[tuple[int, int], HeadIndices] = {}
-        self._biases: dict[tuple[ir.Value, ...], ir.Value | None] = {}
+        self.rows = b.op("Transpose", self.slots)
+        """[sequence, batch]: the same, in the order that attention takes."""
+        self.even_rows = b.op("Add", self.rows, self.rows)
+        """The same, in a tensor with two rows for each token: the first of them."""
+        self._merges: dict[int, ir.Value] = {}
+        self._biases: dict[tuple[ir.Value, ...], ir.Value] = {}
+
+    @cached_property
+    def key_rows(self) -> ir.Value:
+        """The second of a real token's two rows, and for padding the first."""
+        b = self._builder
+        real = 1 if self._real is None else b.op("Transpose", b.op("Cast", self._real, to=ir.DataType.INT64))
+        return b.op("Add", self.even_rows, real)
 
     @cached_property
     def first_tokens(self) -> ir.Value:
         """[batch]."""
         return self._builder.op("Gather", self.slots, 0, axis=1)
 
-    def heads(self, heads: int, projections: int) -> HeadIndices:
-        """With these, one Gather unpacks and transposes, so packing adds no copy to attention's own."""
-        if (heads, projections) not in self._heads:
+    @cached_property
+    def mask_bias(self) -> ir.Value | None:
+        """[batch, 1, 1, sequence]: added to scores, it masks the padding."""
+        if self._real is None:
+            return None
+        return self._builder.op(
+            "Unsqueeze", self._builder.op("Where", self._real, np.float32(0), MASKED), [1, 2]
+        )
+
+    def merge(self, heads: int) -> ir.Value:
+        """[tokens, heads] rows of [batch * heads * sequence, head size]: one Gather transposes and packs."""
+        if heads not in self._merges:
             b, each = self._builder, np.arange(heads, dtype=np.int64)
-            starts = b.op("Mul", b.op("Unsqueeze", self.slots, [1]), projections * heads)
-            split = [b.op("Add", starts, (index * heads + each)[:, None]) for index in range(projections)]
             row_starts = b.op("Mul", b.op("Sub", self.places, self.columns), heads)
             first_head = b.op("Unsqueeze", b.op("Add", row_starts, self.columns), [1])
-            merge = b.op("Add", first_head, b.op("Mul", each, self._grid.length))
-            self._heads[heads, projections] = HeadIndices(split, merge)
-        return self._heads[heads, projections]
+            self._merges[heads] = b.op("Add", first_head, b.op("Mul", each, self._grid.length))
+        return self._merges[heads]
 
     def score_bias(self, biases: tuple[ir.Value, ...]) -> ir.Value | None:
-        """All that is added to the scores, in four axes: the graph's `biases` and the padding mask."""
-        if biases not in self._biases:
-            b = self._builder
-            terms = [parts.score_bias(b, self._grid, biases)] if biases else []
-            if self._real is not None:
-                terms.append(b.op("Unsqueeze", b.op("Where", self._real, np.float32(0), _MASKED), [1, 2]))
-            self._biases[biases] = parts.total(b, terms) if terms else None
-        return self._biases[biases]
+        """The sum of the graph's own `biases` on the scores, in four axes."""
+        if biases and biases not in self._biases:
+            self._biases[biases] = parts.score_bias(self._builder, self._grid, biases)
+        return self._biases.get(biases)

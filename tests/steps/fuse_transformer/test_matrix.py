@@ -42,7 +42,7 @@ def test_every_layer_is_fused(built):
     if details["layout"] == "packed":
         assert details["skips_padding"]
         assert details["first_token_only"] == ("-classes-" in name)
-        assert (ops["FusedMatMul"], ops["Softmax"]) == (2, 2)
+        assert (ops["FusedMatMul"], ops["Softmax"]) == (4, 2)
     else:
         assert (ops["Attention"], ops["SkipLayerNormalization"], ops["EmbedLayerNormalization"]) == (2, 4, 1)
     onnx.checker.check_model(model.path)

@@ -134,18 +134,18 @@ def test_float16_keeps_what_would_overflow(tmp_path):
 
 
 def test_float16_keys(tmp_path):
-    forced = {"force_fp32_ops": ["Softmax", "Conv"], "force_fp32_nodes": ["layer.1/qkv/MatMul"]}
+    forced = {"force_fp32_ops": ["Softmax", "Conv"], "force_fp32_nodes": ["layer.1/value/MatMul"]}
     result = fused_like_its_source(tmp_path, atol=2e-2, float16=True, keep_io_types=False, **forced)
     nodes = {node.name: node for node in ir.load(result.artifact.path).graph}
     assert nodes["layer.0/attention/Softmax"].inputs[0].producer().attributes["to"].value == ir.DataType.FLOAT
-    assert nodes["layer.1/qkv/MatMul"].inputs[1].dtype == ir.DataType.FLOAT
-    assert nodes["layer.0/qkv/MatMul"].inputs[1].dtype == ir.DataType.FLOAT16
+    assert nodes["layer.1/value/MatMul"].inputs[1].dtype == ir.DataType.FLOAT
+    assert nodes["layer.0/value/MatMul"].inputs[1].dtype == ir.DataType.FLOAT16
     assert {spec.dtype for spec in result.artifact.info.outputs} == {"float16"}
     assert result.findings.notes == [
         "force_fp32_ops names operators that the fused graph does not have: Conv."
     ]
-    with pytest.raises(StepError, match=r'Did you mean "layer\.1/qkv/MatMul"'):
-        fuse(artifact(BERT, tmp_path), tmp_path, float16=True, force_fp32_nodes=["layer.1/qkv/MatMull"])
+    with pytest.raises(StepError, match=r'Did you mean "layer\.1/value/MatMul"'):
+        fuse(artifact(BERT, tmp_path), tmp_path, float16=True, force_fp32_nodes=["layer.1/value/MatMull"])
 
 
 @pytest.mark.parametrize("layout", ["packed", "standard"])
