@@ -7,8 +7,8 @@ import onnx_ir as ir
 
 from benchmarks.processes import Model
 from steps.common.graph.builder import CONTRIB, Builder
+from steps.common.graph.files import save
 from steps.common.graph.session import Tensors
-from steps.common.graph.store import save
 from steps.common.graph.values import constant
 
 

@@ -123,7 +123,7 @@ def _origin(value: ir.Value | None) -> str | None:
     while value is not None and (node := value.producer()) is not None:
         if node.op_type in _MOVES:
             value = node.inputs[0]
-        elif node.op_type == "MatMul" and constant(node.inputs[1]) is None:
+        elif node.op_type in ("MatMul", "FusedMatMul") and constant(node.inputs[1]) is None:
             return "Softmax" if _origin(node.inputs[0]) == "Softmax" else None
         else:
             return node.op_type if value.index() == 0 else None

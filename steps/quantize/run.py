@@ -5,6 +5,7 @@ import onnx_ir as ir
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
+from steps.common.graph.float16 import to_float16
 from steps.common.graph.normalize import normalize
 from steps.common.graph.store import derive, read_core
 from steps.quantize.budget import meet_budget
@@ -32,9 +33,7 @@ def run(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxMod
     context.progress("reading the graph")
     core = normalize(read_core(model), min_opset=_OPSETS[options.method])
     total = count_parameters(core.graph)
-    if options.precision == "fp16":
-        raise StepError("fp16 is not available yet", option="precision")
-    convert = _smooth if options.method == "smooth" else _stock
+    convert = _half if options.precision == "fp16" else _smooth if options.method == "smooth" else _stock
     core, quantized = convert(model, core, options, context)
     if not quantized:
         raise StepError(
@@ -42,7 +41,7 @@ def run(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxMod
             hint="quantize takes the constant float32 weights of MatMul, Gemm, Attention and Gather, "
             "and with `method: static` those of Conv. Check `exclude` and `min_cosine`, or remove the step.",
         )
-    share = quantized / total
+    share = min(quantized / total, 1)  # fp16 counts a few constants of its own.
     context.findings.details |= {"precision": options.precision, "share_quantized": share}
     context.findings.summary = f"{options.precision}, {share:.1%} of the weights"
     context.progress("writing")
@@ -79,6 +78,20 @@ def _stock(
     # That quantizer skips what it cannot handle without a word.
     skipped = {node.name for node in result.graph if any(v and v.is_initializer() for v in node.inputs[1:2])}
     return result, _size([weight for weight in weights if weight.name not in skipped])
+
+
+def _half(
+    model: OnnxModel, core: ir.Model, options: QuantizeOptions, context: Context
+) -> tuple[ir.Model, int]:
+    excluded = excluded_nodes(core.graph, options.exclude, list(core.graph))
+    names = [node.name or "" for node in core.graph if node in excluded]
+    feeds = [batch.feeds for batch in calibration_samples(model, options.calibration, context).batches]
+    context.progress("measuring ranges")
+    kept = to_float16(core, feeds, fp32_nodes=names)
+    context.findings.details |= {"excluded": names, "kept_in_float32": kept}
+    if kept:
+        context.note(f"{len(kept)} nodes stay in float32, as their values do not fit float16: {kept[0]}, ...")
+    return core, count_parameters(core.graph, ir.DataType.FLOAT16)
 
 
 def _chosen_weights(core: ir.Model, options: QuantizeOptions, context: Context) -> list[Weight]:

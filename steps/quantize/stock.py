@@ -11,7 +11,7 @@ from onnxruntime.quantization.calibrate import CalibrationMethod, TensorsData, s
 
 from engine import Context
 from steps.common.graph.builder import Builder
-from steps.common.graph.files import save
+from steps.common.graph.files import load, save
 from steps.common.graph.normalize import tidy
 from steps.quantize.activations import outlier_smoothing, smoothed
 from steps.quantize.calibration.samples import Samples
@@ -98,6 +98,6 @@ def _through(
         weight_type=quantization.QuantType.QInt8,
         use_external_data_format=True,
     )
-    result = ir.load(target)
+    result = load(target)
     tidy(result)
     return result

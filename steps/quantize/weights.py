@@ -78,9 +78,9 @@ def find_weights(graph: ir.Graph) -> list[Weight]:
     return [weight for weight in found if weight.matrix.size >= least.get(type(weight), 0)]
 
 
-def count_parameters(graph: ir.Graph) -> int:
+def count_parameters(graph: ir.Graph, dtype: ir.DataType = ir.DataType.FLOAT) -> int:
     tensors = [value.const_value for value in graph.initializers.values()]
-    return sum(tensor.size for tensor in tensors if tensor is not None and tensor.dtype.is_floating_point())
+    return sum(tensor.size for tensor in tensors if tensor is not None and tensor.dtype == dtype)
 
 
 def _weight_of(node: ir.Node) -> Weight | None:

@@ -8,8 +8,10 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
+from engine.testing import run_step
 from steps.common.graph.normalize import normalize
 from steps.common.samples import generated_feeds
+from steps.fuse_transformer import fuse_transformer
 from steps.quantize.calibration.float64 import Float64Graph
 from steps.quantize.calibration.samples import Batch
 from steps.quantize.lowering import expose_weights
@@ -33,6 +35,13 @@ def assert_float64_agrees_with_onnxruntime(model, atol=1e-5):
 )
 def test_float64_on_exports(name, tmp_path):
     assert_float64_agrees_with_onnxruntime(exported(name, tmp_path))
+
+
+@pytest.mark.parametrize("name", ["bert-classes-sdpa-17", "mpnet-features-eager-12"])
+@pytest.mark.parametrize("layout", ["packed", "standard"])
+def test_float64_on_fused_layouts(name, layout, tmp_path):
+    fused = run_step(fuse_transformer, tmp_path, exported(name, tmp_path), layout=layout)
+    assert_float64_agrees_with_onnxruntime(fused.artifact)
 
 
 @pytest.mark.parametrize("name", ["fused", "convolutional"])

@@ -53,6 +53,15 @@ def test_exclude_that_selects_nothing_or_all_fails(fused, run, pattern, message)
         run(fused, exclude=[pattern])
 
 
+def test_fp16_but_for_an_excluded_layer(run, tmp_path):
+    source = exported("bert-features-eager-17", tmp_path)
+    whole, part = run(source, precision="fp16"), run(source, precision="fp16", exclude=[0])
+    assert whole.artifact.info.precision == "fp16"
+    assert whole.findings.details["share_quantized"] > 0.99
+    assert 0.5 < part.findings.details["share_quantized"] < 0.7
+    assert 0.99999 < worst_cosine(whole.artifact, source) < 1
+
+
 def test_generated_calibration_is_noted(fused, run):
     assert any("generated tensors" in note for note in run(fused).findings.notes)
 
