@@ -32,7 +32,7 @@ class Batch:
 
     @cached_property
     def size(self) -> int:
-        return next((len(feed) for feed in self.feeds.values() if feed.ndim), 1)
+        return row_count(self.feeds)
 
     @cached_property
     def shape(self) -> str:
@@ -77,6 +77,10 @@ def plan_batches(lengths: Sequence[int], make: MakeBatch, info: ModelInfo) -> Ba
 
 def with_probes(main: list[Batch], probes: list[int], make: MakeBatch) -> Batches:
     return Batches(main, make(probes), [make([row]) for row in probes])
+
+
+def row_count(feeds: Tensors) -> int:
+    return next((len(feed) for feed in feeds.values() if feed.ndim), 1)
 
 
 def fixed_batch(info: ModelInfo) -> int | None:

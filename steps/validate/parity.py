@@ -10,6 +10,7 @@ from steps.validate.closeness import Closeness, compare, worst_rows
 from steps.validate.decisions import Decider, agreement
 from steps.validate.limits import FLOAT_NOISE, Limits
 from steps.validate.recordings import Recording
+from steps.validate.scoring import Scorer
 from steps.validate.suite import Suite
 
 _SHOWN_ROWS = 5
@@ -64,6 +65,20 @@ class Parity:
             findings.tables.append(
                 Table(title="Changed answers", columns=["input", "source", "model"], rows=rows)
             )
+
+    def check_score(self, scorer: Scorer, max_drop: float | None) -> None:
+        findings, batches = self.context.findings, self.suite.batches.main
+        before, after = (scorer.score(each.answers(batches)) for each in (self.source, self.model))
+        # Rounded, so that 1 row in 100 is a drop of 0.01 and not a hair more.
+        drop = round(before - after, 12)
+        findings.details["metric"] = {"name": scorer.metric, "source": before, "model": after, "drop": drop}
+        row = [scorer.metric, f"{before:.4f}", f"{after:.4f}", f"{drop:.4f}"]
+        findings.tables.append(
+            Table(title="Score", columns=["metric", "source", "model", "drop"], rows=[row])
+        )
+        if max_drop is not None:
+            hint = f"The source scores {before:.4f} and the model {after:.4f}."
+            findings.gates.append(gates.at_most(f"drop in {scorer.metric}", drop, max_drop, hint))
 
     def check_independence(self) -> None:
         """An output that depends on the batch in the source too, such as a mean over it, is left out."""

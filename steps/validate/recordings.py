@@ -20,7 +20,7 @@ from steps.common.reference import open_reference
 from steps.validate.batches import Batch
 from steps.validate.paddle_speed import choose_fast_kernels, paddle_threads
 
-_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # Paddle raises the built-in ones.
 _RUN_ERRORS: tuple[type[Exception], ...] = (*RUNTIME_ERRORS, ValueError, RuntimeError, IndexError, OSError)
 _MIN_TIMINGS, _MAX_TIMINGS, _TIMING_SECONDS = 5, 100, 0.3
@@ -71,7 +71,7 @@ def record_model(
     model: OnnxModel, batches: Sequence[Batch], timed: Batch, threads: int | None, context: Context
 ) -> Recording:
     info = model.info
-    providers = [_CUDA, _CPU] if info.use_gpu and _CUDA in onnxruntime.get_available_providers() else [_CPU]
+    providers = [CUDA, CPU] if info.use_gpu and CUDA in onnxruntime.get_available_providers() else [CPU]
 
     def build(folder: Path) -> Run:
         context.progress(f"loading the model from {info.step}")
@@ -163,14 +163,14 @@ def _row(output: NDArray[Any], spec: TensorSpec, batch: Batch, row: int) -> NDAr
     if output.shape[:1] != (batch.size,):
         return output
     values: NDArray[Any] = output[row]
-    if batch.compared is None or not is_per_token(spec) or output.shape[:2] != batch.compared.shape:
+    if batch.compared is None or not _is_per_token(spec) or output.shape[:2] != batch.compared.shape:
         return values
     kept: NDArray[Any] = values[batch.compared[row]]
     # Padding means nothing, but a NaN there survives being multiplied by the mask.
     return kept * np.nan if np.isnan(values).any() else kept
 
 
-def is_per_token(spec: TensorSpec) -> bool:
+def _is_per_token(spec: TensorSpec) -> bool:
     """Whether the second axis may be the sequence. In `[batch, 768]`, it is not even if 768 tokens are."""
     if spec.role in ("start_logits", "end_logits", "start_prob", "end_prob"):
         return True

@@ -4,13 +4,14 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from engine import Chart, Context
+from engine import Chart, Table
 from steps.artifacts import OnnxModel
 from steps.validate.batches import Batch
 from steps.validate.closeness import compare
+from steps.validate.costs import size_mb
 from steps.validate.gates import closeness_gates, soundness_gates
-from steps.validate.limits import Limits
-from steps.validate.recordings import Recording
+from steps.validate.parity import Parity
+from steps.validate.recordings import Recording, record_model
 
 
 @dataclass(frozen=True)
@@ -25,37 +26,69 @@ class Stage:
     """Run and timed in an earlier run on the same machine."""
 
 
-def size_mb(model: OnnxModel) -> float:
-    return sum(file.stat().st_size for file in model.files) / 1e6
+def check_stages(model: OnnxModel, parity: Parity, batch: Batch, threads: int | None) -> None:
+    """A step is blamed for the gates that have failed so far.
+
+    The same batch is run whether any has or not, so that moving a limit runs nothing new.
+    """
+    findings, typical = parity.context.findings, parity.suite.batches.typical
+    stages = [
+        _measure(
+            stage, record_model(stage, [batch, typical], typical, threads, parity.context), parity, batch
+        )
+        for stage in model.stages
+    ]
+    stages.append(_measure(model, parity.model, parity, batch))
+    findings.details["stages"] = [asdict(stage) for stage in stages]
+    findings.charts += _charts(stages)
+    if failed := findings.failed_gates:
+        findings.details["lost_at"] = step = _culprit(stages).step
+        failed[0].hint = f"The accuracy was first lost in {step}. {failed[0].hint}"
+        findings.tables.append(_table(stages))
 
 
-def measure_stage(model: OnnxModel, run: Recording, source: Recording, batch: Batch, limits: Limits) -> Stage:
-    error, passed = None, False
-    if batch.digest not in run.run.failures:
-        closeness = compare(source.answers([batch]), run.answers([batch]), model.info, limits.rtol)
+def _measure(model: OnnxModel, recording: Recording, parity: Parity, batch: Batch) -> Stage:
+    error, passed, limits = None, False, parity.limits
+    if batch.digest not in recording.run.failures:
+        closeness = compare(
+            parity.source.answers([batch]), recording.answers([batch]), model.info, limits.rtol
+        )
         if all(gate.passed for gate in soundness_gates(closeness)):
             error = max(each.error for each in closeness.values())
             passed = all(gate.passed for gate in closeness_gates(closeness, limits))
-    return Stage(model.info.step, size_mb(model), run.run.latency_ms, error, passed, recalled=not run.fresh)
+    latency = recording.run.latency_ms
+    return Stage(model.info.step, size_mb(model), latency, error, passed, recalled=not recording.fresh)
 
 
-def culprit(stages: list[Stage]) -> Stage:
+def _culprit(stages: list[Stage]) -> Stage:
     """The first stage that is past the limits, or else the one that added the most error."""
     if failed := next((stage for stage in stages if not stage.within_limits), None):
         return failed
     return stages[int(np.diff([0.0, *(stage.error or 0.0 for stage in stages)]).argmax())]
 
 
-def report_stages(stages: list[Stage], context: Context) -> None:
-    context.findings.details["stages"] = [asdict(stage) for stage in stages]
+def _charts(stages: list[Stage]) -> list[Chart]:
     steps = [stage.step for stage in stages]
     names = [f"{step} ({i + 1})" if steps.count(step) > 1 else step for i, step in enumerate(steps)]
-    earlier = " (uses earlier timings)" if any(stage.recalled for stage in stages) else ""
-    for title, unit, values in (
-        ("Size", "MB", [stage.size_mb for stage in stages]),
-        ("Error on the worst input's batch", "%", [stage.error and 100 * stage.error for stage in stages]),
-        (f"Latency for one input{earlier}", "ms", [stage.latency_ms for stage in stages]),
-    ):
+
+    def chart(title: str, unit: str, values: list[float | None]) -> Chart:
         known = {name: value for name, value in zip(names, values, strict=True) if value is not None}
-        if known:
-            context.findings.charts.append(Chart(title=title, unit=unit, values=known))
+        return Chart(title=title, unit=unit, values=known)
+
+    earlier = " (uses earlier timings)" if any(stage.recalled for stage in stages) else ""
+    return [
+        chart("Size", "MB", [stage.size_mb for stage in stages]),
+        chart(
+            "Error on the worst input's batch", "%", [stage.error and 100 * stage.error for stage in stages]
+        ),
+        chart(f"Latency for one input{earlier}", "ms", [stage.latency_ms for stage in stages]),
+    ]
+
+
+def _table(stages: list[Stage]) -> Table:
+    rows = []
+    for stage in stages:
+        error = "no sound answer" if stage.error is None else f"{stage.error:.3g}"
+        rows.append([stage.step, error, "yes" if stage.within_limits else "no"])
+    title = "Each step, on the worst input's batch"
+    return Table(title=title, columns=["step", "error", "within limits"], rows=rows)

@@ -9,7 +9,7 @@ from steps.artifacts import ModelInfo
 from steps.common.feeds import fixed_length
 from steps.common.graph.session import Tensors
 from steps.common.samples import generated_feeds
-from steps.validate.batches import Batch, Batches, filled, plan_batches, with_probes
+from steps.validate.batches import Batch, Batches, filled, plan_batches, row_count, with_probes
 
 _GENERATED_SHAPES = ((1, 8), (2, 36), (3, 17), (16, 24), (6, 32))
 # Not the seed that quantize calibrates with.
@@ -18,14 +18,14 @@ _SEED = 1
 
 def array_batches(feeds: Tensors, info: ModelInfo) -> Batches:
     real = _real_tokens(feeds, info)
-    lengths = [1] * len(next(iter(feeds.values()))) if real is None else _ends(real).tolist()
+    lengths = [1] * row_count(feeds) if real is None else _ends(real).tolist()
     return plan_batches(lengths, partial(_take, feeds, info), info)
 
 
 def generated_batches(info: ModelInfo) -> Batches:
     main, start = [], 0
     for feeds in generated_feeds(info, _GENERATED_SHAPES, seed=_SEED):
-        size = Batch([], feeds).size
+        size = row_count(feeds)
         main.append(Batch(list(range(start, start + size)), feeds, compared=_real_tokens(feeds, info)))
         start += size
     last = main[-1]
@@ -34,7 +34,7 @@ def generated_batches(info: ModelInfo) -> Batches:
 
 def _take(feeds: Tensors, info: ModelInfo, rows: list[int]) -> Batch:
     """Those rows of each input that has a batch axis, without the padding that none of them needs."""
-    count = Batch([], feeds).size
+    count = row_count(feeds)
     taken = {
         name: feed[filled(rows, info)] if feed.shape[:1] == (count,) else feed for name, feed in feeds.items()
     }
