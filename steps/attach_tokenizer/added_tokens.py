@@ -8,10 +8,8 @@ from engine import Json
 from steps.attach_tokenizer import probing, strings
 from steps.attach_tokenizer.builder import Builder
 from steps.attach_tokenizer.components import unsupported
-from steps.attach_tokenizer.reserved import EDGE_ID, MARK, MARK_ID, escape
+from steps.attach_tokenizer.reserved import CLOSE, EDGE_ID, MARK, MARK_ID, OPEN, escape
 from steps.attach_tokenizer.strings import SPACES
-
-_PLAIN = -3
 
 
 @dataclass(frozen=True)
@@ -52,14 +50,18 @@ def fill_marks(b: Builder, ids: ir.Value, mark_ids: ir.Value) -> ir.Value:
 
 
 def _mark(b: Builder, text: ir.Value, tokens: dict[str, Json], mark_id: int) -> Marked:
-    for side, pattern in (("lstrip", "[{spaces}]+({tokens})"), ("rstrip", "({tokens})[{spaces}]+")):
-        if stripping := [escape(content) for content, token in tokens.items() if token[side]]:
-            text = strings.replace(b, text, pattern.format(spaces=SPACES, tokens=_any_of(stripping)), r"\1")
-    labels = {MARK: mark_id} | {escape(content): token["id"] for content, token in tokens.items()}
-    parts = strings.split(b, text, _any_of(list(labels)))
-    ids = strings.label(b, parts, labels, default=_PLAIN)
-    found = b.op("Greater", ids, _PLAIN)
-    return Marked(strings.join(b, b.op("Where", found, MARK, parts)), b.op("Compress", ids, found))
+    spelled = {MARK: {"id": mark_id, "lstrip": False, "rstrip": False}}
+    spelled |= {escape(content): token for content, token in tokens.items()}
+    parts = strings.split(b, text, _any_of(list(spelled)))
+    which = strings.label(b, parts, {content: index for index, content in enumerate(spelled)}, default=-1)
+    found = b.op("Greater", which, -1)
+    # A token that takes in the white space beside it leaves a sign on that side of its mark.
+    marks = [OPEN * token["lstrip"] + MARK + CLOSE * token["rstrip"] for token in spelled.values()]
+    text = strings.join(b, b.op("Where", found, b.op("Gather", marks, which), parts))
+    if set(marks) != {MARK}:
+        text = strings.replace(b, text, f"[{SPACES}]*{OPEN}|{CLOSE}[{SPACES}]*", "")
+    ids = b.op("Gather", [token["id"] for token in spelled.values()], b.op("Compress", which, found))
+    return Marked(text, ids)
 
 
 def _any_of(texts: list[str]) -> str:
