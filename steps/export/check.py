@@ -1,10 +1,10 @@
 """Compares an exported graph with its source in Paddle, since paddle2onnx can return garbage."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import onnx_ir as ir
 from numpy.typing import NDArray
 
 from engine import StepError
@@ -18,20 +18,30 @@ from steps.export.upgrade import paddle_reason
 TOLERANCE = 1e-3
 # Below this, an output is all but zero and its rounding says nothing.
 _SMALLEST_SCALE = 1e-3
-_SHAPES = ((1, 7), (3, 16))
+_TEXT_SHAPES = ((1, 7), (3, 16))
+# Convolutional networks halve an axis up to five times.
+_OTHER_SHAPES = ((1, 32), (3, 64))
 _HINT = "paddle2onnx mistranslated it. Try another `opset`, or load the model's checkpoint or code instead."
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     feeds: Tensors
     expected: Tensors
 
 
+class Draft(NamedTuple):
+    """A graph that is yet to be checked, and what it should answer."""
+
+    model: ir.Model
+    info: ModelInfo
+    cases: list[Case]
+
+
 def run_cases(info: ModelInfo, run: Runner, examples: Tensors) -> list[Case]:
     """What the source answers on the user's examples and on generated inputs of two shapes."""
-    cases = []
-    for feeds in ([examples] if examples else []) + generated_feeds(info, _SHAPES):
+    cases, is_text = [], any(spec.role == "input_ids" for spec in info.inputs)
+    generated = generated_feeds(info, _TEXT_SHAPES if is_text else _OTHER_SHAPES)
+    for feeds in ([examples] if examples else []) + generated:
         try:
             cases.append(Case(feeds, run(feeds)))
         except Exception as error:  # The user's own code may raise anything.

@@ -53,6 +53,8 @@ def describe_graph(
     if not any(spec.role == "input_ids" for spec in inputs):
         if has_tokenizer(tokenizer):
             note("no input is known to hold token ids; `roles` can say which does")
+        if config:
+            note("the config is not used, since it can only describe a model that takes token ids")
         return info.model_copy(update={"inputs": inputs, "outputs": _with_roles(outputs, stated)}), None
 
     encoder, _, labels = describe_config(config)
