@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from engine import Context, Json, StepError
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.common.description import describe_graph, with_length_limit
+from steps.common.description.describe import describe_graph, with_length_limit
 from steps.common.graph.files import save
 from steps.common.graph.normalize import normalize
 from steps.common.graph.session import Tensors

@@ -40,25 +40,24 @@ def upgrade(path: Path, scratch: Path) -> PirProgram:
 def paddle_reason(error: BaseException) -> str:
     """The line of a Paddle error that says what is wrong, without its call stacks."""
     lines = [line.strip() for line in str(error).rpartition("Summary:")[2].splitlines() if line.strip("- ")]
-    return next(
-        (line for line in lines if "Error: " in line or line.startswith("(")), " ".join(lines[:1])
-    ).split(" (at ")[0]
+    telling = [line for line in lines if "Error: " in line or line.startswith("(")]
+    return (telling or lines or [type(error).__name__])[0].partition(" (at ")[0]
 
 
 def _write_each_variable_once(block: Any) -> None:
     """A reshape in place leaves its variable declared with only the last of its shapes."""
-    current: dict[str, str] = {}
+    latest: dict[str, str] = {}
     writers: dict[str, Any] = {}
     for op in block.ops:
-        for name in set(op.input_arg_names) & current.keys():
-            op._rename_input(name, current[name])
+        for name in latest.keys() & op.input_arg_names:
+            op._rename_input(name, latest[name])
         for name in op.output("Out") if "Out" in op.output_names else ():
-            if name in writers and op.type != "fetch" and current.get(name, name) in op.input_arg_names:
-                writers[name].desc.infer_shape(block.desc)
-                current[name] = _new_variable(block, like=name).name
-                op._rename_output(name, current[name])
+            earlier = latest.pop(name, name)
+            if earlier in op.input_arg_names and earlier in writers:
+                writers[earlier].desc.infer_shape(block.desc)
+                latest[name] = _new_variable(block, like=name).name
+                op._rename_output(name, latest[name])
                 op.desc.infer_shape(block.desc)
-        writers |= {name: op for name, latest in current.items() if latest in op.output_arg_names}
         writers |= dict.fromkeys(op.output_arg_names, op)
 
 
@@ -97,11 +96,8 @@ def _mul(block: Any, op: Any) -> None:
 def _slice(block: Any, op: Any) -> None:
     """Before Paddle 2.5 there were no scalars, so a slice that dropped every axis kept one."""
     dropped = op.attr("decrease_axis") if op.has_attr("decrease_axis") else []
-    if (
-        dropped
-        and len(dropped) == len(block.var(op.input("Input")[0]).shape)
-        and block.var(op.output("Out")[0]).shape
-    ):
+    source, result = block.var(op.input("Input")[0]), block.var(op.output("Out")[0])
+    if len(dropped) == len(source.shape) and result.shape:
         op._set_attr("decrease_axis", dropped[1:])
 
 

@@ -1,12 +1,15 @@
 """The `load` step."""
 
 from pathlib import Path
+from typing import get_args
 
 from engine import Artifact, Context, StepError, step
 from steps.artifacts import Checkpoint, OnnxModel, Program
+from steps.common.description import write_config
+from steps.common.text_files import read_json
 from steps.load import checkpoints
 from steps.load.detect import Found, config_name, detect, needed_names
-from steps.load.options import LoadOptions
+from steps.load.options import LoadOptions, ProgramFormat
 from steps.load.sources import open_source, pin_sources
 from steps.load.sources.files import Files, files_beside, folder_files
 from steps.load.tokenizer_files import copy_tokenizer
@@ -15,7 +18,7 @@ from steps.load.tokenizer_files import copy_tokenizer
 def _kind(format: str) -> type[Artifact]:
     if format == "onnx":
         return OnnxModel
-    return Program if format in ("pir", "pdmodel", "fluid-program") else Checkpoint
+    return Program if format in get_args(ProgramFormat) else Checkpoint
 
 
 def _gives(options: LoadOptions) -> tuple[type[Artifact], ...]:
@@ -73,8 +76,6 @@ def _read(
         )
         return Checkpoint(context.out)
 
-    from steps.common.text_files import read_json
-
     name = config_name(files, found, options)
     config_path = options.config or (folder / name if name else None)
     config = read_json(config_path) if config_path else {}
@@ -82,8 +83,6 @@ def _read(
         from steps.load.onnx_file import read_onnx
 
         return read_onnx(files, found.main, config, options.roles, context)
-
-    from steps.common.description import write_config
 
     write_config(config, context.out)
     if options.layer:

@@ -2,7 +2,7 @@
 
 import mmap
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from posixpath import basename, dirname, join, normpath, splitext
@@ -37,22 +37,22 @@ class Found:
 
 def detect(files: Files, options: LoadOptions) -> Found:
     """The source's model. Where it has several kinds, a program at its top wins, then a checkpoint."""
-    candidates = [files.named] if files.named else sorted(files.names)
+    named = files.named or ""
+    candidates = [name for name in sorted(files.names) if not named or f"{name}/".startswith(f"{named}/")]
     if options.layer:
         return _layer(files, candidates)
-    finders: list[Callable[[], Found | None]] = [
-        lambda: _graph(files, [name for name in candidates if "/" not in name], options, programs_only=True),
-        lambda: _checkpoint(files, options),
-        lambda: _graph(files, candidates, options, programs_only=False),
+    graphs = [
+        graph
+        for name in candidates
+        if (graph := _graph_at(files, name, options)) and options.format in (None, graph.kind)
     ]
-    refusal = None
-    for finder in finders[::-1] if files.named else finders:
-        try:
-            if found := finder():
-                return found
-        except StepError as error:
-            refusal = refusal or error
-    raise refusal or _unknown(files, options)
+    if programs := [graph for graph in graphs if graph.kind != "onnx" and dirname(graph.main) == named]:
+        return _only(files, programs)
+    if checkpoint := _checkpoint(files, options):
+        return checkpoint
+    if graphs:
+        return _only(files, graphs)
+    raise _unknown(files, options)
 
 
 def needed_names(files: Files, found: Found, options: LoadOptions) -> list[str]:
@@ -90,8 +90,8 @@ def external_data_names(files: Files, model: str) -> list[str]:
 
 
 def _nearest(files: Files, main: str, wanted: Iterable[str]) -> list[str]:
-    """Those of the `wanted` files that are beside `main`, or else in the nearest folder above it."""
-    for folder in PurePosixPath(main or "_").parents:
+    """Those of the `wanted` files that are in or beside `main`, or else in the nearest folder above it."""
+    for folder in (PurePosixPath(main), *PurePosixPath(main).parents):
         if present := [name for file in wanted if (name := (folder / file).as_posix()) in files.names]:
             return present
     return []
@@ -113,16 +113,6 @@ def _checkpoint(files: Files, options: LoadOptions) -> Found | None:
         return None
     names = checkpoints.needed_files(files.names, options.format, files.named)
     return Found("checkpoint", files.named or "", names) if names else None
-
-
-def _graph(files: Files, candidates: list[str], options: LoadOptions, *, programs_only: bool) -> Found | None:
-    graphs = [_graph_at(files, name, options) for name in candidates]
-    fitting = [
-        graph
-        for graph in graphs
-        if graph and options.format in (None, graph.kind) and not (programs_only and graph.kind == "onnx")
-    ]
-    return _only(files, fitting) if fitting else None
 
 
 def _graph_at(files: Files, name: str, options: LoadOptions) -> Found | None:

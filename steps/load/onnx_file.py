@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 
 from engine import Context, Json, StepError
 from steps.artifacts import ModelInfo, OnnxModel, Precision
-from steps.common.description import describe_graph, with_length_limit
+from steps.common.description.describe import describe_graph, with_length_limit
 from steps.common.graph.session import RUNTIME_ERRORS, run_session
 from steps.common.graph.store import write_model
 from steps.common.reference import Reference, open_onnx

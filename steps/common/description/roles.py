@@ -5,7 +5,7 @@ from typing import get_args
 
 import onnx_ir as ir
 
-from engine import StepError
+from engine import StepError, did_you_mean
 from steps.artifacts import TensorSpec
 from steps.common.description.tables import Table
 from steps.common.roles import InputRole, OutputRole
@@ -41,6 +41,11 @@ class _Roles(dict[str, str]):
 
 
 def check_stated(stated: Mapping[str, str], inputs: list[TensorSpec], outputs: list[TensorSpec]) -> None:
+    names = [spec.name for spec in inputs + outputs]
+    if unknown := next((name for name in stated if name not in names), None):
+        raise StepError(
+            f'the model has no input or output "{unknown}"', hint=did_you_mean(unknown, names), option="roles"
+        )
     for spec in (spec for spec in inputs + outputs if spec.name in stated):
         role, side = stated[spec.name], "input" if spec in inputs else "output"
         allowed = get_args(InputRole if spec in inputs else OutputRole)

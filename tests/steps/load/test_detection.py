@@ -51,6 +51,11 @@ def test_a_checkpoint_wins_over_exports_below_it_unless_told(tmp_path):
         assert load.gives(LoadOptions(source=folder, format=format)) == (kind,)
 
 
+def test_file_may_name_a_folder(tmp_path):
+    folder = write(tmp_path / "in", contents(PIR) | contents(SEPARATE, "exported/"))
+    assert digest_of(loaded(tmp_path, folder, file="exported")) == digest_of(loaded(tmp_path, SEPARATE))
+
+
 def test_format_reads_a_file_whatever_its_name(tmp_path):
     files = contents(COMBINED)
     folder = write(tmp_path / "in", {"model": files["__model__"], "params": files["__params__"]})
@@ -74,8 +79,8 @@ def test_check_knows_the_kind_only_where_that_is_cheap():
         ({"a.onnx": b"x"}, {"format": "pir"}, "in the pir format\nLooked for:\n  pir: [^\n]*\nFound"),
         ({"a.onnx": b"x", "b.onnx": b"x", "c/d.onnx": b"x"}, {}, "several models: a.onnx, b.onnx\n.*`file`"),
         ({"a.onnx": b"x"}, {"file": "b.onnx"}, 'no file "b.onnx"\nDid you mean "a.onnx"'),
-        ({"pytorch_model.bin": b"PK\x03\x04"}, {}, "Convert it to safetensors"),
-        ({"pytorch_model.bin": b"PK\x03\x04"}, {"file": "pytorch_model.bin"}, "Convert it to safetensors"),
+        ({"pytorch_model.bin": b"PK\x03\x04"}, {}, "save_pretrained"),
+        ({"pytorch_model.bin": b"PK\x03\x04"}, {"file": "pytorch_model.bin"}, "save_pretrained"),
         ({"a.onnx": b"x"}, {"layer": f"{__file__}:f"}, "no weights for the layer"),
         (contents(PIR), {"roles": {"x": "input_ids"}}, "give `roles` to export"),
         (contents(PIR), {"tokenizer": FIXTURES}, "holds no tokenizer"),
