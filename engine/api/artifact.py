@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from engine.api.findings import Json
+from engine.document import Document
 from engine.files import InnerPath
 
 
-class Deliverable(BaseModel):
+class Deliverable(Document):
     """An artifact's part in a release.
 
     `files` maps a path in the release, where `{stem}` stands for the recipe's `release` key, to a path in

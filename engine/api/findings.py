@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
+
+from engine.document import Document
 
 Json = dict[str, Any]
 
 
-class Gate(BaseModel):
+class Gate(Document):
     """One check on a step's result. A gate that did not pass ends the build with status 3."""
 
     name: str
@@ -17,7 +19,7 @@ class Gate(BaseModel):
     hint: str | None = None
 
 
-class Table(BaseModel):
+class Table(Document):
     """Rows of plain text. The terminal shows them when the step fails a gate; the report always does."""
 
     title: str
@@ -25,7 +27,7 @@ class Table(BaseModel):
     rows: list[list[str]]
 
 
-class Chart(BaseModel):
+class Chart(Document):
     """Labelled values, drawn as bars in the report."""
 
     title: str
@@ -33,7 +35,7 @@ class Chart(BaseModel):
     values: dict[str, float]
 
 
-class Findings(BaseModel):
+class Findings(Document):
     summary: str = ""
     details: Json = Field(default_factory=dict)
     notes: list[str] = Field(default_factory=list)

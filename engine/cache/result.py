@@ -3,15 +3,16 @@
 import hashlib
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from engine.api.artifact import Deliverable
 from engine.api.findings import Findings, Json
 from engine.digests import digest_json
+from engine.document import Document
 from engine.files import InnerPath
 
 
-class Blob(BaseModel, frozen=True):
+class Blob(Document, frozen=True):
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
     size: int
 
@@ -19,14 +20,14 @@ class Blob(BaseModel, frozen=True):
 Tree = dict[InnerPath, Blob]
 
 
-class Result(BaseModel):
+class Result(Document):
     version: Literal[1] = 1
     material: Json
     """All that the key was made from."""
     kind: str
     files: Tree
-    deliverable: Deliverable = Deliverable(files={})
-    findings: Findings = Findings()
+    deliverable: Deliverable = Field(default_factory=lambda: Deliverable(files={}))
+    findings: Findings = Field(default_factory=Findings)
     host: str = ""
 
     @property

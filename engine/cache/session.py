@@ -18,9 +18,8 @@ LEASES = "leases"
 class LostBlobsError(EngineError):
     """Some of a result's bytes cannot be had. It is now a miss, so planning again rebuilds it."""
 
-    def __init__(self) -> None:
-        hint = "Check the cache's disk with `engine cache verify`, or use another --cache-dir."
-        super().__init__("the cache keeps losing files", hint=hint)
+    def __init__(self, message: str = "the cache keeps losing files") -> None:
+        super().__init__(message, hint="Check it with `engine cache verify`, or use another --cache-dir.")
 
 
 class Cache:

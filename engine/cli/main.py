@@ -1,5 +1,6 @@
 """The `engine` command. A verb's module is imported when it is used, which keeps the others quick."""
 
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -66,11 +67,15 @@ def engine() -> None:
 
 
 def main() -> None:
+    # Start-up makes many objects and no garbage, and looking for some takes a tenth of a cached run.
+    gc.set_threshold(100_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        sys.exit(engine.main(prog_name="engine", standalone_mode=False))
+        status = engine.main(prog_name="engine", standalone_mode=False)
+        gc.freeze()
+        sys.exit(status)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(Exit.USAGE)

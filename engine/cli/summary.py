@@ -40,7 +40,7 @@ def _build_lines(build: BuildReport, verbose: bool) -> list[str]:
         [
             printable(step.id),
             styled(step.status, _COLOURS[step.status], dim=step.status == "skipped"),
-            f"{step.seconds:5.1f} s" if step.status == "built" else "",
+            f"{step.seconds:5.1f} s" if step.seconds else "",
             printable(step.summary),
         ]
         for step in build.steps

@@ -51,7 +51,7 @@ class StepFailedError(EngineError):
     ) -> None:
         super().__init__(message, hint=hint)
         self.option, self.place, self.log = option, place, log
-        self.findings = findings or Findings()
+        self.findings, self.seconds = findings or Findings(), 0.0
         self.exit_status = Exit.REFUSED if self.findings.failed_gates else Exit.FAILED
 
 

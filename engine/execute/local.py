@@ -1,5 +1,7 @@
 """Runs a job on this machine and puts its result in the cache."""
 
+import errno
+import os
 import pickle
 import shutil
 import time
@@ -39,7 +41,11 @@ def execute(job: Job, cache: Cache, listener: Listener, stop: Event, recheck: Ca
             known = _prepare(job, cache, folder)
             with _turn(locks, job.exclusive, listener, stop):
                 started = time.monotonic()
-                result = _run(job, cache, folder, known, listener, stop)
+                try:
+                    result = _run(job, cache, folder, known, listener, stop)
+                except StepFailedError as error:
+                    error.seconds = time.monotonic() - started
+                    raise
                 seconds = time.monotonic() - started
         finally:
             shutil.rmtree(folder, ignore_errors=True)
@@ -72,12 +78,14 @@ def _run(job: Job, cache: Cache, folder: Path, known: KnownFiles, listener: List
         raise StepFailedError(
             f"the step wrote to its input {names}", hint="Write new files into context.out."
         )
-    if ending:
+    outcome = None if ending else pickle.loads((folder / "outcome").read_bytes())
+    # On a full disk, libraries fail in any way they like, and the process cannot write down why.
+    if not isinstance(outcome, tuple) and shutil.disk_usage(folder).free < 2**20:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(cache.store.folder))
+    if outcome is None:
         lines = tail(log) or ["(nothing)"]
         hint = "\n".join(["Its log ends with:", *(f"  {line}" for line in lines)])
         raise StepFailedError(f"its process {ending}", hint=hint, log=log)
-
-    outcome = pickle.loads((folder / "outcome").read_bytes())
     if isinstance(outcome, StepFailedError):
         outcome.log = log
         raise outcome

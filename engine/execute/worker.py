@@ -91,7 +91,7 @@ def _run(job: Job, context: Context, folder: Path) -> Success:
 
     findings = Findings.model_validate_json(context.findings.model_dump_json())
     if gates := findings.failed_gates:
-        lines = [f"{gate.name} is {gate.measured} (limit: {gate.limit})" for gate in gates]
+        lines = [f"{gate.name}: {gate.measured} (limit: {gate.limit})" for gate in gates]
         hints = dict.fromkeys(gate.hint for gate in gates if gate.hint)
         raise StepFailedError("\n".join(lines), hint="\n".join(hints) or None, findings=findings)
     if (

@@ -4,15 +4,16 @@ import json
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
+from engine.document import Document
 from engine.errors import UsageError
 from engine.files import write_atomically
 from engine.recipe.problems import shown
 from engine.release.manifest import Manifest, StepRecord
 
 
-class LockedBuild(BaseModel):
+class LockedBuild(Document):
     steps: dict[str, StepRecord]
     release: dict[str, str]
     """File stem to step id."""
@@ -30,7 +31,7 @@ class LockedBuild(BaseModel):
         )
 
 
-class Lock(BaseModel):
+class Lock(Document):
     version: Literal[1] = 1
     builds: dict[str, LockedBuild] = {}
 

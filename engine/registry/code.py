@@ -16,7 +16,7 @@ from engine.digests import digest_file, digest_json
 from engine.registry.installed import entry_points
 from engine.registry.plugins import PREFIX
 
-_IMPORT = re.compile(r"(?:from +([\w.]+) +)?\bimport +(\([^)]*\)|[\w., ]+)")
+_IMPORT = re.compile(r"(?:from +([\w.]+) *import|import) +(\([^)]*\)|[\w., ]+)")
 
 
 def code_digest(step: Step) -> str:
@@ -51,32 +51,37 @@ _digest = cache(digest_file)
 @cache
 def code_files(start: str) -> Mapping[str, Path]:
     """By a name that does not depend on where they are installed. A plugin's own start with `plugin/`."""
-    own = start.partition(".")[0]
-    packages = {own, *(entry.module.partition(".")[0] for entry in entry_points())}
+    packages = {module.partition(".")[0] for module in (start, *(entry.module for entry in entry_points()))}
     files: dict[str, Path] = {}
-    seen: set[str] = set()
-    pending = [start]
+    seen, pending = {start}, [start]
     while pending:
         module = pending.pop()
-        package, *parts = module.split(".")
-        if module in seen or package not in packages or package not in sys.modules:
-            continue
-        seen.add(module)
-        pending.append(module.rpartition(".")[0])
-        if not hasattr(sys.modules[package], "__path__"):
-            files[package] = Path(str(sys.modules[package].__file__))
-            pending += _imports(files[package], "")
-            continue
-        root = Path(next(iter(sys.modules[package].__path__)))
-        is_plugin = package.startswith(PREFIX)
-        if is_plugin and not parts:
-            continue
-        for file in _files_of(root.joinpath(*parts), whole=module == start):
-            relative = file.relative_to(root)
-            files[f"{'plugin' if is_plugin else package}/{relative.as_posix()}"] = file
-            if file.suffix == ".py":
-                pending += _imports(file, ".".join([package, *relative.parent.parts]))
+        own, imported = _parts_of(module, module == start)
+        files |= own
+        new = {name for name in imported if name.partition(".")[0] in packages} - seen
+        seen |= new
+        pending += new
     return dict(sorted(files.items()))
+
+
+@cache
+def _parts_of(module: str, whole: bool) -> tuple[dict[str, Path], set[str]]:
+    """A module's own files, and the names that they import. Both are empty if it is no module."""
+    package, *parts = module.split(".")
+    top, is_plugin = sys.modules.get(package), package.startswith(PREFIX)
+    if top is None or (is_plugin and not parts):
+        return {}, set()
+    if not hasattr(top, "__path__"):
+        file = Path(str(top.__file__))
+        return {package: file}, set(_imports(file, ""))
+
+    root, files, imported = Path(next(iter(top.__path__))), {}, {module.rpartition(".")[0]}
+    for file in _files_of(root.joinpath(*parts), whole=whole):
+        relative = file.parts[len(root.parts) :]
+        files["/".join(["plugin" if is_plugin else package, *relative])] = file
+        if file.suffix == ".py":
+            imported.update(_imports(file, ".".join([package, *relative[:-1]])))
+    return files, imported
 
 
 def _files_of(stem: Path, *, whole: bool) -> Iterator[Path]:
@@ -103,10 +108,9 @@ def _contents(folder: Path, *, code: bool) -> Iterator[Path]:
 def _imports(file: Path, package: str) -> list[str]:
     text = file.read_text(encoding="utf-8", errors="replace").replace("\\\n", " ")
     modules: list[str] = []
-    for line in re.finditer(r"^.*\bimport (?:\([^)]*\)|.*)", re.sub(r"#.*", "", text), re.MULTILINE):
-        for origin, listed in _IMPORT.findall(line[0]):
-            names = [item.split()[0] for item in listed.strip("()").split(",") if item.strip()]
-            if level := len(origin) - len(origin.lstrip(".")):
-                origin = f"{package.rsplit('.', level - 1)[0]}.{origin[level:]}".rstrip(".")
-            modules += [origin, *(f"{origin}.{name}" for name in names)] if origin else names
+    for origin, listed in _IMPORT.findall(re.sub(r"#.*", "", text)):
+        names = [item.split()[0] for item in listed.strip("()").split(",") if item.strip()]
+        if level := len(origin) - len(origin.lstrip(".")):
+            origin = f"{package.rsplit('.', level - 1)[0]}.{origin[level:]}".rstrip(".")
+        modules += [origin, *(f"{origin}.{name}" for name in names)] if origin else names
     return modules

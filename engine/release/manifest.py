@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from engine.api.findings import Json
+from engine.document import Document
 from engine.errors import RefusedError, UsageError
 from engine.recipe.problems import shown
 
@@ -14,7 +15,7 @@ MANIFEST = "manifest.json"
 FORMAT = "onnx-recipe-engine release"
 
 
-class StepRecord(BaseModel):
+class StepRecord(Document):
     """A step as manifests and locks record it."""
 
     uses: str
@@ -27,7 +28,7 @@ class StepRecord(BaseModel):
     """The digest of its artifact."""
 
 
-class Manifest(BaseModel):
+class Manifest(Document):
     format: str = FORMAT
     version: Literal[1] = 1
     name: str

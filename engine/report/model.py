@@ -2,9 +2,8 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
-
 from engine.api.findings import Findings
+from engine.document import Document
 from engine.errors import Exit
 
 StepStatus = Literal["built", "cached", "failed", "skipped"]
@@ -27,7 +26,7 @@ class StepReport(Findings):
     log: str | None = None
 
 
-class BuildReport(BaseModel):
+class BuildReport(Document):
     version: Literal[1] = 1
     name: str
     status: Literal["ok", "failed", "skipped"]
@@ -39,7 +38,7 @@ class BuildReport(BaseModel):
     steps: list[StepReport]
 
 
-class RunReport(BaseModel):
+class RunReport(Document):
     version: Literal[1] = 1
     builds: list[BuildReport] = []
     errors: list[str] = []

@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
-
 from engine.cache.session import Cache
 from engine.digests import digest_json
+from engine.document import Document
 from engine.errors import EngineError, Exit, worst
 from engine.recipe.build import Build
 from engine.run import explain
@@ -18,7 +17,7 @@ from engine.run.state import BuildState, StepState
 Forecast = Literal["cached", "run", "maybe", "failed", "skipped"]
 
 
-class PlannedStep(BaseModel):
+class PlannedStep(Document):
     id: str
     uses: str
     inputs: dict[str, str]
@@ -28,13 +27,13 @@ class PlannedStep(BaseModel):
     key: str | None = None
 
 
-class PlannedBuild(BaseModel):
+class PlannedBuild(Document):
     name: str
     release: dict[str, str]
     steps: list[PlannedStep]
 
 
-class Plan(BaseModel):
+class Plan(Document):
     version: Literal[1] = 1
     builds: list[PlannedBuild]
     errors: list[str]

@@ -37,6 +37,7 @@ class StepState:
 
     def fail(self, error: EngineError) -> None:
         self.status, self.error, self.result = "failed", error, None
+        self.seconds = error.seconds if isinstance(error, StepFailedError) else 0.0
 
     def record(self) -> StepRecord:
         assert self.spec is not None

@@ -179,7 +179,7 @@ class GrowOptions(Options):
     megabytes: int
 
 
-@step()
+@step(tools=["toy-tool"])
 def grow(source: Text, options: GrowOptions, context: Context) -> Text:
     record("grow")
     return text(context, hashlib.shake_128(source.read().encode()).hexdigest(options.megabytes * 500_000))

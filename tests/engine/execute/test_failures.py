@@ -63,7 +63,7 @@ def test_a_failed_gate_exits_3_shows_the_worst_inputs_and_keeps_the_old_release(
     project.toy_recipe(recipe % "[bold]too long")
     for _ in range(2):
         ran = project.run(status=3)
-        assert "length is 14 (limit: at most 5)" in ran.stderr
+        assert "length: 14 (limit: at most 5)" in ran.stderr
         assert "Worst inputs" in ran.stderr
         assert "[bold]too long" in ran.stderr
     assert project.released() == "short"

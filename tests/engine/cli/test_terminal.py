@@ -1,0 +1,169 @@
+import os
+import pty
+import subprocess
+import sys
+
+import onnxruntime
+import pytest
+
+from tests.project import ROOT, finish
+
+HEAVY = {
+    "numpy",
+    "onnx",
+    "onnx_ir",
+    "onnxruntime",
+    "paddle",
+    "tokenizers",
+    "safetensors",
+    "fsspec",
+    "distributed",
+}
+
+
+def on_a_terminal(project, *arguments, **environment):
+    project.environment = {key: value for key, value in project.environment.items() if key != "NO_COLOR"}
+    project.environment |= {"TERM": "xterm-256color", "COLUMNS": "120", **environment}
+    screen, terminal = pty.openpty()
+    process = project.start(*arguments, stdout=terminal, stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with os.fdopen(screen, "rb", buffering=0) as output:
+        try:
+            while chunk := output.read(4096):
+                shown += chunk
+        except OSError:  # The other end was closed.
+            pass
+    assert process.wait() == 0, shown
+    return shown.decode()
+
+
+DOWNLOAD = """
+import time
+from engine import Artifact, Context, step
+
+@step()
+def download(context: Context) -> Artifact:
+    context.progress("[red]weights", 2_000_000, 8_000_000, "bytes")
+    context.note("[bold]a\\x1b]0;title\\x07")
+    time.sleep(1)
+    (context.out / "file").write_text("x")
+    return Artifact(context.out)
+"""
+
+
+@pytest.fixture
+def downloading(project):
+    project.write("mine.py", DOWNLOAD)
+    project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: download}]")
+    return project
+
+
+def test_a_terminal_gets_live_bars_and_a_steps_text_stays_text(downloading):
+    shown = on_a_terminal(downloading, "run", "toy.yaml")
+    assert "2.0 MB/8.0 MB" in shown
+    assert "━" in shown
+    assert "\x1b[32mbuilt" in shown
+    assert "[red]weights" in shown
+    assert "[bold]a\\x1b]0;title\\x07" in shown
+
+
+def test_no_color(downloading):
+    shown = on_a_terminal(downloading, "run", "toy.yaml", NO_COLOR="1")
+    assert "built" in shown
+    assert "\x1b[3" not in shown
+
+
+def test_a_pipe_gets_plain_lines_on_standard_error_only(downloading):
+    ran = downloading.engine("run", "toy.yaml")
+    assert (ran.stdout, "\x1b" in ran.stderr) == ("", False)
+    assert "toy: download: [red]weights (8.0 MB)\n" in ran.stderr
+    assert "Not validated" in ran.stderr
+    assert "Released dist/toy: model/file (1 B)" in ran.stderr
+
+
+def test_quiet_and_verbose(project):
+    project.toy_recipe("steps: [{uses: write}, {uses: judge}]")
+    assert project.engine("run", "toy.yaml", "-q").stderr == ""
+    assert "pass length: 5 (limit: at most 100)" in project.engine("run", "toy.yaml", "-v").stderr
+
+
+def test_mermaid_keeps_names_as_text(project):
+    project.toy_recipe("name: a (b)\nsteps: [{id: end, uses: write}, {uses: append}]")
+    assert project.engine("plan", "toy.yaml", "--format", "mermaid").stdout.splitlines() == [
+        "flowchart TD",
+        '  subgraph b0["a #40;b#41;"]',
+        '    b0s0["end: will run"]',
+        '    b0s1["append: will run"]',
+        "    b0s0 --> b0s1",
+        '    b0s1 --> b0r0[("model")]',
+        "  end",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["rnu"], 'Did you mean "run"?'),
+        (["model.yaml"], "Did you mean `engine run model.yaml`?"),
+        (["run", "absent.yaml"], "cannot read absent.yaml: No such file"),
+        (["run", "."], "holds no recipe"),
+        (["run", "x", "--jobs", "0"], "--jobs"),
+        (["run", "x", "--var", "length"], "is not NAME=VALUE"),
+        (["run", "x", "--ofline"], "--offline"),
+        (["steps", "quantise"], 'Did you mean "quantize"?'),
+        (["infer", ".", "text"], "is not a release"),
+        (["init", "owner/name"], "write hf:owner/name"),
+    ],
+)
+def test_a_wrong_command_line_exits_2(project, arguments, message):
+    assert message in project.engine(*arguments, status=2).stderr
+
+
+def test_json_is_printed_for_a_wrong_command_line_too(project):
+    assert project.engine("run", "--json", status=2).json["exit_status"] == 2
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["--version"], ["check", ROOT / "recipes"], ["steps", "load"]]
+)
+def test_quick_commands_load_no_heavy_library(project, arguments):
+    project.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported = {line.rpartition("|")[2].strip() for line in project.engine(*arguments).stderr.splitlines()}
+    assert "click" in imported
+    assert imported & HEAVY == set()
+
+
+def test_version_names_the_tools(project):
+    assert f"onnxruntime {onnxruntime.__version__}\n" in project.engine("--version").stdout
+
+
+def test_a_steps_options_come_with_defaults_and_examples(project):
+    assert "opset: whole number (default: 17)" in project.engine("steps", "export").stdout
+    rows = [
+        line for line in project.engine("steps", "--markdown").stdout.splitlines() if line.startswith("| `")
+    ]
+    assert len(rows) > 50
+    assert [row.split("|")[1] for row in rows if "Example: `" not in row] == []
+
+
+def test_shell_completion(project):
+    project.environment |= {
+        "_ENGINE_COMPLETE": "bash_complete",
+        "COMP_WORDS": "engine run --ke",
+        "COMP_CWORD": "2",
+    }
+    assert finish(project.start()).stdout.split() == ["plain,--keep-going"]
+
+
+def test_make_names_an_unsupported_python(tmp_path):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        (tmp_path / name).write_bytes((ROOT / name).read_bytes())
+    # This interpreter, claiming another version.
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 13, 0)")
+    environment = {"PATH": os.environ["PATH"], "PYTHONPATH": str(tmp_path)}
+    command = ["make", "demo", f"PYTHON={sys.executable}"]
+    made = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert made.returncode != 0
+    assert "this project needs Python 3.11 or 3.12" in made.stderr
+    assert not (tmp_path / ".venv").exists()
