@@ -68,7 +68,7 @@ def test_the_manifest_tells_how_to_call_it(built):
     assert run_card(built / "dist" / NAME)[0].shape[::2] == (2, 32)
 
 
-def test_plan_explains_an_edit_and_a_cached_run_loads_no_model_library(built):
+def test_a_cached_run_loads_no_model_library_and_plan_explains_an_edit(built):
     built.write(
         f"{NAME}.yaml",
         f"""
@@ -99,7 +99,10 @@ def plain(built):
         f"""
         extends: {ROOT / "recipes" / NAME}.yaml
         vars: {{archive: ernie.tar.gz}}
-        steps: [{{id: attach_tokenizer, skip: true}}, {{id: quantize, skip: true}}, {{id: validate, skip: true}}]
+        steps:
+          - {{id: attach_tokenizer, skip: true}}
+          - {{id: quantize, skip: true}}
+          - {{id: validate, skip: true}}
         """,
     )
     assert set(built.run("plain.yaml").statuses.values()) == {"cached"}
@@ -120,7 +123,9 @@ def test_diff_shows_what_changed_and_how_much(built, plain):
     assert any(
         change.startswith("model: inputs changed from input_ids") for change in found["changes"]["models"]
     )
-    assert found["models"]["model"]["sizes"][0] == (plain / "model.onnx").stat().st_size
+    assert found["models"]["model"]["sizes"][0] == sum(
+        len(v) for k, v in contents(plain).items() if "model" in k
+    )
     assert 0.99 < found["models"]["model"]["outputs"]["measured"]["last_hidden_state"]["min_cosine"] < 1
     assert "mean cosine 0.99" in built.engine("diff", plain, f"dist/{NAME}").stdout
     assert "model: the same bytes" in built.engine("diff", plain, plain).stdout
