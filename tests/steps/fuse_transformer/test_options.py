@@ -1,11 +1,15 @@
 """Olive's keys: each does what it does there, or is refused."""
 
+import numpy as np
 import onnx_ir as ir
 import pytest
 from pydantic import ValidationError
 
 from engine import StepError
 from steps.artifacts import EncoderInfo
+from steps.common.graph.probe import Probe
+from steps.common.graph.store import read_core
+from steps.common.graph.values import used_tensors
 from steps.fuse_transformer.options import FuseOptions
 from tests.steps.fuse_transformer import edits
 from tests.steps.fuse_transformer.support import (
@@ -27,7 +31,17 @@ def fused_like_its_source(folder, graph=BERT, atol=2e-5, **options):
     result = fuse(source, folder, **options)
     expected, actual = (runner(model)(feeds(model, REAL)) for model in (source, result.artifact))
     assert_same(expected, actual, REAL, atol)
+    if options.get("float16"):
+        assert_never_overflows(result.artifact)
     return result
+
+
+def assert_never_overflows(fused):
+    """A CPU skips the rounding to float16 between nodes, unless each result is asked for."""
+    model = read_core(fused)
+    inputs = {value: feeds(fused, REAL)[value.name] for value in model.graph.inputs}
+    tensors = Probe(model, used_tensors(model.graph))(inputs)
+    assert [value.name for value, array in tensors.items() if not np.isfinite(array).all()] == []
 
 
 @pytest.mark.parametrize("model_type", ["bert", "ernie"])
@@ -121,6 +135,14 @@ def test_float16(tmp_path, graph, layout):
     matrices = [v for v in ir.load(result.artifact.path).graph.initializers.values() if len(v.shape) == 2]
     assert ir.DataType.FLOAT not in {value.dtype for value in matrices}
     assert result.findings.details["kept_in_float32"] == []
+
+
+@pytest.mark.parametrize("graph", ["causal-features-eager-17", "prenorm-features-eager-17"])
+def test_float16_makes_the_graphs_own_masks_safe(tmp_path, graph):
+    source = artifact(graph, tmp_path)
+    result = fuse(source, tmp_path, float16=True, require="none")
+    assert result.findings.details["kept_in_float32"] == []
+    assert_never_overflows(result.artifact)
 
 
 def test_float16_keeps_what_would_overflow(tmp_path):
