@@ -7,9 +7,11 @@ import numpy as np
 import onnx_ir as ir
 
 from engine import StepError
+from steps.artifacts import ModelInfo
 from steps.common.graph.probe import Probe, ProbeError
 from steps.common.graph.session import Tensors
 from steps.common.graph.values import Array, element_type
+from steps.common.samples import generated_feeds
 from steps.fuse_transformer.description import Encoder
 from steps.fuse_transformer.recognise.flow import Flow
 from steps.fuse_transformer.recognise.heads import is_per_token, meaningful
@@ -64,11 +66,18 @@ class Snapshot:
         return {name: results[value] for value, name in self._outputs.items()}
 
 
+def generated_cases(info: ModelInfo) -> list[Case]:
+    """For any model. A decoder's key-value cache is left empty, which every mask fits."""
+
+    def emptied(size: int | str) -> int | str:
+        return 0 if isinstance(size, str) and size.startswith("past") and "+" not in size else size
+
+    inputs = [spec.model_copy(update={"shape": list(map(emptied, spec.shape))}) for spec in info.inputs]
+    return list(map(Case, generated_feeds(info.model_copy(update={"inputs": inputs}), [(1, 8), (2, 13)])))
+
+
 def encoder_cases(flow: Flow, sampler: Sampler, encoders: list[Encoder]) -> Iterator[Case]:
     """Every way to pad, one token alone, and a longer row."""
-    if not encoders:
-        yield from (Case(_named(sample)) for sample in flow.samples)
-        return
     tokens, paddings = encoders[0].tokens, [encoder.padding for encoder in encoders if encoder.padding]
     longest = sampler.longest(encoders[0].layers[0].input)
     patterns = list(sampler.patterns(tokens, min(_SHORT, longest)))

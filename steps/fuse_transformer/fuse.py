@@ -23,9 +23,8 @@ def fuse(model: OnnxModel, options: FuseOptions, context: Context) -> OnnxModel:
     if options.input_int32:
         narrow_inputs(outcome.model)
     context.progress("comparing with the input model")
-    _check(
-        source, outcome, APPROXIMATE if options.fusions.enable_gelu_approximation else EXACT, options, context
-    )
+    tolerance = APPROXIMATE if options.fusions.enable_gelu_approximation else EXACT
+    _check(source, outcome, tolerance, options, context)
     if options.float16:
         context.progress("converting to float16")
         halve(outcome.model, model, outcome.cases, options, context)
@@ -69,7 +68,7 @@ def _fused(model: OnnxModel, core: ir.Model, options: FuseOptions, context: Cont
     model_type = options.model_type or model.info.encoder.family or "bert"
     switch = "only_onnxruntime" if options.only_onnxruntime else options.fusions.needs_onnxruntime
     if model_type not in OTHER_TYPES and not switch:
-        return fuse_encoders(core, model.info.encoder, options, context)
+        return fuse_encoders(core, model.info, options, context)
     if options.layout == "packed":
         raise StepError(
             f"the packed layout is for BERT-style encoders, but the model's config says {model_type}",

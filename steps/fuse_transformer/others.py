@@ -10,14 +10,13 @@ from onnxruntime.transformers import optimizer
 from onnxruntime.transformers.fusion_options import AttentionOpType
 
 from engine import Context, StepError
-from steps.artifacts import ModelInfo, OnnxModel
+from steps.artifacts import OnnxModel
 from steps.common.graph.files import load
 from steps.common.graph.normalize import normalize
 from steps.common.graph.probe import Probe, ProbeError
 from steps.common.graph.session import Tensors
 from steps.common.graph.values import constant
-from steps.common.samples import generated_feeds
-from steps.fuse_transformer.check import Case
+from steps.fuse_transformer.check import generated_cases
 from steps.fuse_transformer.description import Miss
 from steps.fuse_transformer.options import FuseOptions
 from steps.fuse_transformer.outcome import Outcome, Sizes, cross_check
@@ -31,8 +30,8 @@ _NO_PATTERN = "onnxruntime's optimizer has no pattern for this spelling of atten
 def fuse_with_onnxruntime(
     model: OnnxModel, core: ir.Model, model_type: str, options: FuseOptions, context: Context
 ) -> Outcome:
-    samples = _samples(model.info)
-    sizes = _sizes(normalize(core), samples[0])
+    cases = generated_cases(model.info)
+    sizes = _sizes(normalize(core), cases[0].feeds)
     cross_check(sizes, options, model.info.encoder)
 
     # Its own optimize_model does these two things too, but imports torch for the first.
@@ -51,7 +50,6 @@ def fuse_with_onnxruntime(
     unfused = find_attentions(fused.graph)
     layers = [node for node in fused.graph if node in unfused or node.op_type.endswith("Attention")]
     misses = [Miss(number, label(node), _NO_PATTERN) for number, node in enumerate(layers) if node in unfused]
-    cases = [Case(sample) for sample in samples]
     return Outcome(fused, "standard", len(layers) - len(misses), misses, sizes, cases)
 
 
@@ -84,16 +82,6 @@ def _switches(model_type: str, options: FuseOptions) -> Any:
         switches.set_attention_op_type(AttentionOpType(options.fusions.attention_op_type))
     switches.use_multi_head_attention = options.fusions.multi_head_attention
     return switches
-
-
-def _samples(info: ModelInfo) -> list[Tensors]:
-    """A decoder's key-value cache is left empty, which every mask fits."""
-
-    def emptied(size: int | str) -> int | str:
-        return 0 if isinstance(size, str) and size.startswith("past") and "+" not in size else size
-
-    inputs = [spec.model_copy(update={"shape": list(map(emptied, spec.shape))}) for spec in info.inputs]
-    return generated_feeds(info.model_copy(update={"inputs": inputs}), [(1, 8), (2, 13)])
 
 
 def _sizes(model: ir.Model, sample: Tensors) -> list[Sizes]:

@@ -61,7 +61,7 @@ def narrow_inputs(core: ir.Model) -> None:
         widened = builder.op("Cast", value, to=ir.DataType.INT64)
         for node, index in uses:
             node.replace_input_with(index, widened)
-        value.dtype = ir.DataType.INT32
+        value.type = ir.TensorType(ir.DataType.INT32)
     tidy(core)
 
 

@@ -156,8 +156,8 @@ def _measure(
             raise Mismatch(route.end, f"the {role} is not its linear layer's output, split into heads")
         starts.append(start)
         scale *= factor
-    if scale == 0:  # onnxruntime reads 0 as "the usual scale".
-        raise Mismatch(product, "its scale is 0")
+    if not scale > 0:
+        raise Mismatch(product, f"its scale is {scale:g}, not a positive number")
     return heads, scale, width, starts
 
 

@@ -1,6 +1,7 @@
 """Olive's keys: each does what it does there, or is refused."""
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 import pytest
 from pydantic import ValidationError
@@ -41,7 +42,9 @@ def assert_never_overflows(fused):
     model = read_core(fused)
     inputs = {value: feeds(fused, REAL)[value.name] for value in model.graph.inputs}
     tensors = Probe(model, used_tensors(model.graph))(inputs)
-    assert [value.name for value, array in tensors.items() if not np.isfinite(array).all()] == []
+    halves = {value.name: array for value, array in tensors.items() if array.dtype == np.float16}
+    assert halves
+    assert [name for name, array in halves.items() if not np.isfinite(array).all()] == []
 
 
 @pytest.mark.parametrize("model_type", ["bert", "ernie"])
@@ -120,6 +123,15 @@ def test_opt_level(tmp_path, level):
 def test_only_onnxruntime(tmp_path):
     result = fused_like_its_source(tmp_path, "bert-features-eager-11", opt_level=2, only_onnxruntime=True)
     assert "Erf" not in result.findings.details["ops_after"]
+
+
+def test_a_model_with_no_attention(tmp_path):
+    text = '<ir_version: 8, opset_import: ["": 17]> g (float[n, 1, h, w] x) => (float[n, 1, a, b] y) {'
+    graph = ir.from_proto(onnx.parser.parse_model(text + "y = MaxPool <kernel_shape = [16, 16]> (x) }"))
+    source = artifact(graph, tmp_path)
+    with pytest.raises(StepError, match="found no attention layer"):
+        fuse(source, tmp_path)
+    assert fuse(source, tmp_path, require="none").artifact.info.layout is None
 
 
 def test_a_gpu_build_needs_no_gpu(tmp_path):

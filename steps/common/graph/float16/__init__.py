@@ -89,13 +89,12 @@ def _retype(
     for node in list(graph):
         for index, value in enumerate(node.inputs):
             if value in floats and value is not None and node.op_type != "Shape":
-                node.replace_input_with(
-                    index, as_type(value, _HALF if node in halved and halved[node][index] else _FLOAT)
-                )
+                takes_half = node in halved and halved[node][index]
+                node.replace_input_with(index, as_type(value, _HALF if takes_half else _FLOAT))
         if node in halved and node.op_type == "Cast" and node.outputs[0] in floats:
             node.attributes["to"] = ir.AttrInt64("to", _HALF)
     for value, dtype in types.items():
-        value.dtype = dtype
+        value.type = ir.TensorType(dtype)
     for index, value in enumerate(graph.outputs):
         if value in floats and types[value] != io:
             cast = builder.op("Cast", value, to=io)
