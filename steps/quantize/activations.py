@@ -7,7 +7,8 @@ import onnx_ir as ir
 
 from steps.common.graph.builder import Builder
 from steps.common.graph.values import Array, constant
-from steps.quantize.calibration.statistics import Channels, snap
+from steps.quantize.calibration.statistics import Channels
+from steps.quantize.smoothing import balanced_smoothing, outlier_smoothing, smoothed
 
 _BOUNDED = {
     "LayerNormalization",
@@ -16,14 +17,12 @@ _BOUNDED = {
     "MultiHeadAttention",
     "Softmax",
 }
+_RECTIFIERS = {"BiasGelu", "FastGelu", "Gelu", "Relu"}
 _MOVES = {"Flatten", "Gather", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 
 # A fixed range clips what calibration did not show, so it needs many tokens and some room.
 _ROWS_FOR_A_FIXED_RANGE = 512
 _HEADROOM = 1.125
-# A channel that was quiet in calibration may not always be, so it must not be amplified much.
-_QUIET = 1 / 4
-_NEGLIGIBLE = 1 / 256
 _GELU_LOW = -0.18
 _GELU_ZERO_POINT = 24
 _REDUCE_TAKES_AN_INPUT = 18
@@ -60,50 +59,26 @@ class PerToken:
         else:
             peaks = b.op("ReduceMax", sizes, axes=[-1])
         peaks = b.op("Max", peaks, self.least_peak)
-        return b.op("QuantizeLinear", b.op("Div", x, peaks), self.step, self.zero_point), peaks
+        scaled = b.op("Mul", x, b.op("Reciprocal", peaks))  # Div takes twice as long.
+        return b.op("QuantizeLinear", scaled, self.step, self.zero_point), peaks
 
 
 Scheme = FixedRange | PerToken
 
 
 def choose_scheme(source: ir.Value, channels: Channels, matrix: Array, *, realistic: bool) -> Scheme:
-    origin = _origin(source) if realistic and channels.rows >= _ROWS_FOR_A_FIXED_RANGE else None
-    if origin in _BOUNDED:
+    origin = _origin(source)
+    if origin in _BOUNDED and realistic and channels.rows >= _ROWS_FOR_A_FIXED_RANGE:
         return _fixed_range(channels, outlier_smoothing(channels, matrix))
-
-    smoothing = balance(channels, matrix)
-    if channels.low.min() >= _GELU_LOW and channels.high.max() >= 1:
-        # Gelu or relu. Its negative side is short and known, so nearly all levels can serve the positive one.
-        smoothing = np.maximum(smoothing / np.median(smoothing), 1)
-        levels = 255 - _GELU_ZERO_POINT
-        least_peak = -_GELU_LOW * levels / _GELU_ZERO_POINT
-        return PerToken(
-            smoothing, np.float32(1 / levels), np.uint8(_GELU_ZERO_POINT), np.float32(least_peak), False
-        )
-    return PerToken(smoothing, np.float32(1 / 127), np.uint8(128), np.float32(1e-20), True)
-
-
-def outlier_smoothing(channels: Channels, matrix: Array) -> Array:
-    """SmoothQuant at strength 3/4. Square roots are exact on every CPU; powers are not."""
-    peak, weight_peak = (
-        _floored(channels.peak),
-        _floored(np.abs(matrix).max(axis=1).astype(np.float64), _NEGLIGIBLE),
-    )
-    return np.sqrt(np.sqrt(peak * peak * peak / weight_peak))  # type: ignore[no-any-return]
-
-
-def balance(channels: Channels, matrix: Array) -> Array:
-    """Smoothing that shares the rounding error evenly between activations and weights."""
-    size = np.sqrt(_floored(channels.peak) * np.sqrt(_floored(channels.mean_square)))
-    weight_size = np.sqrt(
-        _floored(snap(np.einsum("ij,ij->i", matrix, matrix, dtype=np.float64)), _NEGLIGIBLE**2)
-    )
-    return np.sqrt(size / weight_size)  # type: ignore[no-any-return]
-
-
-def smoothed(b: Builder, x: ir.Value, smoothing: Array) -> ir.Value:
-    """Divide each channel by the factor that its row of weights is multiplied by."""
-    return b.op("Mul", x, (1 / smoothing).astype(np.float32))
+    smoothing = balanced_smoothing(channels, matrix)
+    if not _is_rectified(origin, channels):
+        return PerToken(smoothing, np.float32(1 / 127), np.uint8(128), np.float32(1e-20), signed=True)
+    # The negative side is short and known, so nearly all levels can serve the positive one. That holds
+    # as long as no channel is amplified, and no token's peak is taken as less than `least_peak`.
+    levels = 255 - _GELU_ZERO_POINT
+    least_peak = np.float32(-_GELU_LOW * levels / _GELU_ZERO_POINT)
+    smoothing = np.maximum(smoothing / np.median(smoothing), 1)
+    return PerToken(smoothing, np.float32(1 / levels), np.uint8(_GELU_ZERO_POINT), least_peak, signed=False)
 
 
 def _fixed_range(channels: Channels, smoothing: Array) -> FixedRange:
@@ -112,10 +87,10 @@ def _fixed_range(channels: Channels, smoothing: Array) -> FixedRange:
     return FixedRange(smoothing, np.float32(span * _HEADROOM / 255), np.uint8(round(-low / span * 255)))
 
 
-def _floored(sizes: Array, share: float = _QUIET) -> Array:
-    """No less than `share` of the median."""
-    active = sizes[sizes > 0]
-    return np.maximum(sizes, np.median(active) * share if active.size else 1)
+def _is_rectified(origin: str | None, channels: Channels) -> bool:
+    """Whether it comes from gelu or relu. A gelu that is spelt out ends in a Mul, and shows its minimum."""
+    spelt_out = origin == "Mul" and _GELU_LOW <= channels.low.min() <= 0.9 * _GELU_LOW
+    return bool((origin in _RECTIFIERS or spelt_out) and channels.high.max() >= 1)
 
 
 def _origin(value: ir.Value | None) -> str | None:

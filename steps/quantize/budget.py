@@ -11,7 +11,7 @@ from steps.artifacts import Precision
 from steps.common.graph.values import Array
 from steps.quantize.calibration.float64 import Float64Graph, side_by_side
 from steps.quantize.calibration.samples import Batch
-from steps.quantize.smooth import Assignment, Quantizer
+from steps.quantize.quantizer import Assignment, Quantizer
 from steps.quantize.weights import Group
 
 _RUNGS: tuple[tuple[Precision, Precision], ...] = (("int4", "int8"), ("int8", "fp32"))

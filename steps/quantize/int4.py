@@ -6,9 +6,9 @@ import numpy as np
 
 from steps.common.graph.builder import CONTRIB, Builder
 from steps.common.graph.values import Array
-from steps.quantize.activations import smoothed
 from steps.quantize.calibration.statistics import Channels
 from steps.quantize.nodes import replace
+from steps.quantize.smoothing import smoothed
 from steps.quantize.weights import Linear
 
 _BLOCK = 32

@@ -13,7 +13,7 @@ from steps.quantize.calibration.samples import calibration_samples
 from steps.quantize.exclusion import excluded_nodes
 from steps.quantize.lowering import expose_weights
 from steps.quantize.options import QuantizeOptions
-from steps.quantize.smooth import Assignment, Quantizer
+from steps.quantize.quantizer import Assignment, Quantizer
 from steps.quantize.weights import Kernel, Linear, Weight, count_parameters, find_weights, grouped
 
 # The oldest that have every operator written. QDQ needs 13 for a scale per channel.

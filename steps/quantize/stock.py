@@ -13,9 +13,9 @@ from engine import Context
 from steps.common.graph.builder import Builder
 from steps.common.graph.files import load, save
 from steps.common.graph.normalize import tidy
-from steps.quantize.activations import outlier_smoothing, smoothed
 from steps.quantize.calibration.samples import Samples
 from steps.quantize.calibration.statistics import measure
+from steps.quantize.smoothing import outlier_smoothing, smoothed
 from steps.quantize.tables import emit_table, round_table
 from steps.quantize.weights import Kernel, Linear, Table, Weight, grouped
 

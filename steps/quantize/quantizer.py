@@ -11,11 +11,12 @@ from engine import Context
 from steps.artifacts import Precision
 from steps.common.graph.builder import Builder
 from steps.common.graph.normalize import tidy
-from steps.quantize.activations import balance, choose_scheme
+from steps.quantize.activations import choose_scheme
 from steps.quantize.calibration.samples import Samples
 from steps.quantize.calibration.statistics import Channels, measure
 from steps.quantize.int4 import emit_int4, round_to_int4
 from steps.quantize.int8 import emit_int8, round_to_int8
+from steps.quantize.smoothing import balanced_smoothing
 from steps.quantize.tables import emit_table, round_table
 from steps.quantize.weights import Group, Linear
 
@@ -57,7 +58,7 @@ class Quantizer:
         matrices = [weight.matrix for weight in group]
         joined = np.hstack(matrices) if len(group) > 1 else first.matrix
         if precision == "int4":
-            smoothing = balance(channels, joined)
+            smoothing = balanced_smoothing(channels, joined)
             nibbles = [round_to_int4(matrix, smoothing, channels) for matrix in matrices]
             return partial(emit_int4, smoothing=smoothing, matrices=nibbles)
         scheme = choose_scheme(first.input, channels, joined, realistic=self.samples.realistic)
