@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from engine import link
+from engine import StepError, link
 from steps.artifacts import ModelInfo, OnnxModel, TensorSpec
 from steps.common.graph.files import load, save
 from steps.common.graph.join import join
@@ -42,6 +42,12 @@ def derive(
     parent: OnnxModel, core: ir.Model, out: Path, *, tokenizer: ir.Model | None = None, **changes: Any
 ) -> OnnxModel:
     """Write `parent` with a new core or tokenizer graph, and `changes` to its info, which include `step`."""
+    if parent.info.oldest_runtime and "oldest_runtime" not in changes:
+        raise StepError(
+            f"{changes['step']} would rewrite a graph that target_runtime has fitted to "
+            f"onnxruntime {parent.info.oldest_runtime['onnxruntime']}",
+            hint=f"Move target_runtime after {changes['step']}, just before validate.",
+        )
     if tokenizer is None and parent.info.text:
         tokenizer = ir.load(parent.tokenizer_graph_path)
     for folder in (parent.source_folder, parent.tokenizer_folder, parent.folder / "stages"):
