@@ -9,12 +9,13 @@ import click
 from benchmarks import report, workloads
 from benchmarks.accuracy import measure_avx2, measure_cosines, measure_tasks
 from benchmarks.builds import measure_builds
+from benchmarks.methods import measure_methods
 from benchmarks.speed import measure_speed
 from benchmarks.tools import Subject, Tools
 from engine import Table
 
 _USUAL_PARTS = ("speed", "cosine", "tasks", "builds")
-_SLOW_PARTS = ("avx2",)
+_SLOW_PARTS = ("avx2", "methods")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -62,6 +63,7 @@ def main(
         "speed": each_subject(measure_speed, rounds),
         "cosine": each_subject(measure_cosines),
         "avx2": each_subject(measure_avx2),
+        "methods": each_subject(measure_methods, rounds),
         "tasks": measure_tasks(tools, sst2, stsb) if stsb else [],
         "builds": measure_builds(tools, subjects),
     }

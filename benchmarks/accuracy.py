@@ -9,20 +9,19 @@ import numpy as np
 
 from benchmarks import workloads
 from benchmarks.processes import Command, Model, running
-from benchmarks.tools import Subject, Tools
+from benchmarks.tools import NO_TOKENIZER, Subject, Tools
 from engine import Table
 from steps.common.graph.values import Array
 
-_SENTENCES = 256
+SENTENCES = 256
 _EMULATED_SENTENCES = 8
 _HASWELL = ("qemu-x86_64", "-cpu", "Haswell")
-_NO_TOKENIZER = ("attach_tokenizer",)
 
 
 def measure_cosines(tools: Tools, subject: Subject, sentences: list[str]) -> Iterator[Table]:
-    texts = sentences[:_SENTENCES]
+    texts = sentences[:SENTENCES]
     expected = vectors(tools.pytorch_export(subject), subject, texts)
-    ours = tools.ours(subject, without=_NO_TOKENIZER)
+    ours = tools.ours(subject, without=NO_TOKENIZER)
     rows = []
     for name, model in {
         "ours": ours,
@@ -52,7 +51,7 @@ def measure_avx2(tools: Tools, subject: Subject, sentences: list[str]) -> Iterat
     expected = vectors(tools.pytorch_export(subject), subject, texts)
     rows = []
     for name, model in {
-        "ours": tools.ours(subject, without=_NO_TOKENIZER),
+        "ours": tools.ours(subject, without=NO_TOKENIZER),
         "Olive": tools.olive(subject),
     }.items():
         found = [
@@ -82,7 +81,7 @@ def measure_tasks(tools: Tools, sst2: Path, stsb: Path) -> Iterator[Table]:
         ("STS-B Spearman", embedder, spearman),
     ):
         fp32, int8 = (
-            100 * metric(tools.ours(subject, without=_NO_TOKENIZER + rest)) for rest in (("quantize",), ())
+            100 * metric(tools.ours(subject, without=NO_TOKENIZER + rest)) for rest in (("quantize",), ())
         )
         rows.append([subject.name, name, f"{fp32:.2f}", f"{int8:.2f}", f"{int8 - fp32:+.2f}"])
     yield Table(title="Labelled data", columns=["model", "metric", "fp32", "int8", "change"], rows=rows)

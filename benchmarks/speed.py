@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks import limit, workloads
 from benchmarks.processes import Model, running
-from benchmarks.tools import Subject, Tools
+from benchmarks.tools import NO_TOKENIZER, Subject, Tools
 from engine import Table
 
 OURS, OLIVE, OPENVINO, LIMIT, FROM_TEXT = "ours", "Olive", "OpenVINO", "products alone", "ours from text"
@@ -22,7 +22,7 @@ Turn = tuple[str, str]
 
 
 def measure_speed(tools: Tools, subject: Subject, sentences: list[str], rounds: int) -> Iterator[Table]:
-    ours = tools.ours(subject, without=("attach_tokenizer",))
+    ours = tools.ours(subject, without=NO_TOKENIZER)
     folder = tools.work / "speed" / subject.name
     models = {OURS: ours, OLIVE: tools.olive(subject), OPENVINO: tools.openvino(subject)}
     models |= {LIMIT: limit.products_alone(ours, folder / "products.onnx"), FROM_TEXT: tools.ours(subject)}
@@ -37,7 +37,7 @@ def measure_speed(tools: Tools, subject: Subject, sentences: list[str], rounds: 
 
     rows = []
     for threads in _THREADS:
-        seconds = _take_turns(models, feeds, threads, rounds)
+        seconds = take_turns(models, feeds, threads, rounds)
         for name, batches in loads.items():
             times = [
                 f"{median(seconds[name, who]) / len(batches) * 1e3:.2f}"
@@ -51,7 +51,7 @@ def measure_speed(tools: Tools, subject: Subject, sentences: list[str], rounds: 
     yield Table(title=f"{subject.name}: milliseconds a call", columns=columns, rows=rows)
 
 
-def _take_turns(
+def take_turns(
     models: dict[str, Model], feeds: dict[Turn, Path], threads: int, rounds: int
 ) -> dict[Turn, list[float]]:
     seconds = defaultdict(list)

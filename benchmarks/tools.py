@@ -14,6 +14,7 @@ from steps.common.samples import calibration_texts, validation_texts
 
 RECIPES = Path(__file__).parents[1] / "recipes"
 ENGINE = Path(sys.executable).with_name("engine")
+NO_TOKENIZER = ("attach_tokenizer",)
 
 REQUIREMENTS = {
     "olive": [
