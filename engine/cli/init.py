@@ -85,7 +85,7 @@ def _inspect(
 
     # Only trying tells whether a graph from elsewhere is an encoder. The first run finds these cached.
     working, left_out = first, {}
-    for step in (step for step in later if step[0] in ("fuse_transformer", "attach_tokenizer")):
+    for step in (step for step in later if step[0] != "validate"):
         try:
             with _built([*working, step], settings):
                 working = [*working, step]

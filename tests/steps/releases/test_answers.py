@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+from huggingface_hub import snapshot_download
+
+from engine import link
+from engine.testing import run_step
+from steps.attach_tokenizer import attach_tokenizer
+from steps.common.tokenizer import load_tokenizer
+from steps.releases.answers import answer, similarities
+from steps.releases.model import ReleasedModel, Row
+from steps.releases.spans import span_of
+from steps.releases.wording import describe
+from tests.checkpoints import HF, expected, exported
+
+CAPITAL = "Zoë  MÜLLER flew to São Paulo."
+
+
+def released(work, model):
+    deliverable = model.deliverable()
+    for name, file in deliverable.files.items():
+        link(model.folder / file, work / "release" / name.replace("{stem}", "model"))
+    return ReleasedModel(work / "release", "model", {"step": "last", **deliverable.manifest})
+
+
+def softmax(logits):
+    return np.exp(logits) / np.exp(logits).sum()
+
+
+@pytest.mark.parametrize("inside", [True, False])
+def test_labels_and_scores_are_those_of_transformers(tmp_path, inside):
+    model, stored = exported(tmp_path, HF["distilbert-sequence"]), expected(HF["distilbert-sequence"])
+    model = released(tmp_path, run_step(attach_tokenizer, tmp_path, model).artifact if inside else model)
+    answers = [answer(model, row) for row in model.rows(list(stored["text"]), None)]
+    for found, logits in zip(answers, stored["logits"], strict=True):
+        assert found["labels"][0]["label"] == model.info.labels[logits.argmax()]
+        np.testing.assert_allclose([x["score"] for x in found["labels"]], sorted(softmax(logits))[::-1], atol=1e-5)
+    assert answers[0]["labels"][0]["label"] in describe(answers, None)[1]
+
+
+@pytest.fixture(scope="module")
+def vocabulary():
+    return snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=["tokenizer*.json"])
+
+
+@pytest.fixture
+def reader(tmp_path, vocabulary):
+    """A model of the task, with a real vocabulary, and the row for which it would give `outputs`."""
+
+    def read(task, text, pair=None, labels=None, **outputs):
+        if not (tmp_path / "model.tokenizer").exists():
+            (tmp_path / "model.tokenizer").symlink_to(vocabulary)
+        entry = {"step": "", "task": task, "labels": labels, "precision": "fp32", "encoder": {}, "tokenizer": None}
+        model = ReleasedModel(tmp_path, "model", entry | {"signature": {"inputs": [], "outputs": []}})
+        ids = model.tokenizer.encode([text], pair and [pair], max_length=24).ids[0]
+        tokens = [model.tokenizer.compiled.id_to_token(int(id)) for id in ids]
+        tensors = {role: np.array([value(token) for token in tokens], float) for role, value in outputs.items()}
+        return answer(model, Row(text, pair, tensors, ids))
+
+    return read
+
+
+def test_entities_are_whole_words_as_they_were_typed(reader):
+    labels = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
+    tags = {"[CLS]": 1, "zoe": 1, "muller": 2, "sao": 3, "paulo": 4, "rey": 3, "oslo": 3}
+    text = "Zoë  MÜLLER saw São Paulo Oslo and Reykjavíkness."
+    found = reader("token-classification", text, labels=labels, logits=lambda token: 9 * np.eye(5)[tags.get(token, 0)])
+    assert [(entity["text"], entity["label"]) for entity in found["entities"]] == [
+        ("Zoë  MÜLLER", "PER"), ("São Paulo", "LOC"), ("Oslo", "LOC"), ("Reykjavíkness", "LOC"),
+    ]  # fmt: skip
+    assert all(text[entity["start"] : entity["end"]] == entity["text"] for entity in found["entities"])
+
+
+def test_an_answer_comes_from_the_context_even_when_that_is_cut(reader):
+    found = reader(
+        "question-answering",
+        "Who went to Rome?",
+        f"{CAPITAL} {'It rained. ' * 20}",
+        start_logits=lambda token: {"who": 30, "sao": 20}.get(token, 0),
+        end_logits=lambda token: {"rome": 30, "paulo": 20, "zoe": 21}.get(token, 0),
+    )
+    assert (found["answer"]["text"], found["answer"]["start"]) == ("São Paulo", CAPITAL.index("São"))
+
+
+def test_extraction_gives_every_span_above_one_half(reader):
+    found = reader(
+        "information-extraction",
+        "names",
+        CAPITAL,
+        start_prob=lambda token: {"zoe": 0.9, "flew": 0.4, "sao": 0.8}.get(token, 0),
+        end_prob=lambda token: {"muller": 1, "flew": 0.9, "paulo": 0.75}.get(token, 0),
+    )
+    assert [(span["text"], round(span["score"], 3)) for span in found["spans"]] == [("Zoë  MÜLLER", 0.9), ("São Paulo", 0.6)]
+
+
+def test_a_mask_gets_its_likeliest_tokens(reader):
+    paris = 3000  # In BERT's uncased vocabulary.
+    found = reader("fill-mask", "I saw [MASK].", logits=lambda token: (np.arange(4000) == paris) * 9.0 * (token == "[MASK]"))
+    assert [guesses[0]["token"] for guesses in found["masks"]] == ["paris"]
+
+
+def test_a_span_is_found_past_repeats_and_unknown_tokens(tmp_path, vocabulary):
+    (tmp_path / "files").symlink_to(vocabulary)
+    tokenizer, text = load_tokenizer(tmp_path / "files"), "🍕 Cat, cat, CAT"
+    ids = tokenizer.encode([text], max_length=20).ids[0, 1:-1].tolist()
+    assert span_of(text, ids, 3, 3, tokenizer) == {"text": "cat", "start": 7, "end": 10}
+    assert span_of(text, ids, 0, 0, tokenizer) == {"text": "[UNK]"}
+
+
+def test_similarities_are_cosines():
+    found = similarities([{"embedding": [3.0, 4.0]}, {"embedding": [4.0, 3.0]}])
+    np.testing.assert_allclose(found, [[1, 24 / 25], [24 / 25, 1]])
