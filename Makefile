@@ -25,6 +25,7 @@ $(READY): pyproject.toml constraints.txt
 	  exit 2; } >&2
 	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q engine steps
 	@touch $@
 
 demo: $(READY)

@@ -37,7 +37,9 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(is_run(*b) for b in blocks(p))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if any(is_run(*b) for b in blocks(p))], ids=lambda p: p.name
+)
 def test_the_commands_and_snippets_run(page, cache, tmp_path):
     path = f"{Path(ENGINE).parent}{os.pathsep}{os.environ['PATH']}"
     project = Project(tmp_path, ENGINE_CACHE_DIR=str(cache), PATH=path)
@@ -71,7 +73,9 @@ def test_every_step_and_option_shown_exists(page, project):
 
 @each_page
 def test_every_command_and_flag_shown_exists(page):
-    for line in re.findall(r"(?:^|`|\$ |run: )engine ((?:[a-z][^`\n#|]*))", page.read_text(encoding="utf-8"), re.M):
+    for line in re.findall(
+        r"(?:^|`|\$ |run: )engine ((?:[a-z][^`\n#|]*))", page.read_text(encoding="utf-8"), re.M
+    ):
         verb, *words = shlex.split(line.rstrip("\\"))
         command = engine.get_command(click.Context(engine), verb)
         if isinstance(command, click.Group) and words:
@@ -87,7 +91,9 @@ def test_every_link_leads_somewhere(page):
         assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
 
 
 @pytest.fixture
@@ -106,12 +112,21 @@ def test_the_workflow_passes_actionlint(repository):
 
 def test_the_pre_commit_hook_stops_a_mistake(repository):
     def hook():
-        subprocess.run(["git", "add", "recipes", ".pre-commit-config.yaml"], cwd=repository.folder, check=True)
-        settings = {"PATH": f"{Path(ENGINE).parent}:{os.environ['PATH']}", "PRE_COMMIT_HOME": str(repository / ".hooks")}
+        subprocess.run(
+            ["git", "add", "recipes", ".pre-commit-config.yaml"], cwd=repository.folder, check=True
+        )
+        settings = {
+            "PATH": f"{Path(ENGINE).parent}:{os.environ['PATH']}",
+            "PRE_COMMIT_HOME": str(repository / ".hooks"),
+        }
         command = [sys.executable, "-m", "pre_commit", "run"]
-        return subprocess.run(command, cwd=repository.folder, env=os.environ | settings, capture_output=True, text=True)
+        return subprocess.run(
+            command, cwd=repository.folder, env=os.environ | settings, capture_output=True, text=True
+        )
 
     assert "Passed" in hook().stdout
-    repository.write("recipes/typo.yaml", "extends: search.yaml\nsteps: [{id: quantize, with: {precison: int4}}]")
+    repository.write(
+        "recipes/typo.yaml", "extends: search.yaml\nsteps: [{id: quantize, with: {precison: int4}}]"
+    )
     stopped = hook()
     assert (stopped.returncode, 'Did you mean "precision"?' in stopped.stdout) == (1, True)

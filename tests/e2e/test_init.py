@@ -45,13 +45,16 @@ def test_a_step_that_does_not_work_on_the_source_is_left_out_with_the_reason(pro
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(50, 4, dtype="float32"), "table"))
     onnx.save(model, project / "bag.onnx")
     recipe = project.engine("init", "bag.onnx").stdout
-    assert uses(recipe) == ["load", "validate"]
+    assert uses(recipe) == ["load", "quantize", "validate"]
     assert "  # Left out: " in recipe
     assert "  # - uses: fuse_transformer\n" in recipe
     project.run(project.write("bag.yaml", recipe))
 
 
-@pytest.mark.parametrize(("arguments", "message"), [([HF["bert-model"], "--task", "question-answering"], "head"), (["."], "ooked for")])
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [([HF["bert-model"], "--task", "question-answering"], "head"), (["."], "ooked for")],
+)
 def test_what_cannot_work_is_an_error_and_no_recipe(project, arguments, message):
     assert message in project.engine("init", *arguments, "-o", "new.yaml", status=1).stderr
     assert not (project / "new.yaml").exists()

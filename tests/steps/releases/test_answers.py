@@ -29,11 +29,15 @@ def softmax(logits):
 @pytest.mark.parametrize("inside", [True, False])
 def test_labels_and_scores_are_those_of_transformers(tmp_path, inside):
     model, stored = exported(tmp_path, HF["distilbert-sequence"]), expected(HF["distilbert-sequence"])
-    model = released(tmp_path, run_step(attach_tokenizer, tmp_path, model).artifact if inside else model)
-    answers = [answer(model, row) for row in model.rows(list(stored["text"]), None)]
+    model = released(
+        tmp_path, run_step(attach_tokenizer, tmp_path, model, pairs=True).artifact if inside else model
+    )
+    answers = [answer(model, row) for row in model.rows(list(stored["text"]), list(stored["text_pair"]))]
     for found, logits in zip(answers, stored["logits"], strict=True):
         assert found["labels"][0]["label"] == model.info.labels[logits.argmax()]
-        np.testing.assert_allclose([x["score"] for x in found["labels"]], sorted(softmax(logits))[::-1], atol=1e-5)
+        np.testing.assert_allclose(
+            [x["score"] for x in found["labels"]], sorted(softmax(logits))[::-1], atol=1e-5
+        )
     assert answers[0]["labels"][0]["label"] in describe(answers, None)[1]
 
 
@@ -49,11 +53,20 @@ def reader(tmp_path, vocabulary):
     def read(task, text, pair=None, labels=None, **outputs):
         if not (tmp_path / "model.tokenizer").exists():
             (tmp_path / "model.tokenizer").symlink_to(vocabulary)
-        entry = {"step": "", "task": task, "labels": labels, "precision": "fp32", "encoder": {}, "tokenizer": None}
+        entry = {
+            "step": "",
+            "task": task,
+            "labels": labels,
+            "precision": "fp32",
+            "encoder": {},
+            "tokenizer": None,
+        }
         model = ReleasedModel(tmp_path, "model", entry | {"signature": {"inputs": [], "outputs": []}})
         ids = model.tokenizer.encode([text], pair and [pair], max_length=24).ids[0]
         tokens = [model.tokenizer.compiled.id_to_token(int(id)) for id in ids]
-        tensors = {role: np.array([value(token) for token in tokens], float) for role, value in outputs.items()}
+        tensors = {
+            role: np.array([value(token) for token in tokens], float) for role, value in outputs.items()
+        }
         return answer(model, Row(text, pair, tensors, ids))
 
     return read
@@ -61,9 +74,11 @@ def reader(tmp_path, vocabulary):
 
 def test_entities_are_whole_words_as_they_were_typed(reader):
     labels = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
-    tags = {"[CLS]": 1, "zoe": 1, "muller": 2, "sao": 3, "paulo": 4, "rey": 3, "oslo": 3}
+    tags = {"[CLS]": 1, "zoe": 1, "muller": 2, "sao": 3, "paulo": 4, "reykjavik": 3, "oslo": 3}
     text = "Zoë  MÜLLER saw São Paulo Oslo and Reykjavíkness."
-    found = reader("token-classification", text, labels=labels, logits=lambda token: 9 * np.eye(5)[tags.get(token, 0)])
+    found = reader(
+        "token-classification", text, labels=labels, logits=lambda token: 9 * np.eye(5)[tags.get(token, 0)]
+    )
     assert [(entity["text"], entity["label"]) for entity in found["entities"]] == [
         ("Zoë  MÜLLER", "PER"), ("São Paulo", "LOC"), ("Oslo", "LOC"), ("Reykjavíkness", "LOC"),
     ]  # fmt: skip
@@ -89,12 +104,19 @@ def test_extraction_gives_every_span_above_one_half(reader):
         start_prob=lambda token: {"zoe": 0.9, "flew": 0.4, "sao": 0.8}.get(token, 0),
         end_prob=lambda token: {"muller": 1, "flew": 0.9, "paulo": 0.75}.get(token, 0),
     )
-    assert [(span["text"], round(span["score"], 3)) for span in found["spans"]] == [("Zoë  MÜLLER", 0.9), ("São Paulo", 0.6)]
+    assert [(span["text"], round(span["score"], 3)) for span in found["spans"]] == [
+        ("Zoë  MÜLLER", 0.9),
+        ("São Paulo", 0.6),
+    ]
 
 
 def test_a_mask_gets_its_likeliest_tokens(reader):
     paris = 3000  # In BERT's uncased vocabulary.
-    found = reader("fill-mask", "I saw [MASK].", logits=lambda token: (np.arange(4000) == paris) * 9.0 * (token == "[MASK]"))
+    found = reader(
+        "fill-mask",
+        "I saw [MASK].",
+        logits=lambda token: (np.arange(4000) == paris) * 9.0 * (token == "[MASK]"),
+    )
     assert [guesses[0]["token"] for guesses in found["masks"]] == ["paris"]
 
 
