@@ -57,6 +57,8 @@ def _summary(suite: Suite, context: Context) -> str:
         figure = f"{score['name']} {score['model']:.4f} (source {score['source']:.4f})"
     elif agreement := details.get("agreement"):
         figure = f"{agreement['measure']} {agreement['value']:.4f}"
+        if agreement["near_ties_aside"] > agreement["value"]:
+            figure += f" ({agreement['near_ties_aside']:.4f} with near ties aside)"
     else:
         lowest = min(each.get("min_cosine", each.get("cosine")) for each in details["outputs"].values())
         figure = f"lowest cosine {lowest:.4f}"

@@ -89,7 +89,8 @@ def test_a_near_tie_is_forgiven_only_by_default(bench):
     table = table_of(2, good=[0, 9], bad=[9, 0], film=[0.1, 0])
     model = bench.int8(CLASSIFIER, table, table + table_of(2, film=[0, 0.2]), ["negative", "positive"])
     data = bench.data("a.txt", "good\nbad\nfilm\ngood film\n")
-    assert failed(bench.validate(model, data=data)) == []
+    summary = bench.validate(model, data=data).summary
+    assert summary == "passed on 4 texts of data: label agreement 0.7500 (1.0000 with near ties aside)"
     findings = bench.validate(model, data=data, min_agreement=0.8)
     assert [(gate.name, gate.measured) for gate in findings.failed_gates] == [("label agreement", "0.75")]
     assert table_titled(findings, "Changed answers") == [["line 3: film", "negative", "positive"]]
