@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from posixpath import dirname, relpath
+from typing import Any
 
+import onnx
 import onnx_ir as ir
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from engine import Context, Json, StepError
 from steps.artifacts import ModelInfo, OnnxModel, Precision
@@ -60,12 +62,25 @@ def read_onnx(files: Files, name: str, config: Json, roles: Mapping[str, str], c
 
 def _parse(path: Path, label: str) -> ir.Model:
     try:
-        model = ir.load(path)
+        proto = onnx.load(path, format="protobuf", load_external_data=False)
+        if proto.graph.output and proto.opset_import and _is_all_text(proto):
+            model = ir.from_proto(proto)
+            ir.external_data.set_base_dir(model.graph, path.parent)
+            return model
     except (DecodeError, ir.serde.SerdeError):
-        model = None
-    if model is None or not model.graph.outputs or not model.opset_imports:
-        raise StepError(f"{label} is truncated, or is not an ONNX model", hint="Download or export it again.")
-    return model
+        pass
+    raise StepError(f"{label} is truncated, or is not an ONNX model", hint="Download or export it again.")
+
+
+def _is_all_text(message: Any) -> bool:
+    """Protobuf gives bytes for a string that is not UTF-8, which no library that reads the model expects."""
+    for field, content in message.ListFields():
+        values = [content] if isinstance(content, str | bytes | Message) else content
+        if field.type == field.TYPE_STRING and not all(isinstance(value, str) for value in values):
+            return False
+        if field.type == field.TYPE_MESSAGE and not all(map(_is_all_text, values)):
+            return False
+    return True
 
 
 def _check_external_data(model: ir.Model, folder: Path, label: str) -> None:

@@ -18,9 +18,7 @@ def read_outline(path: Path) -> Outline:
         inputs = [op.outputs[0].arguments[0] for op in _in_order(ops, "feed")]
         outputs = [op.inputs[0].arguments[0] for op in _in_order(ops, "fetch")]
     except (DecodeError, IndexError):
-        raise StepError(
-            f"{path} is truncated, or is not a Paddle program", hint="Download or save it again."
-        ) from None
+        raise _damaged(path) from None
     weights = {
         variable.name: list(variable.type.dense_tensor.tensor.dims)
         for block in program.blocks
@@ -28,7 +26,14 @@ def read_outline(path: Path) -> Outline:
         if variable.persistable and variable.type.type == framework_pb2.VarType.DENSE_TENSOR
     }
     types = {op.type for block in program.blocks for op in block.ops}
+    # Protobuf gives bytes for a name that is not UTF-8.
+    if not all(isinstance(name, str) for name in (*inputs, *outputs, *weights, *types)):
+        raise _damaged(path)
     return Outline(inputs, outputs, dict(sorted(weights.items())), types)
+
+
+def _damaged(path: Path) -> StepError:
+    return StepError(f"{path} is truncated, or is not a Paddle program", hint="Download or save it again.")
 
 
 def _in_order(ops: Any, kind: str) -> list[Any]:

@@ -1,5 +1,6 @@
 import base64
 import hashlib
+import os
 
 import pytest
 import trustme
@@ -133,3 +134,17 @@ def test_credentials_go_to_their_server_and_nowhere_else(tmp_path, server, url, 
     with pytest.raises(StepError) as caught:
         loaded(tmp_path, secret_url, sha256="1" * 64)
     assert "s3cr" not in f"{said} {caught.value} {contents(tmp_path / 'downloads/records')}"
+
+
+def test_the_command_writes_credentials_nowhere(project, url):
+    project.environment |= {name: os.environ[name] for name in ("SSL_CERT_FILE", "no_proxy")}
+    project.write(
+        "web.yaml", "{version: 1, vars: {url: ''}, steps: [{uses: load, with: {source: '${url}'}}]}"
+    )
+    secret_url = url.replace("https://", "https://me:s3cr3t@") + "?signature=s3cr3t"
+    ran = project.run("web.yaml", "--var", f"url={secret_url}")
+    assert ran.statuses == {"load": "built"}
+    written = contents(project.folder)
+    assert SHA256.encode() in written["dist/web/manifest.json"]
+    assert [name for name, content in written.items() if b"s3cr3t" in content] == []
+    assert "s3cr3t" not in ran.stdout + ran.stderr
