@@ -12,7 +12,7 @@ from engine.cache.session import LEASES
 from engine.cache.store import Store
 from engine.digests import digest_file
 
-# Explanations and logs are small, and of no use once they are this old.
+# Logs, explanations and lock files are small, and of no use once they are this old.
 _NOTES_LAST_SECONDS = 90 * 24 * 3600
 
 
@@ -88,7 +88,7 @@ def collect_garbage(store: Store, max_size: int | None, max_age: float | None) -
         if path.name not in kept and path.name not in leased:
             path.unlink(missing_ok=True)
             freed += length
-    for path, used, _ in (*_files(store.area("logs")), *_files(store.area("history"))):
+    for path, used, _ in (file for area in ("logs", "history", "locks") for file in _files(store.area(area))):
         if started - used > _NOTES_LAST_SECONDS:
             path.unlink(missing_ok=True)
     return dropped, freed

@@ -52,10 +52,11 @@ def _build_lines(build: BuildReport, verbose: bool) -> list[str]:
     gates = [gate for step in build.steps for gate in step.gates]
     if failed := [gate for gate in gates if not gate.passed]:
         lines.append(styled(f"  Not validated: {len(failed)} of {len(gates)} gates failed.", "red"))
+    elif build.release and build.unchecked:
+        unchecked = ", ".join(build.unchecked)
+        lines.append(styled(f"  Not validated: no step checked what is released as {unchecked}.", "yellow"))
     elif gates and build.status == "ok":
         lines.append(styled(f"  Validated: {len(gates)} of {len(gates)} gates passed.", "green"))
-    elif build.release:
-        lines.append(styled("  Not validated: no step of the recipe checks the result.", "yellow"))
     if build.release:
         largest = sorted(build.files.items(), key=lambda file: -file[1])[:4]
         files = ", ".join(f"{name} ({size_text(size)})" for name, size in largest)

@@ -15,7 +15,7 @@ from engine.errors import EngineError, from_os_error
 from engine.execute.job import Job, StepFailedError
 from engine.execute.local import Done, execute
 from engine.host import PLATFORM
-from engine.registry.code import code_files, differing_code, installed_code
+from engine.registry.code import code_files, differing_code, forget_files, installed_code
 from engine.registry.installed import tool_version
 
 
@@ -108,8 +108,8 @@ def _unwrap(parcel: Parcel, cache: Cache) -> Job:
 def _refuse_other_tools(parcel: Parcel, worker: str) -> None:
     """Its result would be stored under a key that names other versions."""
     material = parcel.job.material
-    # Read afresh, as a worker outlives upgrades.
-    here = {name: tool_version.__wrapped__(name) for name in material["tools"]} | {"the platform": PLATFORM}
+    forget_files()  # A worker outlives upgrades.
+    here = {name: tool_version(name) for name in material["tools"]} | {"the platform": PLATFORM}
     wanted = material["tools"] | {"the platform": material["platform"]}
     found = [f"{name} is {here[name]}, not {wanted[name]}" for name in wanted if here[name] != wanted[name]]
     found = found or [f"its {name} is another" for name in differing_code(parcel.code)]

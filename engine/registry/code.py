@@ -13,7 +13,7 @@ from pathlib import Path
 
 from engine.api.step import Step
 from engine.digests import digest_file, digest_json
-from engine.registry.installed import entry_points
+from engine.registry.installed import entry_points, tool_version
 from engine.registry.plugins import PREFIX
 
 _IMPORT = re.compile(r"(?:from +([\w.]+) *import|import) +(\([^)]*\)|[\w., ]+)")
@@ -21,6 +21,12 @@ _IMPORT = re.compile(r"(?:from +([\w.]+) *import|import) +(\([^)]*\)|[\w., ]+)")
 
 def code_digest(step: Step) -> str:
     return _digest_of_module(step.function.__module__)
+
+
+def forget_files() -> None:
+    """Files are read once for a run, and a process that runs again must see what was edited since."""
+    for memory in (_digest_of_module, _digest, code_files, _parts_of, _imports, tool_version):
+        memory.cache_clear()
 
 
 def installed_code(module: str) -> dict[str, str]:

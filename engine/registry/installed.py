@@ -10,6 +10,7 @@ from engine.api.step import Step
 from engine.errors import UsageError
 
 DISTRIBUTION = "onnx-recipe-engine"
+NOT_INSTALLED = "not installed"
 
 
 @cache
@@ -40,7 +41,7 @@ def tool_version(name: str) -> str:
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:
-        return "not installed"
+        return NOT_INSTALLED
 
 
 def tool_versions(step: Step) -> dict[str, str]:

@@ -43,7 +43,9 @@ def plugin_steps(path: Path) -> list[Step]:
             f"{shown(path)} cannot be a plugin", hint="Name a file like my_steps.py, with one dot."
         )
     name = module_name(path)
-    mount(name.partition(".")[0], path.parent.resolve())
+    package = name.partition(".")[0]
+    _unload_if_edited(package)
+    mount(package, path.parent.resolve())
     if name not in sys.modules:
         invalidate_caches()
     try:
@@ -69,6 +71,14 @@ def place_in(folder: Path, error: BaseException) -> Place | None:
     return None
 
 
+def _unload_if_edited(package: str) -> None:
+    names = [name for name in sys.modules if name.partition(".")[0] == package]
+    loaders = (getattr(sys.modules[name], "__loader__", None) for name in names)
+    if any(isinstance(loader, _SourceOnlyLoader) and loader.is_stale() for loader in loaders):
+        for name in names:
+            del sys.modules[name]
+
+
 def _import_problem(path: Path, error: BaseException) -> Problem:
     place = place_in(path.parent.resolve(), error)
     if isinstance(error, EngineError):
@@ -84,7 +94,11 @@ class _SourceOnlyLoader(SourceFileLoader):
     """Python trusts bytecode by size and time, so it could run other code than the cache key names."""
 
     def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
+        self._source = self.get_data(self.path)
+        return self.source_to_code(self._source, self.path)
+
+    def is_stale(self) -> bool:
+        return not Path(self.path).is_file() or self.get_data(self.path) != self._source
 
 
 class _SourceOnlyFinder:

@@ -34,6 +34,8 @@ class BuildReport(Document):
     release: str | None = None
     files: dict[str, int] = {}
     """The size in bytes of each artifact file in the release."""
+    unchecked: list[str] = []
+    """The entries of `release` whose bytes no step with gates has passed."""
     errors: list[str] = []
     steps: list[StepReport]
 

@@ -16,7 +16,7 @@ from engine.host import PLATFORM, host_id
 from engine.recipe.build import Task
 from engine.recipe.problems import shown
 from engine.redact import redact, without_user
-from engine.registry.code import code_digest
+from engine.registry.code import code_digest, forget_files
 from engine.registry.installed import tool_versions
 
 
@@ -36,6 +36,7 @@ class Specs:
     """Reads each file and asks each server once, however many builds name it."""
 
     def __init__(self, downloads: Path, offline: bool, own_folders: Collection[Path]) -> None:
+        forget_files()
         self.downloads, self._offline = downloads, offline
         self._own_folders = {folder.resolve() for folder in own_folders}
         self._digests: dict[Path, str] = {}

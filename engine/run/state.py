@@ -14,6 +14,7 @@ from engine.host import host_id
 from engine.recipe.build import Build, Task
 from engine.recipe.dag import wrong_kind
 from engine.recipe.problems import Problem, RecipeError
+from engine.registry.installed import NOT_INSTALLED
 from engine.release.manifest import StepRecord
 from engine.report.model import BuildReport, StepReport, StepStatus
 from engine.run.keys import Spec
@@ -41,7 +42,9 @@ class StepState:
 
     def record(self) -> StepRecord:
         assert self.spec is not None
-        parts = {part: self.spec.material[part] for part in ("uses", "options", "pin", "tools")}
+        parts = {part: self.spec.material[part] for part in ("uses", "options", "pin")}
+        tools = self.spec.material["tools"]
+        parts["tools"] = {name: version for name, version in tools.items() if version != NOT_INSTALLED}
         return StepRecord(**parts, inputs=dict(self.task.inputs), output=self.result and self.result.digest)
 
     def report(self) -> StepReport:
@@ -132,7 +135,10 @@ class BuildState:
 
     def report(self) -> BuildReport:
         steps = [(self.steps.get(id) or StepState(task)).report() for id, task in self.build.tasks.items()]
+        checked = {step.digest for step in steps if step.gates and step.digest}
+        digests = {step.id: step.digest for step in steps}
         return BuildReport(
+            unchecked=[stem for stem, id in self.build.release.items() if digests[id] not in checked],
             name=self.build.name,
             status="failed" if self.exit_status else "ok" if self.finished else "skipped",
             exit_status=self.exit_status,

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from engine.builds import Settings, load_builds, run
 from engine.registry.code import code_files
 from engine.registry.installed import installed_steps
 
@@ -83,3 +84,13 @@ def test_a_steps_code_is_what_it_imports_late_too_and_not_other_steps():
     assert {"steps/artifacts.py", "steps/common/graph/store.py", "steps/common/graph/join.py"} <= files.keys()
     assert any(name.startswith("steps/common/samples/") and not name.endswith(".py") for name in files)
     assert not [name for name in files if name.startswith(("steps/load", "steps/validate", "engine/"))]
+
+
+def test_a_python_process_that_runs_again_sees_an_edited_plugin(project):
+    recipe = project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: greet}]")
+    for word in ("one", "two"):
+        project.write("mine.py", STEP % (f"DESCRIBED = {word!r}", "DESCRIBED"))
+        [build] = load_builds([recipe])
+        report = run([build], Settings(out=project / "dist", cache_dir=project.cache))
+        assert build.tasks["greet"].step.function.__globals__["DESCRIBED"] == word
+        assert (report.builds[0].steps[0].status, greeting(project)) == ("built", word)

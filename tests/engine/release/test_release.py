@@ -129,3 +129,10 @@ def test_a_users_text_stays_text_in_markdown():
     text = "<b>*a*</b> [x](y) `c` _d_ snake_case | &amp; \\"
     [paragraph] = [token for token in MarkdownIt().parse(escape_markdown(text)) if token.type == "inline"]
     assert [(child.type, child.content) for child in paragraph.children] == [("text", text)]
+
+
+def test_the_summary_names_a_released_file_that_no_gate_saw(original):
+    ran = original.run()
+    assert ran.json["builds"][0]["unchecked"] == ["plain"]
+    assert "Not validated: no step checked what is released as plain." in ran.stderr
+    assert "released as plain." in (original / "dist/toy.report.html").read_text()
