@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, Self, get_args
 
-from pydantic import NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from engine import Options
 from steps.artifacts import Layout
@@ -22,53 +22,53 @@ Requirement = Literal["all", "any", "none"]
 
 
 class FuseOptions(Options):
-    layout: Layout | None = None
+    layout: Layout | None = Field(None, examples=["standard"])
     """`packed` does no work on padding, and is the fastest on a CPU. `standard` is onnxruntime's fused
     operators, and the default with `use_gpu` or `optimization_options`."""
-    require: Requirement | None = None
+    require: Requirement | None = Field(None, examples=["any"])
     """How many of the layers found must be fused. The default is `all`, unless `only_onnxruntime` or
     `enable_attention: false` turns the fusing of attention off."""
-    model_type: Literal[EncoderType, OtherType] | None = None
+    model_type: Literal[EncoderType, OtherType] | None = Field(None, examples=["ernie"])
     """BERT-style encoders are all recognised alike; other types go to onnxruntime's own optimizer. The
     default is the config's type, or else `bert`."""
-    num_heads: NonNegativeInt = 0
+    num_heads: NonNegativeInt = Field(0, examples=[12])
     """Checked against the graph. 0 infers it."""
-    hidden_size: NonNegativeInt = 0
+    hidden_size: NonNegativeInt = Field(0, examples=[768])
     """Checked against the graph. 0 infers it."""
-    num_key_value_heads: NonNegativeInt = 0
+    num_key_value_heads: NonNegativeInt = Field(0, examples=[12])
     """Must be 0 or the number of heads, since grouped-query attention is not written."""
-    optimization_options: Fusions | None = None
+    optimization_options: Fusions | None = Field(None, examples=[{"use_multi_head_attention": True}])
     """Turns onnxruntime's fused operators on and off."""
-    opt_level: Literal[0, 1, 2, 99] | None = None
+    opt_level: Literal[0, 1, 2, 99] | None = Field(None, examples=[1])
     """Also save onnxruntime's load-time optimisations into the file: 0 none, 1 basic, 2 extended, 99 all. The
     default is 0 for encoders, and onnxruntime's own for other types."""
-    only_onnxruntime: bool = False
+    only_onnxruntime: bool = Field(False, examples=[True])
     """Apply `opt_level` and nothing else."""
-    use_gpu: bool = False
+    use_gpu: bool = Field(False, examples=[True])
     """Build for a GPU. The build itself needs none."""
-    float16: bool = False
+    float16: bool = Field(False, examples=[True])
     """Convert to float16, but for the nodes that would overflow."""
-    keep_io_types: bool = True
+    keep_io_types: bool = Field(True, examples=[False])
     """With `float16`, leave the inputs and outputs in float32."""
-    force_fp32_ops: list[str] | None = None
+    force_fp32_ops: list[str] | None = Field(None, examples=[["Softmax"]])
     """With `float16`, the operators to leave in float32."""
-    force_fp32_nodes: list[str] | None = None
+    force_fp32_nodes: list[str] | None = Field(None, examples=[["layer.11/ffn_out/MatMul"]])
     """With `float16`, the nodes of the fused graph to leave in float32."""
     force_fp16_inputs: dict[str, list[NonNegativeInt]] | None = None
     """Must be unset: every input that may be float16 is converted, unless it would overflow."""
-    use_gqa: bool = False
+    use_gqa: bool = Field(False, examples=[False])
     """Must be false: GroupQueryAttention serves decoders with a key-value cache."""
-    input_int32: bool = False
+    input_int32: bool = Field(False, examples=[True])
     """Take int32 inputs in place of int64."""
-    save_as_external_data: bool = False
+    save_as_external_data: bool = Field(False, examples=[True])
     """Keep the weights in a file beside the graph, here and in later steps. Models over 2 GB always do."""
-    size_threshold: NonNegativeInt = 1024
+    size_threshold: NonNegativeInt = Field(1024, examples=[4096])
     """With external data, tensors of fewer bytes stay in the graph's file."""
-    all_tensors_to_one_file: bool = True
+    all_tensors_to_one_file: bool = Field(True, examples=[True])
     """Must be true: a model has one data file."""
     external_data_name: str | None = None
     """Must be unset: the data file is named by its content, so that a release's models cannot clash."""
-    convert_attribute: bool = False
+    convert_attribute: bool = Field(False, examples=[True])
     """With `save_as_external_data`, move Constant nodes' tensors too. They always are, as initializers."""
 
     @property
@@ -87,7 +87,7 @@ class FuseOptions(Options):
     @model_validator(mode="after")
     def _refuse_what_cannot_apply(self) -> Self:
         if reasons := [*_route_conflicts(self), *_fusion_conflicts(self), *_storage_conflicts(self)]:
-            raise ValueError(". ".join(reasons))
+            raise ValueError("; also, ".join(reasons))
         return self
 
 

@@ -22,6 +22,7 @@ _NO_STEP = {
     "appendprepostprocessingops": "add the step attach_tokenizer for a model that takes text",
 }
 _SAMPLES = "give `calibration` a file of texts; built-in ones serve until then"
+_DYNAMIC = "the default int8 is used: `method: dynamic` is often too inaccurate to pass validate"
 _NAMES = "nodes are named anew here; `exclude` takes layer numbers and patterns"
 _REASONS = {
     **dict.fromkeys(("data_config", "data_dir", "dataloader_func", "user_script", "batch_size"), _SAMPLES),
@@ -68,7 +69,10 @@ def _int8(default_method: str) -> Callable[[Section], Pass]:
             if section.keys.get(key) == always:
                 section.take(key)
         stated = section.keys.get("quant_mode") in ("dynamic", "static")
-        return Pass("quantize", {"method": section.take("quant_mode") if stated else default_method})
+        if (section.take("quant_mode") if stated else default_method) == "static":
+            return Pass("quantize", {"method": "static"})
+        section.leave("quant_mode", _DYNAMIC)
+        return Pass("quantize", {})
 
     return read
 

@@ -75,7 +75,7 @@ def _raise_opset(model: ir.Model, opset: int) -> ir.Model:
     except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
         raise StepError(
             f"cannot convert the model from opset {model.opset_imports['']} to {opset}: {error}",
-            hint=f"Export it with opset {opset} or later.",
+            hint=f"Export it with opset {opset} or later, and without optimising it.",
         ) from None
     for value in list(converted.graph.inputs):
         if value.name in weights:

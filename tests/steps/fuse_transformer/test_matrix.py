@@ -25,7 +25,8 @@ def built(request, tmp_path_factory):
     name, layout = request.param
     folder = tmp_path_factory.mktemp("matrix")
     source = artifact(name, folder)
-    return name, source, fuse(source, folder, layout=layout)
+    result = fuse(source, folder, layout=layout)
+    return name, source, result, runner(result.artifact)
 
 
 def pad_id(name):
@@ -33,7 +34,7 @@ def pad_id(name):
 
 
 def test_every_layer_is_fused(built):
-    name, source, result = built
+    name, source, result, _ = built
     details, model = result.findings.details, result.artifact
     ops = details["ops_after"]
     assert details["layers_found"] == details["layers_fused"] == 2
@@ -49,8 +50,8 @@ def test_every_layer_is_fused(built):
 
 
 def test_outputs_stay_the_same_with_any_padding(built):
-    name, source, result = built
-    before, after = runner(source), runner(result.artifact)
+    name, source, _, after = built
+    before = runner(source)
     longest = 24 if "paddle" not in name else 40
     for real in [*map(flags, MASKS.values()), np.ones((2, longest), bool)]:
         inputs = feeds(source, real, pad_id(name))
@@ -59,8 +60,7 @@ def test_outputs_stay_the_same_with_any_padding(built):
 
 
 def test_a_row_does_not_depend_on_its_batch_or_padding(built):
-    name, source, result = built
-    run = runner(result.artifact)
+    name, source, _, run = built
     real = flags(["1111100000", "0000000000", "1111111111"])
     inputs = feeds(source, real, pad_id(name))
     together = run(inputs)

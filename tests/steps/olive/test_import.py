@@ -81,13 +81,14 @@ def test_todays_form(imported):
         "load": {"source": "hf:owner/model", "revision": "0123456"},
         "export": {"task": "text-classification", "opset": 14},
         "fuse_transformer": {"num_heads": 12},
-        "quantize": {"method": "dynamic"},
+        "quantize": {},
         "validate": {},
     }
     assert set(left) == {
         "input_model.load_kwargs.attn_implementation",
         "passes.conversion.use_dynamo_exporter",
         "passes.fusion[1]",
+        "passes.int8.quant_mode",
         "passes.int8.reduce_range",
         "passes.tuning",
         "output_dir",
@@ -159,6 +160,7 @@ def test_passes_that_cannot_follow_each_other(imported):
     quantize = {"type": "OnnxStaticQuantization"}
     recipe, left = imported({"input_model": HUB_MODEL, "passes": {"a": quantize, "b": FUSION, "c": quantize}})
     assert list(options(recipe)) == ["load", "export", "fuse_transformer", "quantize", "validate"]
+    assert options(recipe)["quantize"] == {"method": "static"}
     assert set(left) == {"the order of the passes", "passes.c"}
 
 
