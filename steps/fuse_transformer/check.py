@@ -115,6 +115,8 @@ def _difference(case: Case, name: str, before: Array, after: Array) -> float:
     if before.shape != after.shape or (np.isfinite(before) & ~np.isfinite(after)).any():
         return np.inf
     expected, actual = (case.compared(name, output).astype(float) for output in (before, after))
+    if before.dtype.kind != "f":  # Labels: the share that changed.
+        return float((expected != actual).sum() / max(expected.size, 1))
     finite = np.isfinite(expected)
     scale = np.abs(expected[finite]).max(initial=1)
     return float(np.abs(expected[finite] - actual[finite]).max(initial=0) / scale)

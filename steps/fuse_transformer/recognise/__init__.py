@@ -10,7 +10,7 @@ from steps.common.graph.values import upstream
 from steps.fuse_transformer.description import Embeddings, Encoder, Layer, Miss, Padding
 from steps.fuse_transformer.recognise.embeddings import read_embeddings
 from steps.fuse_transformer.recognise.flow import Flow, Mismatch, is_reshape, readers
-from steps.fuse_transformer.recognise.heads import output_that_reads_padding, reads_first_token_only
+from steps.fuse_transformer.recognise.heads import reads_first_token_only, result_that_reads_padding
 from steps.fuse_transformer.recognise.layers import computed_from, read_layers
 from steps.fuse_transformer.recognise.padding import read_padding
 from steps.fuse_transformer.recognise.shapes import detach_shapes
@@ -73,8 +73,8 @@ def _padding(
         note("No input hides padding from attention, so every position is computed.")
         return None, layers
     padding, masks = found
-    if output := output_that_reads_padding(flow, sampler, states, padding):
-        note(f'The output "{output.name}" depends on padded positions, so they are computed too.')
+    if result := result_that_reads_padding(flow, sampler, states, padding):
+        note(f'"{result.name}" depends on padded positions, so they are computed too.')
         return None, layers
 
     def unmasked(layer: Layer) -> Layer:

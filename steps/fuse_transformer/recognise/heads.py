@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from steps.common.graph.probe import Probe
-from steps.common.graph.values import Array, attribute, constant
+from steps.common.graph.values import Array, attribute, constant, upstream, used_tensors
 from steps.fuse_transformer.description import Padding
 from steps.fuse_transformer.recognise.flow import Flow, readers
 from steps.fuse_transformer.samples import Sampler
@@ -28,14 +28,15 @@ def meaningful(output: Array, real: Array, per_token: bool) -> Array:
     return output[real.any(axis=1)] if output.shape[:1] == real.shape[:1] else output
 
 
-def output_that_reads_padding(
+def result_that_reads_padding(
     flow: Flow, sampler: Sampler, states: list[ir.Value], padding: Padding
 ) -> ir.Value | None:
-    """An output that changes with `states` at padded positions, such as a mean that ignores the mask.
+    """A result that changes with `states` at padded positions, such as a mean that ignores the mask.
 
     A row's first position does not count: it is computed even where it is padding.
     """
-    probe = Probe(flow.model, flow.model.graph.outputs, given=states)
+    outputs = list(flow.model.graph.outputs)
+    probe = Probe(flow.model, outputs + _pooled(flow, states, padding.input), given=states)
     random = np.random.default_rng(0)
     batch, sequence = flow.shape(padding.input)[:2]
     rows = np.concatenate(list(sampler.patterns(padding.input, sequence)))
@@ -56,6 +57,17 @@ def output_that_reads_padding(
             if first.shape != second.shape or not np.allclose(first, second, atol=1e-6, equal_nan=True):
                 return output
     return None
+
+
+def _pooled(flow: Flow, states: list[ir.Value], tokens: ir.Value) -> list[ir.Value]:
+    """The head's values that have lost the sequence axis. A label chosen from them may hide a change."""
+    head = set(upstream(flow.model.graph.outputs, stop=states))
+    return [
+        value
+        for value in used_tensors(flow.model.graph)
+        if value.producer() in head and value in flow.hidden
+        if any(flow.size(value, sample) % flow.shape(tokens, sample)[1] for sample in (0, 1))
+    ]
 
 
 def reads_first_token_only(flow: Flow, state: ir.Value, tokens: ir.Value) -> bool:

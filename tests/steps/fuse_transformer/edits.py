@@ -1,6 +1,7 @@
 """Changes that turn a fixture graph into a near miss."""
 
 import numpy as np
+import onnx_ir as ir
 
 from steps.common.graph.builder import Builder
 from steps.common.graph.normalize import normalize, tidy
@@ -160,3 +161,11 @@ def read_inside_a_layer(graph, b):
     middle = nodes(graph, "LayerNormalization")[1].outputs[0]
     (first_token,) = [node for node in graph.outputs[0].consumers() if node.op_type == "Gather"]
     wrap_input(first_token, 0, lambda last: b.op("Add", last, middle))
+
+
+def label_from_plain_mean(graph, b):
+    """The label is 0 for any input that is likely to be tried."""
+    scores = b.op("Add", graph.outputs.pop(), np.eye(18, dtype=np.float32)[0] * 100)
+    label = b.op("ArgMax", scores, axis=1, keepdims=0)
+    label.type, label.shape = ir.TensorType(ir.DataType.INT64), ir.Shape(["batch"])
+    graph.outputs.append(label)

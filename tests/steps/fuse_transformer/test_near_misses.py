@@ -31,6 +31,11 @@ HANDLED = {
         False,
         '"embedding" depends on padded positions',
     ),
+    "a label from such a mean": (
+        lambda: edited(edits.label_from_plain_mean, "bert-plainmean-eager-17"),
+        False,
+        "depends on padded",
+    ),
     "a head on the last position": (lambda: edited(edits.read_last_position), False, "depends on padded"),
 }
 REFUSED = {
