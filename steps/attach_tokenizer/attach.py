@@ -23,6 +23,8 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
         context.note(note)
     text = text_input(model.info, source, options, context)
 
+    # First, so that the library has its say on faulty files before the graph is built from them.
+    texts = hard_texts(source, text.max_length)
     context.progress("building the tokenizer's graph")
     graph = build_graph(source, model.info, text)
     result = store.derive(
@@ -33,7 +35,6 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
         link(files, result.tokenizer_folder)
 
     context.progress("checking it against the source")
-    texts = hard_texts(source, text.max_length)
     _check(result, source, texts, texts[::-1] if text.pairs else None)
 
     family = source.spec["model"]["type"]

@@ -15,7 +15,8 @@ from steps.common.tokenizer.forms import BYTE_LEVEL_SPLIT
 from steps.common.tokenizer.sentencepiece import ModelType
 from steps.common.tokenizer.source import compile_spec
 
-_REFUSED_SETTINGS = ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
+_REFUSED_SETTINGS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
+_SPLIT_DEFAULTS = {"behavior": "Isolated", "invert": False}
 
 
 def encode(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
@@ -54,10 +55,7 @@ def _check(spec: Json, alphabet: list[str], merged: list[str]) -> None:
         raise unsupported(f"BPE with {refused[0]}")
     if spec["piece_normalizer"] not in (None, {"type": "PrefixSpace"}):
         raise unsupported("BPE after the pre-tokenizer", spec["piece_normalizer"])
-    if {"behavior": "Isolated", "invert": False} | split != {
-        "behavior": "Isolated",
-        "invert": False,
-    } | BYTE_LEVEL_SPLIT:
+    if _SPLIT_DEFAULTS | split != _SPLIT_DEFAULTS | BYTE_LEVEL_SPLIT:
         raise unsupported("BPE after the pre-tokenizer", split)
     if not model["vocab"].keys() >= set(alphabet):
         raise unsupported("byte-level BPE whose vocabulary lacks some bytes")

@@ -16,6 +16,8 @@ def text_input(
     _check_fit(info, source, options)
     if info.task in _TRAINED_ON_PAIRS and not options.pairs:
         context.note(f"{info.task} models read a question and a passage: `pairs: true` adds the second input")
+    if not source.special_count(options.pairs):
+        context.note("the tokenizer adds no special tokens, such as [CLS]: tokenizer.json has no template")
     expose = info.task in _READ_BY_TOKEN if options.expose_tokens is None else options.expose_tokens
     roles = ["input_ids", "attention_mask"]
     if options.pairs or "token_type_ids" in map(feeds.role_of, info.inputs):

@@ -104,6 +104,8 @@ def _changes_its_own_output(changes: dict[str, str], known: set[str]) -> bool:
 
 
 def _pieces(model: Json, changes: dict[str, str], breaks: dict[str, str]) -> Iterator[_Piece]:
+    if model["unk_token"] not in model["vocab"]:
+        raise unsupported(f"WordPiece whose vocabulary lacks its unknown token {model['unk_token']}")
     unknown, too_long = model["vocab"][model["unk_token"]], model["max_input_chars_per_word"] + 1
     yield _Piece(UNKNOWN, unknown, too_long)
     yield _Piece(WORD_START, unknown, too_long)

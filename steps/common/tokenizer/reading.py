@@ -8,7 +8,7 @@ from steps.common.tokenizer import forms
 from steps.common.tokenizer.files import SENTENCEPIECE_FILES, VOCABULARY_FILES
 from steps.common.tokenizer.settings import read_settings
 from steps.common.tokenizer.source import SourceTokenizer
-from steps.common.tokenizer.special_tokens import amend_spec, complete_spec, overrides
+from steps.common.tokenizer.special_tokens import amend_spec, check_overrides, complete_spec, overrides
 
 # The first file that is there decides.
 _FORMS = {
@@ -26,7 +26,8 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
             "the model has no tokenizer files",
             hint=f"Set `tokenizer` to a folder that holds one of: {', '.join(VOCABULARY_FILES)}.",
         )
-    settings = read_settings(folder)
+    overridden = overrides(special_tokens)
+    settings = read_settings(folder).model_copy(update=overridden)
     if settings.split_special_tokens:
         raise StepError(
             'tokenizer_config.json sets "split_special_tokens", which is not supported',
@@ -34,8 +35,7 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
         )
     notes: list[str] = []
     spec = _FORMS[name](folder / name, settings, notes)
-    overridden = overrides(special_tokens, spec, settings)
-    settings = settings.model_copy(update=overridden)
+    check_overrides(special_tokens, spec, settings)
     if name == "tokenizer.json":
         roles = amend_spec(spec, settings, overridden)
     else:

@@ -31,8 +31,8 @@ def complete_spec(spec: Json, settings: Settings, notes: list[str]) -> dict[str,
     if guessed:
         notes.append(f"no file names these special tokens, which the vocabulary holds: {' '.join(guessed)}")
     roles = _add_tokens(spec, settings, named, ids)
-    if wordpiece:
-        spec["model"]["unk_token"] = named["unk_token"].content
+    if "unk_token" in named:
+        _set_unknown(spec["model"], named["unk_token"], ids)
     cls, sep = {"ids": [roles["cls_token"]]}, {"ids": [roles["sep_token"]]}
     single: list[Json] = [cls, {"seq": "A"}, sep]
     if wordpiece and settings.kind != "MPNet" and named["cls_token"].content != "<s>":
@@ -71,15 +71,15 @@ def amend_spec(spec: Json, settings: Settings, overridden: Mapping[str, Token]) 
             for part in parts:
                 part["ids"] = [roles[role]] * len(part["ids"])
     if "unk_token" in overridden:
-        unigram = spec["model"]["type"] == "Unigram"
-        spec["model"] |= (
-            {"unk_id": roles["unk_token"]} if unigram else {"unk_token": overridden["unk_token"].content}
-        )
+        _set_unknown(spec["model"], overridden["unk_token"], ids)
     return roles
 
 
-def overrides(special_tokens: Mapping[str, str], spec: Json, settings: Settings) -> dict[str, Token]:
-    """The user's choices, each checked against the vocabulary."""
+def overrides(special_tokens: Mapping[str, str]) -> dict[str, Token]:
+    return _with_aliases({role: Token(content=name) for role, name in special_tokens.items()})
+
+
+def check_overrides(special_tokens: Mapping[str, str], spec: Json, settings: Settings) -> None:
     ids = _known_ids(spec, settings) if special_tokens else {}
     for role, name in special_tokens.items():
         if name not in ids:
@@ -89,7 +89,14 @@ def overrides(special_tokens: Mapping[str, str], spec: Json, settings: Settings)
                 hint=did_you_mean(name, usual),
                 option="special_tokens",
             )
-    return _with_aliases({role: Token(content=name) for role, name in special_tokens.items()})
+
+
+def _set_unknown(model: Json, token: Token, ids: Mapping[str, int]) -> None:
+    """Byte-level BPE has a token for every byte, and so no use for one."""
+    if model["type"] == "Unigram":
+        model["unk_id"] = ids[token.content]
+    elif model["type"] == "WordPiece":
+        model["unk_token"] = token.content
 
 
 def _with_aliases(named: Mapping[str, Token]) -> dict[str, Token]:

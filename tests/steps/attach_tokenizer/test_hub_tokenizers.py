@@ -72,6 +72,15 @@ def test_every_code_point_alone_and_inside_a_word(built):
 
 
 @pytest.mark.models
+def test_the_differences_that_the_docs_list(tmp_path):
+    repository = "FacebookAI/xlm-roberta-base"
+    run, library = open_text_model(attach(tmp_path, hub_tokenizer(repository)).path), library_of(repository)
+    for text, ours, theirs in (("Dati", "▁Da ti", "▁Dat i"), ("रुपये-----", "▁रुपये - ----", "▁रुपये ---- -")):
+        assert library.decode_tokens(run([text])["fed_input_ids"][0])[1:-1] == ours.split()
+        assert library.tokenize(text)[1:-1] == theirs.split()
+
+
+@pytest.mark.models
 @pytest.mark.parametrize("max_length", [16, 33, 512])
 @pytest.mark.parametrize("repository", [*QUICK, *OTHERS])
 def test_hard_texts_as_truncated_pairs(tmp_path, repository, max_length):

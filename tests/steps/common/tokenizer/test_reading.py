@@ -172,3 +172,4 @@ def test_a_sentencepiece_model_of_unknown_layout_is_not_guessed(tmp_path):
         load_tokenizer(tmp_path)
     (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "XLMRobertaTokenizerFast"}')
     assert ids_of(tmp_path, "a b<mask>") == [4, 5, 4, 3, 6]
+    assert tokens_of(tmp_path, "b", unk_token="<pad>") == ["<s>", "▁", "<pad>", "</s>"]

@@ -1,0 +1,120 @@
+"""What the tokenizer inside the graph costs: python -m benchmarks.tokenizer --help"""
+
+import random
+import string
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median, quantiles
+
+import click
+import numpy as np
+import onnx_ir as ir
+from huggingface_hub import snapshot_download
+
+from benchmarks import report, workloads
+from benchmarks.tools import Subject, Tools
+from engine import Table
+from steps.artifacts import ModelInfo, TensorSpec, TextInput
+from steps.attach_tokenizer.graph import build_graph
+from steps.common.graph.session import open_session
+from steps.common.tokenizer import load_tokenizer
+from steps.common.tokenizer.files import TOKENIZER_FILES
+
+_TOKENIZERS = (
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "sentence-transformers/all-mpnet-base-v2",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+)
+_SENTENCES = 256
+_MEGABYTE = 1_000_000
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option("--sst2", type=_FILE, required=True, help="SST-2's dev split: text, tab, label; no header.")
+@click.option(
+    "--work", type=click.Path(path_type=Path), default="build/benchmarks", help="Kept between runs."
+)
+@click.option("--rounds", type=click.IntRange(2), default=15, help="Timed turns for each batch.")
+@click.option("--update", type=_FILE, help="A page to write the tables into, such as docs/tokenizers.md.")
+def main(sst2: Path, work: Path, rounds: int, update: Path | None) -> None:
+    """Time int8 MiniLM from text and from ids, and each family's tokenizer alone."""
+    work.mkdir(parents=True, exist_ok=True)
+    sentences = [row[0] for row in workloads.read_rows(sst2)][:_SENTENCES]
+    tables = [report.machine(), _overhead(Tools(work.absolute(), {}), sentences, rounds), _alone(sentences)]
+    click.echo(report.markdown(tables))
+    if update:
+        report.update(update, "tokenizer", report.markdown(tables))
+
+
+def _overhead(tools: Tools, sentences: list[str], rounds: int) -> Table:
+    subject = Subject("minilm")
+    models = [tools.ours(subject, without=("attach_tokenizer",)), tools.ours(subject)]
+    rows = []
+    for size, threads in ((workloads.BATCH, 2), (workloads.BATCH, 1), (1, 1)):
+        batches = workloads.batched(subject.repository, sentences[: 8 * size], size)
+        sessions = [open_session(model.path, extensions=True, threads=threads) for model in models]
+        seconds: list[list[float]] = [[], []]
+        for turn in range(1 + rounds):
+            # Whole passes take turns, so that one session's idle threads stop spinning under the other's.
+            for side in (turn % 2, 1 - turn % 2):
+                names = [spec.name for spec in sessions[side].get_inputs()]
+                calls = [
+                    partial(sessions[side].run, None, {name: batch[name] for name in names})
+                    for batch in batches
+                ]
+                time.sleep(0.1)
+                seconds[side].append(sum(map(_seconds, calls)) / len(batches))
+        from_ids, from_text = (times[1:] for times in seconds)  # The first round warms up.
+        added = [text / ids - 1 for ids, text in zip(from_ids, from_text, strict=True)]
+        low, middle, high = quantiles(added, n=4)
+        times = [f"{median(side) * 1e3:.2f}" for side in (from_ids, from_text)]
+        rows.append([str(size), str(threads), *times, f"**{middle:.1%}** ({low:.1%} to {high:.1%})"])
+    columns = ["batch", "threads", "from ids, ms", "from text, ms", "added: median (quartiles)"]
+    return Table(title="int8 MiniLM", columns=columns, rows=rows)
+
+
+def _alone(sentences: list[str]) -> Table:
+    long_texts = {
+        "prose": " ".join(sentences) * 100,
+        "one word": "".join(random.Random(0).choices(string.ascii_lowercase, k=_MEGABYTE)),
+        "special tokens": "[SEP]</s>a " * (_MEGABYTE // 10),
+    }
+    rows = []
+    for repository in _TOKENIZERS:
+        size, seconds = _open_tokenizer(repository)
+        row = [repository.split("/")[1], f"{size / _MEGABYTE:.1f}"]
+        for batch in (1, workloads.BATCH):
+            row.append(f"{median(seconds(sentences[i : i + batch]) for i in range(100)) * 1e3:.2f}")
+        for text in long_texts.values():
+            times = (seconds([text[: _MEGABYTE // part]]) for part in (4, 2, 1))
+            row.append(" / ".join(f"{value * 1e3:.0f}" for value in times))
+        rows.append(row)
+    columns = ["tokenizer", "graph, MB", "1 sentence", "32 sentences", *long_texts]
+    title = "The tokenizer alone, one thread: milliseconds of CPU. Long texts are of 0.25 / 0.5 / 1 MB"
+    return Table(title=title, columns=columns, rows=rows)
+
+
+def _open_tokenizer(repository: str) -> tuple[int, Callable[[list[str]], float]]:
+    """The size of a tokenizer's graph, and a function that times it on a batch."""
+    source = load_tokenizer(Path(snapshot_download(repository, allow_patterns=list(TOKENIZER_FILES))))
+    ids = TensorSpec(name="input_ids", dtype="int64", shape=["batch", "sequence"])
+    info = ModelInfo(step="export", inputs=[ids], outputs=[])
+    graph = ir.to_proto(build_graph(source, info, TextInput(max_length=512, pairs=False))).SerializeToString()
+    session = open_session(graph, extensions=True, threads=1)
+    return len(graph), lambda texts: _seconds(
+        partial(session.run, None, {"text": np.array(texts, object)}), time.thread_time
+    )
+
+
+def _seconds(call: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    start = clock()
+    call()
+    return clock() - start
+
+
+if __name__ == "__main__":
+    main()
