@@ -1,7 +1,5 @@
 """The unigram model, as a SentencePiece model that is given one word at a time."""
 
-import math
-from collections import defaultdict
 from itertools import accumulate, chain
 
 import onnx_ir as ir
@@ -11,14 +9,11 @@ from steps.attach_tokenizer import strings
 from steps.attach_tokenizer.builder import Builder
 from steps.attach_tokenizer.components import unsupported
 from steps.attach_tokenizer.reserved import ESCAPES, MARK, MARK_ID
+from steps.attach_tokenizer.scores import exact_scores, rounded
 from steps.attach_tokenizer.strings import SPACES
 from steps.common.tokenizer.forms import WORD_START_SPLIT
 from steps.common.tokenizer.sentencepiece import WORD_START, ModelType
 
-# SentencePiece adds scores in float32 and the reference in float64. On this grid the sums are exact, so
-# that splits with equal scores, such as "a aa" and "aa a", stay equal and are settled the same way.
-_SCORE_GRID = 2**15
-_LN_2 = 0.6931
 # Half of an escape could be a piece (XLM-R has U+FDE6), so each becomes one private-use character.
 _STAND_INS = {char: chr(0x10FFF0 + index) for index, char in enumerate(ESCAPES)}
 
@@ -30,9 +25,9 @@ def encode(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
     numbered = {piece: index for index, (piece, _) in enumerate(vocab) if piece}
     model = strings.new_model(ModelType.UNIGRAM)
     # An unknown character's score follows from the lowest score, which must therefore stay as it was.
-    model.pieces.add(piece=MARK, score=_on_grid(min(score for _, score in vocab)))
+    model.pieces.add(piece=MARK, score=rounded(min(score for _, score in vocab)))
     translation = str.maketrans(_STAND_INS)
-    for piece, score in _levelled({piece: vocab[index][1] for piece, index in numbered.items()}).items():
+    for piece, score in exact_scores({piece: vocab[index][1] for piece, index in numbered.items()}).items():
         model.pieces.add(piece=piece.translate(translation), score=score)
     rules = {ESCAPES[char].encode(): stand_in for char, stand_in in _STAND_INS.items()}
     numbers = strings.encode(b, _words(b, text, spec["piece_normalizer"]), model, rules)
@@ -53,33 +48,6 @@ def recut(b: Builder, ids: ir.Value, recuts: dict[int, list[int]], count: int) -
     places = b.op("Add", b.look_up([0, *accumulate(sizes[:-1])], column), steps)
     used = b.op("Less", steps, b.look_up(sizes, column))
     return b.look_up(list(chain(*results)), b.op("Compress", b.flat(places), b.flat(used)))
-
-
-def _levelled(scores: dict[str, float]) -> dict[str, float]:
-    """Scores on the grid, shifted so that their sum stays near zero along a word, where float32 is finest.
-
-    Each character's usual cost is taken out of the pieces that hold it. All splits of a word hold the same
-    characters, so their order does not change.
-    """
-    totals: dict[str, float] = defaultdict(float)
-    weights: dict[str, float] = defaultdict(float)
-    for piece, score in scores.items():
-        # The piece's probability, roughly, in a way that every machine rounds alike.
-        weight = math.ldexp(1, round(score / _LN_2))
-        for char in piece:
-            totals[char] += weight * score / len(piece)
-            weights[char] += weight
-    usual = {char: totals[char] / weight for char, weight in weights.items() if weight and char in scores}
-    for piece, score in scores.items():
-        # Runs of one character have the most ties, and can be of any length.
-        if piece[0] in usual and not piece.strip(piece[0]):
-            usual[piece[0]] = max(usual[piece[0]], score / len(piece))
-    shifts = defaultdict(float, {char: _on_grid(min(cost, 0)) for char, cost in usual.items()})
-    return {piece: _on_grid(score) - sum(map(shifts.__getitem__, piece)) for piece, score in scores.items()}
-
-
-def _on_grid(score: float) -> float:
-    return round(score * _SCORE_GRID) / _SCORE_GRID
 
 
 def _words(b: Builder, text: ir.Value, metaspace: Json) -> ir.Value:

@@ -72,12 +72,12 @@ def test_every_code_point_alone_and_inside_a_word(built):
 
 
 @pytest.mark.models
-def test_the_differences_that_the_docs_list(tmp_path):
+def test_unigram_near_ties_and_the_difference_that_the_docs_list(tmp_path):
     repository = "FacebookAI/xlm-roberta-base"
     run, library = open_text_model(attach(tmp_path, hub_tokenizer(repository)).path), library_of(repository)
-    for text, ours, theirs in (("Dati", "▁Da ti", "▁Dat i"), ("रुपये-----", "▁रुपये - ----", "▁रुपये ---- -")):
-        assert library.decode_tokens(run([text])["fed_input_ids"][0])[1:-1] == ours.split()
-        assert library.tokenize(text)[1:-1] == theirs.split()
+    assert_same_tokens(run, library, ["Dati", "sitthi", "tipovou"])
+    assert library.decode_tokens(run(["रुपये-----"])["fed_input_ids"][0])[2:4] == ["-", "----"]
+    assert library.tokenize("रुपये-----")[2:4] == ["----", "-"]
 
 
 @pytest.mark.models
