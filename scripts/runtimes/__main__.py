@@ -29,14 +29,15 @@ NUMPY = "1.26.4"  # Releases before 1.19 cannot import NumPy 2.
 
 def main(wheels: Path) -> None:
     limits, behaviours = trials.limits(), trials.behaviours()
-    runtimes, operators, outputs = {}, {}, {}
+    runtimes, outputs = {}, {}
+    operators: dict[str, dict[str, Any]] = {}
     for release in RUNTIMES:
         print("onnxruntime", release, file=sys.stderr)
         version, answer = minor(release), _ask(wheels, release, limits | behaviours)
         runtimes[version] = trials.highest(answer["outputs"])
         outputs[version] = answer["outputs"]
         _record_changes(operators, version, read_forms(answer["schemas"], answer["kernels"]))
-    table = {
+    table: dict[str, dict[str, Any]] = {
         "runtimes": runtimes,
         "behaviours": {name: _first_right(outputs, name) for name in behaviours},
         "extensions": _survey_extensions(wheels),
@@ -99,9 +100,10 @@ def _first_right(outputs: dict[str, Any], trial: str) -> str:
 
 
 def _one_entry_a_line(table: dict[str, dict[str, Any]]) -> str:
+    compact = json.JSONEncoder(separators=(",", ":")).encode
     sections = []
     for title, entries in table.items():
-        lines = (f'"{name}":{json.dumps(entry, separators=",:")}' for name, entry in entries.items())
+        lines = (f'"{name}":{compact(entry)}' for name, entry in entries.items())
         sections.append(f'"{title}":{{\n' + ",\n".join(lines) + "\n}")
     return '{"version":1,\n' + ",\n".join(sections) + "}\n"
 

@@ -1,14 +1,15 @@
 """Small models that show what a runtime's schemas do not say. To learn one more fact, add a behaviour."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx_ir as ir
 from onnx import helper, numpy_helper
 
 from engine import Json
+from steps.common.graph import files
 from steps.common.graph.builder import CONTRIB
 from steps.common.graph.values import Array
 from steps.target_runtime.runtimes import BIAS_BROADCAST, DOMAINS, EXTENSIONS
@@ -65,7 +66,7 @@ def tokenizers(folder: Path) -> tuple[dict[str, Trial], dict[str, list[str]]]:
     for name in ("bert-model", "roberta-model", "xlm-roberta-model"):
         path = attach(folder, HF[name], max_length=128).tokenizer_graph_path
         trials[name] = (path.read_bytes().hex(), {"text": ("object", HARD_TEXTS)})
-        for use in read_uses(ir.load(path)):
+        for use in read_uses(files.load(path)):
             if use.domain == EXTENSIONS:
                 operators[use.call].append(name)
     return trials, operators
@@ -73,7 +74,7 @@ def tokenizers(folder: Path) -> tuple[dict[str, Trial], dict[str, list[str]]]:
 
 def _trial(
     operator: str,
-    inputs: list[Array | None],
+    inputs: Sequence[Array | None],
     domain: str = "",
     versions: dict[str, int] | None = None,
     **attributes: Any,
@@ -81,7 +82,7 @@ def _trial(
     """One node. Its first input is fed, and the others are weights."""
     versions = {"ir_version": 8, "": 17, CONTRIB: 1, **(versions or {})}
     names = ["" if array is None else f"x{index}" for index, array in enumerate(inputs)]
-    fed, *weights = (numpy_helper.from_array(a, name) for name, a in zip(names, inputs, strict=True) if name)
+    fed, *weights = (numpy_helper.from_array(a, f"x{i}") for i, a in enumerate(inputs) if a is not None)
     graph = helper.make_graph(
         [helper.make_node(operator, names, ["y"], domain=domain, **attributes)],
         "trial",
@@ -92,4 +93,5 @@ def _trial(
     ir_version = versions.pop("ir_version")
     opsets = [helper.make_opsetid(*opset) for opset in versions.items()]
     model = helper.make_model(graph, ir_version=ir_version, opset_imports=opsets)
-    return model.SerializeToString().hex(), {fed.name: (inputs[0].dtype.name, inputs[0].tolist())}
+    values = numpy_helper.to_array(fed)
+    return model.SerializeToString().hex(), {fed.name: (values.dtype.name, values.tolist())}

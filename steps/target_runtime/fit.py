@@ -10,12 +10,12 @@ from steps.common.graph.builder import CONTRIB
 from steps.target_runtime.lacks import lack
 from steps.target_runtime.runtimes import EXTENSIONS, Runtime, all_runtimes
 from steps.target_runtime.uses import Use
-from steps.target_runtime.versions import minor, numbers, table
+from steps.target_runtime.versions import numbers, table
 
 _LOWEST_OPSET = 7  # onnxruntime has no kernels before it.
 _FUSED_OPSET = 13  # For a type that has no kernel, a fused operator is expanded into nodes of this opset.
 _LOWEST_IR = 4  # Before it, every weight had to be an input too.
-# An element type needs the IR version of the last of these that it does not precede in onnx's numbering.
+# The first element type that each IR version added. onnx numbers types in the order of their arrival.
 _FIRST_TYPES = {"float8e4m3fn": 9, "uint4": 10, "float4e2m1": 11, "float8e8m0": 12, "uint2": 13}
 
 
@@ -59,7 +59,7 @@ def lowest_ir_version(uses: list[Use], opsets: dict[str, int]) -> int:
 
 def oldest_extensions(uses: list[Use]) -> str | None:
     """A call that no older release was tried with needs the installed one, which checked the tokenizer."""
-    installed = minor(version("onnxruntime-extensions"))
+    installed = version("onnxruntime-extensions")
     needed = [table()["extensions"].get(use.call, installed) for use in uses if use.domain == EXTENSIONS]
     return max(needed, key=numbers, default=None)
 

@@ -1,9 +1,8 @@
 """Says what the declared runtime lacks, which version first has it, and what to change."""
 
-import onnx_ir as ir
-
 from engine import StepError
 from steps.artifacts import OnnxModel
+from steps.common.graph import files
 from steps.target_runtime.fit import first_runtime
 from steps.target_runtime.runtimes import Runtime, all_runtimes
 from steps.target_runtime.uses import Use, read_uses
@@ -40,7 +39,7 @@ def _authors(model: OnnxModel, uses: list[Use]) -> list[str]:
     """The steps that first wrote such nodes."""
     authors, unexplained = [], set(uses)
     for stage in (*model.stages, model):
-        if unexplained and (found := unexplained.intersection(read_uses(ir.load(stage.path)))):
+        if unexplained and (found := unexplained.intersection(read_uses(files.load(stage.path)))):
             authors.append(stage.info.step)
             unexplained -= found
     return authors

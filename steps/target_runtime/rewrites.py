@@ -44,8 +44,9 @@ def set_versions(model: ir.Model, ir_version: int, opsets: dict[str, int], runti
             elif name not in node.attributes and default not in (None, wanted.attributes[name]):
                 node.attributes[name] = ir.convenience.convert_attribute(name, default)
     model.ir_version = ir_version
+    used = {"", *(node.domain for node in model.graph.all_nodes())}
     model.opset_imports.clear()
-    model.opset_imports.update(opsets)
+    model.opset_imports.update({domain: opset for domain, opset in opsets.items() if domain in used})
 
 
 def _use_contrib_gelu(node: ir.Node) -> None:

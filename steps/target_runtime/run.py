@@ -1,10 +1,10 @@
 """Fits a model to the declared runtime, and reports what that took."""
 
-import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from engine import Context
 from steps.artifacts import ModelInfo, OnnxModel
+from steps.common.graph import files
 from steps.common.graph.store import derive, read_core
 from steps.target_runtime.check import check_same
 from steps.target_runtime.fit import fit, lowest_ir_version, oldest_extensions, opset_floor
@@ -17,7 +17,7 @@ from steps.target_runtime.uses import read_uses
 def run(model: OnnxModel, declared: str, context: Context) -> OnnxModel:
     context.progress("reading the graph")
     target, core = runtime(declared), read_core(model)
-    tokenizer = ir.load(model.tokenizer_graph_path) if model.info.text else None
+    tokenizer = files.load(model.tokenizer_graph_path) if model.info.text else None
     graphs = [core, tokenizer] if tokenizer else [core]
     InlinePass()(core)
     replaced = replace_nodes(core, target)

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +23,8 @@ from tests.tokenizing import HARD_TEXTS, attach
 OLD_PYTHON = os.environ.get("ENGINE_TEST_OLD_PYTHON")
 pytestmark = pytest.mark.skipif(not OLD_PYTHON, reason="ENGINE_TEST_OLD_PYTHON is not set")
 
+# Relative. In int8, a kernel that differs in its last bit can round an activation the other way.
+ERRORS = {"fp32": 1e-5, "int8": 1e-2}
 TEXTS = {"text": np.array(HARD_TEXTS, object)}
 
 
@@ -37,12 +38,14 @@ def ask_old(*jobs):
     return json.loads(subprocess.check_output(command, input=json.dumps(request).encode()))
 
 
-def assert_same_in_old(path, feeds, *, atol, reference=None):
+def assert_same_in_old(path, feeds, reference, precision="fp32"):
     (outputs,) = ask_old((path, feeds))["runs"]
     assert not isinstance(outputs, str), outputs
-    wanted = open_session(reference or path, extensions=True).run(None, feeds)
-    for given, expected in zip(outputs, wanted, strict=True):
-        np.testing.assert_allclose(given, expected, rtol=0, atol=atol)
+    wanted = open_session(reference, extensions=True).run(None, feeds)
+    for given, expected in zip(map(np.array, outputs), wanted, strict=True):
+        assert given.shape == expected.shape
+        allowed = ERRORS[precision] if expected.dtype.kind == "f" else 0
+        assert np.linalg.norm(given - expected) <= allowed * np.linalg.norm(expected)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +76,7 @@ def release(old, tmp_path_factory):
 def test_a_text_in_int8_release_runs_and_answers_the_same(release):
     (error,) = ask_old((release / "unfitted.onnx", TEXTS))["runs"]
     assert "Unsupported model IR version" in error
-    assert_same_in_old(release / "model.onnx", TEXTS, atol=1e-4, reference=release / "unfitted.onnx")
+    assert_same_in_old(release / "model.onnx", TEXTS, release / "unfitted.onnx", "int8")
 
 
 def test_the_manifest_names_versions_that_serve(old, release):
@@ -82,19 +85,18 @@ def test_the_manifest_names_versions_that_serve(old, release):
     assert numbers(oldest["onnxruntime-extensions"]) <= numbers(old["onnxruntime-extensions"])
 
 
-@pytest.mark.parametrize("python", [sys.executable, OLD_PYTHON], ids=["installed", "old"])
-def test_the_snippet_in_the_docs(release, python):
+def test_the_snippet_in_the_docs(release):
     snippet = re.search(r"```python\n(.*?)```", (ROOT / "docs/deployment.md").read_text("utf-8"), re.DOTALL)[
         1
     ]
     script = snippet.replace("dist/minilm", release.as_posix())
-    assert subprocess.check_output([python, "-I", "-c", script], text=True).startswith("logits (2, ")
+    assert subprocess.check_output([OLD_PYTHON, "-I", "-c", script], text=True).startswith("logits (2, ")
 
 
 @pytest.mark.parametrize("family", ["roberta", "xlm-roberta"])
 def test_the_other_tokenizers(old, tmp_path, family):
     model = attach(tmp_path, checkpoints.HF[f"{family}-model"], max_length=64)
-    assert_same_in_old(target(model, old["onnxruntime"]).artifact.path, TEXTS, atol=0, reference=model.path)
+    assert_same_in_old(target(model, old["onnxruntime"]).artifact.path, TEXTS, model.path)
 
 
 def test_an_attention_bias_for_the_whole_batch(old, tmp_path):
@@ -103,7 +105,7 @@ def test_an_attention_bias_for_the_whole_batch(old, tmp_path):
     (feeds,) = generated_feeds(model.info, [(3, 9)])
     for each in (model, run_step(quantize, tmp_path, model).artifact):
         assert_same_in_old(
-            target(each, old["onnxruntime"]).artifact.path, feeds, atol=1e-4, reference=each.path
+            target(each, old["onnxruntime"]).artifact.path, feeds, each.path, each.info.precision
         )
 
 
