@@ -131,6 +131,18 @@ def test_ernies_own_masked_word_head(format, tmp_path):
     assert "last_hidden_state" in run_in_paddle(checkpoint, arrays)
 
 
+def test_the_heads_of_several_tasks_are_left_out_aloud(tmp_path):
+    source = copied(ERNIE1, tmp_path)
+    for task in ("mrpc", "sst"):
+        save_variables(
+            source / "params", {f"{task}_cls_out_w": random(32, 2), f"{task}_cls_out_b": random(2)}
+        )
+    outcome = run_step(load, tmp_path, source=source)
+    assert "mrpc_cls_out_w, sst_cls_out_b" in outcome.findings.notes[0]
+    with pytest.raises(StepError, match="no text-classification head"):
+        run_in_paddle(outcome.artifact, expected(ERNIE1), task="text-classification")
+
+
 def test_several_fluid_checkpoints_need_file(tmp_path):
     source = copied(ERNIE1, tmp_path)
     shutil.copytree((source / "params").rename(source / "step_1"), source / "step_2")
@@ -158,6 +170,14 @@ def test_a_dygraph_classifier(tmp_path):
     ):
         logits = arrays[features] @ head["classifier.weight"] + head["classifier.bias"]
         assert_close(run_in_paddle(checkpoint, arrays, task=task), arrays | {"logits": logits})
+
+
+def test_a_dygraph_task_embedding(tmp_path):
+    path = copied(DYGRAPH, tmp_path, use_task_id=True) / "saved_weights.pdparams"
+    state, tasks = load_state(path), random(16, 32)
+    # The answers stay the same only if task 0's row is added back.
+    save_state(path, state | {"task_emb.weight": tasks, "pos_emb.weight": state["pos_emb.weight"] - tasks[0]})
+    assert_answers_as(DYGRAPH, tmp_path, path.parent)
 
 
 def test_an_older_model_config_with_keyword_arguments(tmp_path):
