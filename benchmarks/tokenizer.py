@@ -57,6 +57,8 @@ def _overhead(tools: Tools, sentences: list[str], rounds: int) -> Table:
     for size, threads in ((workloads.BATCH, 2), (workloads.BATCH, 1), (1, 1)):
         batches = workloads.batched(subject.repository, sentences[: 8 * size], size)
         sessions = [open_session(model.path, extensions=True, threads=threads) for model in models]
+        # With one thread, CPU time is the same thing, less what other programs take.
+        clock = time.thread_time if threads == 1 else time.perf_counter
         seconds: list[list[float]] = [[], []]
         for turn in range(1 + rounds):
             # Whole passes take turns, so that one session's idle threads stop spinning under the other's.
@@ -67,7 +69,7 @@ def _overhead(tools: Tools, sentences: list[str], rounds: int) -> Table:
                     for batch in batches
                 ]
                 time.sleep(0.1)
-                seconds[side].append(sum(map(_seconds, calls)) / len(batches))
+                seconds[side].append(sum(_seconds(call, clock) for call in calls) / len(batches))
         from_ids, from_text = (times[1:] for times in seconds)  # The first round warms up.
         added = [text / ids - 1 for ids, text in zip(from_ids, from_text, strict=True)]
         low, middle, high = quantiles(added, n=4)
@@ -110,7 +112,7 @@ def _open_tokenizer(repository: str) -> tuple[int, Callable[[list[str]], float]]
     )
 
 
-def _seconds(call: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+def _seconds(call: Callable[[], object], clock: Callable[[], float]) -> float:
     start = clock()
     call()
     return clock() - start
