@@ -16,11 +16,16 @@ from engine.digests import digest_file, digest_json
 from engine.registry.installed import entry_points, tool_version
 from engine.registry.plugins import PREFIX
 
-_IMPORT = re.compile(r"(?:from +([\w.]+) *import|import) +(\([^)]*\)|[\w., ]+)")
+_IMPORT = re.compile(r"(?:from[ \t]*([\w.]+)[ \t]*import|import)\b[ \t]*(\([^)]*\)|\*|[\w., \t]+)")
 
 
 def code_digest(step: Step) -> str:
     return _digest_of_module(step.function.__module__)
+
+
+def code_read(step: Step) -> Mapping[Path, str]:
+    """The digest that each of its files had when this run first read it."""
+    return {file: _digest(file) for file in code_files(step.function.__module__).values()}
 
 
 def forget_files() -> None:
