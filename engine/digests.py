@@ -23,13 +23,13 @@ def digest_path(path: Path, of_file: Callable[[Path], str] = digest_file, skip: 
 
 
 def visible_files(folder: Path, skip: Collection[Path] = ()) -> dict[str, Path]:
-    """The files below `folder` by relative name, through links, without hidden ones and `skip`'s folders."""
+    """The files below `folder` by relative name, through links, but for hidden ones, locks and `skip`."""
 
     def walk(here: Path, above: frozenset[Path]) -> Iterator[Path]:
         if (real := here.resolve()) in above or (real in skip and here != folder):
             return
         for path in sorted(here.iterdir()):
-            if path.name.startswith(".") or path.name == "__pycache__":
+            if path.name.startswith(".") or path.name == "__pycache__" or _is_recipes_lock(path):
                 continue
             if path.is_dir():
                 yield from walk(path, above | {real})
@@ -37,3 +37,8 @@ def visible_files(folder: Path, skip: Collection[Path] = ()) -> dict[str, Path]:
                 yield path
 
     return {path.relative_to(folder).as_posix(): path for path in walk(folder, frozenset())}
+
+
+def _is_recipes_lock(path: Path) -> bool:
+    """A lock may lie in a folder whose digest it holds."""
+    return path.suffix == ".lock" and any(path.with_suffix(suffix).is_file() for suffix in (".yaml", ".yml"))

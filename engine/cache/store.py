@@ -23,9 +23,13 @@ def default_folder() -> Path:
 @dataclass(frozen=True)
 class Store:
     folder: Path
+    within: "Store | None" = None
+    """A temporary store uses this one's downloads, locks and logs."""
 
     def area(self, name: str) -> Path:
         """One of blobs, results, history, locks, logs, runs and downloads."""
+        if self.within and name in ("downloads", "locks", "logs"):
+            return self.within.area(name)
         return self.folder / "v1" / name
 
     def blob_path(self, sha256: str) -> Path:

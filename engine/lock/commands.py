@@ -1,20 +1,19 @@
 """Writing a lock, and rebuilding against one."""
 
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
-from engine.cache.store import Store
 from engine.errors import RefusedError, UsageError
-from engine.lock.drift import first_other_output, recipe_drift
+from engine.lock.drift import first_other_bytes, first_other_file, recipe_drift
 from engine.lock.file import Lock, LockedBuild, lock_path, read_lock, write_lock
 from engine.recipe.build import Build
 from engine.recipe.problems import shown
+from engine.release.check import listed_digests, verify_release
+from engine.release.contents import SUMS
 from engine.release.manifest import MANIFEST, Manifest
 from engine.report.model import RunReport
 from engine.run.observer import Observer
 from engine.run.prepare import read_locks
-from engine.run.runner import open_run, release_contents
+from engine.run.runner import open_run
 from engine.run.settings import Settings
 from engine.run.state import BuildState
 
@@ -30,7 +29,7 @@ def lock(
     made: dict[str, LockedBuild] = {}
 
     def keep(state: BuildState) -> None:
-        made[state.build.name] = _as_locked(state)
+        made[state.build.name] = state.as_locked()
 
     pins = read_locks(builds)
     with open_run(builds, settings, observer, {} if update else pins) as this:
@@ -48,37 +47,32 @@ def verify(builds: list[Build], settings: Settings, observer: Observer) -> RunRe
     """Rebuild with an empty cache. Compare with the lock or, without one, with the release in `out`."""
     expected = dict(read_locks(builds))
     against = {build.name: shown(lock_path(build.recipe)) for build in builds}
+    released: dict[str, dict[str, str]] = {}
     for build in (build for build in builds if build.name not in expected):
         release = settings.out / build.name
         if not (release / MANIFEST).exists():
             message = f"{build.name} has no lock and no release in {shown(settings.out)} to compare with"
             raise UsageError(message, hint=f"Run `engine lock {shown(build.recipe)}` first.")
+        verify_release(release)
         expected[build.name], against[build.name] = LockedBuild.of(Manifest.read(release)), shown(release)
+        released[build.name] = listed_digests(release)
 
     def compare(state: BuildState) -> None:
-        name, now = state.build.name, _as_locked(state)
-        found = [*filter(None, [first_other_output(expected[name], now.steps)])]
+        name, now = state.build.name, state.as_locked()
+        found = [*filter(None, [first_other_bytes(expected[name], now)])]
         found += recipe_drift(expected[name], now, now.steps)
-        if not found and now.files != expected[name].files:
-            found.append("the released files differ")
+        if not found and name in released:
+            files = {file: digest for file, digest in state.contents().digests.items() if file != SUMS}
+            found += filter(None, [first_other_file(released[name], files)])
         if found:
             hint = "Rebuild with the recipe, the sources and the tool versions that are recorded there."
             raise RefusedError(
                 "\n".join([f"the rebuild of {name} differs from {against[name]}", *found]), hint=hint
             )
 
-    # Downloads are checked against their pins, so they need not be fetched again.
-    store = Store(settings.cache_dir)
-    with store.run_folder() as folder, tempfile.TemporaryDirectory(dir=folder) as empty:
-        fresh = replace(settings, cache_dir=Path(empty), keep_going=True)
-        with open_run(builds, fresh, observer, expected, store.area("downloads")) as this:
-            report = this.carry_out(compare)
+    with open_run(builds, replace(settings, keep_going=True), observer, expected, cold=True) as this:
+        report = this.carry_out(compare)
     report.notes += [
         f"{b.name} has the same bytes as {against[b.name]}" for b in report.builds if b.status == "ok"
     ]
     return report
-
-
-def _as_locked(state: BuildState) -> LockedBuild:
-    files = {name: blob.sha256 for name, blob in release_contents(state).blobs.items()}
-    return LockedBuild(steps=state.records(), release=dict(state.build.release), files=files)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 from engine.lock.file import LockedBuild
-from engine.release.manifest import StepRecord
 from engine.run.explain import changes
 
 
@@ -24,12 +23,21 @@ def recipe_drift(locked: LockedBuild, now: LockedBuild, all_ids: Mapping[str, ob
         yield f"`release` is {now.release}, not {locked.release}"
 
 
-def first_other_output(locked: LockedBuild, steps: Mapping[str, StepRecord]) -> str | None:
-    """`steps` is in running order, so this names the step where the difference starts."""
-    for task_id, step in steps.items():
+def first_other_bytes(locked: LockedBuild, now: LockedBuild) -> str | None:
+    """What is known afterwards. `now` is in running order, so this names where the difference starts."""
+    for task_id, step in now.steps.items():
         before = locked.steps.get(task_id)
-        if before and before.output and step.output and before.output != step.output:
+        if before and step.output and before.output != step.output:
             return f"{task_id} is the first step whose bytes differ"
+    comparable = now.files and now.release == locked.release
+    return first_other_file(locked.files, now.files) if comparable else None
+
+
+def first_other_file(before: Mapping[str, str], now: Mapping[str, str]) -> str | None:
+    for name in (*now, *before):
+        if before.get(name) != now.get(name):
+            change = "is new" if name not in before else "is gone" if name not in now else "differs"
+            return f"the released file {name} {change}"
     return None
 
 

@@ -19,6 +19,8 @@ class LockedBuild(Document):
     """File stem to step id."""
     files: dict[str, str] = {}
     """The SHA-256 of each released artifact file."""
+    queries: dict[str, str] = {}
+    """By step id, a digest that covers the queries of its addresses, which `options` leaves out."""
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:

@@ -47,6 +47,8 @@ def reasons(task: Task, before: Json | None, now: Json) -> list[str]:
     if before is None or before.get("uses") != now["uses"]:
         return ["it has not been built before"]
     found = list(changes(before, now))
+    if before.get("options") == now["options"] and before.get("order", now["order"]) != now["order"]:
+        found.append("a mapping in its options is in another order")
     found += [text for part, text in _PARTS.items() if before.get(part) != now.get(part)]
     if before.get("platform") != now["platform"]:
         found.append(f"the platform changed from {before.get('platform')} to {now['platform']}")

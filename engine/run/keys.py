@@ -1,5 +1,6 @@
 """What a step's cache key is made of: its code, options, pin, tools and inputs. Never ids, paths or times."""
 
+import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from engine.host import PLATFORM, host_id
 from engine.recipe.build import Task
 from engine.recipe.problems import shown
 from engine.redact import redact, without_user
-from engine.registry.code import code_digest, forget_files
+from engine.registry.code import code_digest, code_read, forget_files
 from engine.registry.installed import tool_versions
 
 
@@ -27,6 +28,8 @@ class Spec:
     material: Json
     files: Mapping[Path, str]
     """The digests of the user's files and folders that went into it."""
+    queries: str | None
+    """The digest of the options with the queries of their addresses, if there are any."""
 
     def with_inputs(self, digests: Mapping[str, str]) -> Json:
         return {**self.material, "inputs": dict(digests)}
@@ -42,8 +45,10 @@ class Specs:
         self._digests: dict[Path, str] = {}
         self._pins: dict[str, Json | StepFailedError | None] = {}
 
-    def of(self, task: Task, listener: Listener, locked_pin: Callable[[Json], Json | None]) -> Spec:
-        """`locked_pin` gives the pin that a lock holds for these options, if any."""
+    def of(
+        self, task: Task, listener: Listener, locked_pin: Callable[[Json, str | None], Json | None]
+    ) -> Spec:
+        """`locked_pin` gives the pin that a lock holds for these options and queries, if any."""
         files: dict[Path, str] = {}
 
         def stand_in(path: Path) -> Json:
@@ -60,7 +65,8 @@ class Specs:
         if others := task.options.other_files():
             values["(other files)"] = dict(sorted(others.items()))
         options, with_queries = _portable(values, stand_in, redact), _portable(values, stand_in, without_user)
-        pin = locked_pin(options) or self._pin(task, with_queries, listener)
+        queries = digest_json(with_queries) if with_queries != options else None
+        pin = locked_pin(options, queries) or self._pin(task, with_queries, listener)
         step = task.step
         material = {
             "uses": step.name,
@@ -68,17 +74,21 @@ class Specs:
             "tools": tool_versions(step),
             "platform": PLATFORM,
             "options": options,
-            "pin": pin,
+            # Keys are hashed in sorted order, but a step sees a mapping as it was written.
+            "order": _key_orders(options),
+            # Sorted as a lock has it, so that the manifest is the same with and without one.
+            "pin": json.loads(json.dumps(pin, sort_keys=True)),
         }
         # A pin says what is behind an address, which a query may be part of, or be just its signature.
-        if pin is None and with_queries != options:
-            material["queries"] = digest_json(with_queries)
+        if pin is None and queries:
+            material["queries"] = queries
         if step.host_bound and step.host_bound(task.options):
             material["host"] = host_id()
-        return Spec(material, files)
+        return Spec(material, files, queries)
 
-    def recheck(self, spec: Spec) -> None:
-        for path, digest in spec.files.items():
+    def recheck(self, task: Task, spec: Spec) -> None:
+        """A step reads its code and the user's files after the key was made, so they must not have moved."""
+        for path, digest in {**spec.files, **code_read(task.step)}.items():
             if self._digest(path) != digest:
                 raise StepFailedError(f"{shown(path)} changed while it was being read", hint="Run again.")
 
@@ -119,3 +129,10 @@ def _portable(value: Any, stand_in: Callable[[Path], Json], clean: Callable[[str
     if isinstance(value, set | frozenset):
         return sorted((_portable(item, stand_in, clean) for item in value), key=digest_json)
     return clean(str(value)) if isinstance(value, str) else to_jsonable_python(value)
+
+
+def _key_orders(value: Any) -> list[list[str]]:
+    """The keys of each mapping among the options."""
+    inner = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+    own = [list(item) for item in inner if isinstance(item, dict)]
+    return own + [keys for item in inner for keys in _key_orders(item)]

@@ -9,7 +9,7 @@ from engine.errors import EngineError, Exit, worst
 from engine.recipe.build import Build
 from engine.run import explain
 from engine.run.observer import Observer
-from engine.run.prepare import check_lock, read_locks
+from engine.run.prepare import read_locks
 from engine.run.runner import open_run
 from engine.run.settings import Settings
 from engine.run.state import BuildState, StepState
@@ -42,11 +42,9 @@ class Plan(Document):
 
 
 def plan(builds: list[Build], settings: Settings | None = None, observer: Observer | None = None) -> Plan:
-    settings, locks = settings or Settings(), read_locks(builds)
-    with open_run(builds, settings, observer or Observer(), locks) as this:
-        for state in this.states:
-            if not state.exit_status:
-                check_lock(state, locks.get(state.build.name), settings.locked, this.observer.warn)
+    settings = settings or Settings()
+    with open_run(builds, settings, observer or Observer(), read_locks(builds)) as this:
+        this.check_locks()
         planned = [_plan_build(state, this.cache, settings) for state in this.states]
     reports = [state.report() for state in this.states]
     errors = [

@@ -65,9 +65,7 @@ def check_lock(
     if lock is None:
         drift = [f'it has no build named "{build.name}"'] if path.exists() else []
     else:
-        drift = list(
-            recipe_drift(lock, LockedBuild(steps=state.records(), release=dict(build.release)), build.tasks)
-        )
+        drift = list(recipe_drift(lock, state.as_locked(), build.tasks))
     hint = f"Undo the change, or accept it with `engine lock {shown(build.recipe)}`."
     if strict and not path.exists():
         hint = f"Write it with `engine lock {shown(build.recipe)}`."
@@ -81,12 +79,17 @@ def check_lock(
         warn(f"{build.name} differs from {shown(path)}: {drift[0]}{more}. `engine lock` updates it.")
 
 
-def _locked_pin(lock: LockedBuild | None, task: Task, options: Json) -> Json | None:
-    """A pin holds for the options that it was resolved for, whatever the step is called now."""
-    records = [*filter(None, [lock.steps.get(task.id)]), *lock.steps.values()] if lock else []
-    for record in records:
+def _locked_pin(lock: LockedBuild | None, task: Task, options: Json, queries: str | None) -> Json | None:
+    """A pin holds for the options that it was resolved for, whatever the step is called now.
+
+    Another query may name another file or only sign the address afresh. Resolving it again tells which.
+    """
+    if lock is None:
+        return None
+    for task_id, record in sorted(lock.steps.items(), key=lambda item: item[0] != task.id):
         # An option that a later version added, and that is unset, changes nothing.
-        if record.uses == task.step.name and _given(record.options) == _given(options):
+        same_options = _given(record.options) == _given(options) and lock.queries.get(task_id) == queries
+        if record.uses == task.step.name and same_options:
             return record.pin
     return None
 

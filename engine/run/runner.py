@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
@@ -14,11 +13,10 @@ from engine.cache.session import Cache
 from engine.cache.store import Store
 from engine.errors import Exit, RefusedError, UsageError, from_os_error, worst
 from engine.execute.local import Done, execute
-from engine.lock.drift import first_other_output
+from engine.lock.drift import first_other_bytes
 from engine.lock.file import lock_path
 from engine.recipe.build import Build
 from engine.recipe.problems import shown
-from engine.release.contents import Contents, contents_of
 from engine.release.publish import publish, refuse_foreign_folder
 from engine.report.model import RunReport
 from engine.report.write import write_reports
@@ -44,24 +42,8 @@ def run(builds: list[Build], settings: Settings | None = None, observer: Observe
             refuse_foreign_folder(settings.out / build.name)
 
     with open_run(builds, settings, observer or Observer(), locks) as this:
-
-        def release(state: BuildState) -> None:
-            lock, path = locks.get(state.build.name), shown(lock_path(state.build.recipe))
-            if lock and (difference := first_other_output(lock, state.records())):
-                if settings.locked:
-                    hint = "Compare the machines and plugins, or accept the new bytes with `engine lock`."
-                    raise RefusedError(f"{state.build.name} differs from {path}\n{difference}", hint=hint)
-                this.observer.warn(f"{state.build.name} differs from {path}: {difference}")
-            if settings.until is None:
-                contents = release_contents(state)
-                publish(contents, settings.out / state.build.name, this.cache)
-                state.released = shown(settings.out / state.build.name)
-                state.files = {name: blob.size for name, blob in contents.blobs.items()}
-
-        for state in this.states:
-            if not state.exit_status:
-                check_lock(state, locks.get(state.build.name), settings.locked, this.observer.warn)
-        report = this.carry_out(release)
+        this.check_locks()
+        report = this.carry_out(this.release)
 
     for build_report in report.builds:
         # A report describes the last attempt at a release.
@@ -76,12 +58,6 @@ def run(builds: list[Build], settings: Settings | None = None, observer: Observe
     return report
 
 
-def release_contents(state: BuildState) -> Contents:
-    results = {id: step.result for id, step in state.steps.items() if step.result}
-    released = {stem: (task_id, results[task_id]) for stem, task_id in state.build.release.items()}
-    return contents_of(state.build.name, state.records(), released)
-
-
 @dataclass
 class Run:
     """Builds that are ready to be scheduled."""
@@ -91,7 +67,13 @@ class Run:
     observer: WarningOnce
     cache: Cache
     specs: Specs
+    locks: Locks
     cluster: "Cluster | None"
+
+    def check_locks(self) -> None:
+        for state in self.states:
+            if not state.exit_status:
+                check_lock(state, self.locks.get(state.build.name), self.settings.locked, self.observer.warn)
 
     def carry_out(self, finish: Callable[[BuildState], None]) -> RunReport:
         jobs = self.settings.jobs or (self.cluster.slots if self.cluster else host.default_jobs())
@@ -112,11 +94,25 @@ class Run:
             else worst(state.exit_status for state in self.states),
         )
 
+    def release(self, state: BuildState) -> None:
+        name = state.build.name
+        if name in self.locks and (difference := first_other_bytes(self.locks[name], state.as_locked())):
+            message = f"{name} differs from {shown(lock_path(state.build.recipe))}"
+            if self.settings.locked:
+                hint = "Compare the machines and plugins, or accept the new bytes with `engine lock`."
+                raise RefusedError(f"{message}\n{difference}", hint=hint)
+            self.observer.warn(f"{message}: {difference}")
+        if self.settings.until is None:
+            contents = state.contents()
+            publish(contents, self.settings.out / name, self.cache)
+            state.released = shown(self.settings.out / name)
+            state.files = {name: blob.size for name, blob in contents.blobs.items()}
+
     def _call_for(self, build: BuildState, step: StepState, force: bool, stop: Event) -> Callable[[], Done]:
         assert step.spec is not None
         job = job_for(build, step, downloads=self.specs.downloads, offline=self.settings.offline, force=force)
         listener = StepListener(self.observer, build.build.name, step.task.id)
-        recheck = partial(self.specs.recheck, step.spec)
+        recheck = partial(self.specs.recheck, step.task, step.spec)
         # A step with no inputs reads this machine's files and credentials; a host-bound one measures it.
         if self.cluster and job.inputs and "host" not in job.material and not step.task.options.other_files():
             return partial(self.cluster.execute, job, listener, stop, recheck)
@@ -125,25 +121,26 @@ class Run:
 
 @contextmanager
 def open_run(
-    builds: list[Build], settings: Settings, observer: Observer, locks: Locks, downloads: Path | None = None
+    builds: list[Build], settings: Settings, observer: Observer, locks: Locks, *, cold: bool = False
 ) -> Iterator[Run]:
-    """Open the cache, and settle each step's sources. `locks` supplies pins."""
+    """Open the cache, and settle each step's sources. `locks` supplies pins. A `cold` run has no results."""
     _check(settings)
     states, store, watcher = select(builds, settings), Store(settings.cache_dir), WarningOnce(observer)
-    specs = Specs(downloads or store.area("downloads"), settings.offline, [settings.out, settings.cache_dir])
+    specs = Specs(store.area("downloads"), settings.offline, [settings.out, settings.cache_dir])
     with ExitStack() as stack:
+        if cold:
+            store = Store(stack.enter_context(store.run_folder()) / "cold", within=store)
         remote = cluster = None
         if settings.remote_cache:
             remote = Remote(settings.remote_cache, writable=not settings.remote_read_only, warn=watcher.warn)
         cache = Cache(store, stack.enter_context(store.run_folder()), watcher.warn, remote)
-        specs.downloads.mkdir(parents=True, exist_ok=True)
         if settings.scheduler:
             from engine.execute.cluster import connect
 
             cluster = stack.enter_context(connect(settings.scheduler, cache))
         for state in states:
             specify(state, specs, locks.get(state.build.name), watcher)
-        yield Run(states, settings, watcher, cache, specs, cluster)
+        yield Run(states, settings, watcher, cache, specs, locks, cluster)
 
 
 def _check(settings: Settings) -> None:

@@ -11,10 +11,12 @@ from engine.digests import digest_json
 from engine.errors import EngineError, Exit, worst
 from engine.execute.job import StepFailedError
 from engine.host import host_id
+from engine.lock.file import LockedBuild
 from engine.recipe.build import Build, Task
 from engine.recipe.dag import wrong_kind
 from engine.recipe.problems import Problem, RecipeError
 from engine.registry.installed import NOT_INSTALLED
+from engine.release.contents import Contents, contents_of
 from engine.release.manifest import StepRecord
 from engine.report.model import BuildReport, StepReport, StepStatus
 from engine.run.keys import Spec
@@ -68,13 +70,9 @@ class StepState:
     def _measured(self) -> Literal["in this run", "in an earlier run", "on another machine"] | None:
         if self.result and self.result.host != host_id():
             return "on another machine"
-        return (
-            None
-            if self.status == "skipped"
-            else "in an earlier run"
-            if self.status == "cached"
-            else "in this run"
-        )
+        if self.status == "skipped":
+            return None
+        return "in an earlier run" if self.status == "cached" else "in this run"
 
     def _error_text(self) -> str | None:
         error, task = self.error, self.task
@@ -132,6 +130,25 @@ class BuildState:
 
     def records(self) -> dict[str, StepRecord]:
         return {id: step.record() for id, step in self.steps.items()}
+
+    def contents(self) -> Contents:
+        """Those of the release, once its steps are done."""
+        results = {id: step.result for id, step in self.steps.items() if step.result}
+        released = {stem: (task_id, results[task_id]) for stem, task_id in self.build.release.items()}
+        return contents_of(self.build.name, self.records(), released)
+
+    def as_locked(self) -> LockedBuild:
+        """As far as it is built."""
+        done = {id for id, step in self.steps.items() if step.result}
+        blobs = self.contents().blobs if done >= set(self.build.release.values()) else {}
+        return LockedBuild(
+            steps=self.records(),
+            release=dict(self.build.release),
+            files={name: blob.sha256 for name, blob in blobs.items()},
+            queries={
+                id: step.spec.queries for id, step in self.steps.items() if step.spec and step.spec.queries
+            },
+        )
 
     def report(self) -> BuildReport:
         steps = [(self.steps.get(id) or StepState(task)).report() for id, task in self.build.tasks.items()]

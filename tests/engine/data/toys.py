@@ -61,12 +61,15 @@ class WriteOptions(Options):
     ratio: float = 1.0
     style: Style | None = None
     labels: list[str] = []
+    counts: dict[str, int] = {}
     file: InputPath | None = None
 
 
 @step(tools=["toy-tool"])
 def write(options: WriteOptions, context: Context) -> Text:
     record("write")
+    if options.counts:
+        return text(context, "".join(word * count for word, count in options.counts.items()))
     if options.file and options.file.is_dir():
         return text(context, (options.file / "inner/a.txt").read_text())
     return text(context, options.file.read_text() if options.file else options.text * options.repeat)
@@ -77,7 +80,7 @@ class FetchOptions(Options):
 
 
 def latest(options, context):
-    return {"commit": Path(os.environ["TOY_JOURNAL"]).with_name("head").read_text()}
+    return {"server": "toy", "commit": Path(os.environ["TOY_JOURNAL"]).with_name("head").read_text()}
 
 
 @step(pin=latest)

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.project import Project
+from tests.project import Project, contents
 
 RECIPE = """
 vars: {mark: "!"}
@@ -41,7 +41,8 @@ def test_a_lock_is_sorted_versioned_and_complete(original):
     assert text == json.dumps(lock, indent=2, sort_keys=True) + "\n"
     assert lock["version"] == 1
     fetch = lock["builds"]["toy"]["steps"]["fetch"]
-    assert (fetch["pin"], fetch["options"]) == ({"commit": "first"}, {"source": "https://example.org/model"})
+    assert fetch["pin"] == {"commit": "first", "server": "toy"}
+    assert fetch["options"] == {"source": "https://example.org/model"}
     assert "onnx-recipe-engine" in fetch["tools"]
     assert len(fetch["output"]) == 64
 
@@ -71,6 +72,21 @@ def test_only_update_moves_a_pin(locked):
     locked.engine("lock", "toy.yaml", "--update")
     assert locked.run("toy.yaml", "--locked").json["warnings"] == []
     assert locked.released() == "second!."
+
+
+def test_a_release_has_the_same_bytes_with_and_without_its_lock(locked):
+    locked.run()
+    (locked / "toy.lock").unlink()
+    locked.run("toy.yaml", "--out", "unlocked")
+    assert contents(locked / "unlocked/toy") == contents(locked / "dist/toy")
+
+
+def test_a_pin_does_not_hold_for_another_query(locked):
+    edit("toy.yaml", "signature=abc", "signature=def")(locked)
+    assert locked.run("toy.yaml", "--locked").json["warnings"] == []
+    edit("toy.yaml", "signature=def", "id=2")(locked)
+    move_head(locked, "another file")
+    assert "commit changed from first to another file" in locked.run("toy.yaml", "--locked", status=3).stderr
 
 
 def edit(name, old, new):
@@ -117,6 +133,32 @@ def test_verify_names_the_first_step_whose_bytes_differ(project, first, against)
     project.engine(first, "toy.yaml")
     stderr = project.engine("verify", "toy.yaml", status=3).stderr
     assert f"differs from {against}\n  dice is the first step whose bytes differ" in stderr
+
+
+def test_verify_does_not_vouch_for_a_damaged_release(locked):
+    (locked / "toy.lock").unlink()
+    locked.run()
+    assert "has the same bytes as dist/toy" in locked.engine("verify", "toy.yaml").stderr
+    locked.write("dist/toy/model.txt", "other")
+    assert "model.txt does not match its digest" in locked.engine("verify", "toy.yaml", status=3).stderr
+
+
+def test_verify_compares_the_documents_of_a_release_too(locked):
+    (locked / "toy.lock").unlink()
+    locked.run()
+    edit("toys.py", '"characters"', '"letters"')(locked)
+    assert "file manifest.json differs" in locked.engine("verify", "toy.yaml", status=3).stderr
+
+
+def test_locked_refuses_other_files_of_the_same_artifact(locked):
+    edit("toys.py", "{stem}.txt", "{stem}.text")(locked)
+    assert "model.text is new" in locked.run("toy.yaml", "--locked", status=3).stderr
+
+
+def test_the_log_of_a_step_that_fails_in_verify_is_kept(locked):
+    locked.toy_recipe("steps: [{uses: write}, {uses: misbehave, with: {how: raise}}]")
+    log = locked.engine("verify", "toy.yaml", "--json", status=1).steps["misbehave"]["log"]
+    assert "the last words" in (locked / log).read_text()
 
 
 @pytest.mark.parametrize(

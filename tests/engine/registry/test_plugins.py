@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from engine.builds import Settings, load_builds, run
+from engine.builds import Observer, Settings, load_builds, run
 from engine.registry.code import code_files
 from engine.registry.installed import installed_steps
 
@@ -94,3 +94,29 @@ def test_a_python_process_that_runs_again_sees_an_edited_plugin(project):
         report = run([build], Settings(out=project / "dist", cache_dir=project.cache))
         assert build.tasks["greet"].step.function.__globals__["DESCRIBED"] == word
         assert (report.builds[0].steps[0].status, greeting(project)) == ("built", word)
+
+
+@pytest.mark.parametrize(
+    "statement", ["from .words import *", "from .words import(WORD)", "from.words\timport\tWORD"]
+)
+def test_a_neighbour_is_found_however_its_import_is_spelled(project, statement):
+    project.write("words.py", "WORD = 'one'")
+    project.write("mine.py", STEP % (statement, "WORD"))
+    [build] = load_builds([project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: greet}]")])
+    assert "plugin/words.py" in code_files(build.tasks["greet"].step.function.__module__)
+
+
+def test_code_that_is_edited_during_a_run_is_not_cached_under_the_old_key(project):
+    words = project.write("words.py", "WORD = 'one'")
+    project.write("mine.py", STEP % ("from . import words", "words.WORD"))
+    builds = load_builds([project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: greet}]")])
+    settings = Settings(out=project / "dist", cache_dir=project.cache)
+
+    class Editor(Observer):
+        def started(self, build, step, reason):
+            words.write_text("WORD = 'two'")
+
+    assert "words.py changed while" in run(builds, settings, Editor()).builds[0].steps[0].error
+    words.write_text("WORD = 'one'")
+    run(builds, settings)
+    assert greeting(project) == "one"

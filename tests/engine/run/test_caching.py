@@ -84,6 +84,21 @@ def test_a_source_folder_that_holds_the_output_stays_cached(project):
     assert project.run().statuses == {"write": "cached"}
 
 
+def test_a_source_folder_that_holds_the_lock_does_not_drift_from_it(project):
+    project.toy_recipe("steps: [{uses: write, with: {file: .}}]")
+    project.write("inner/a.txt", "text")
+    project.engine("lock", "toy.yaml")
+    assert project.run("toy.yaml", "--locked").statuses == {"write": "cached"}
+
+
+def test_the_order_of_a_mapping_is_in_the_key(project):
+    project.toy_recipe("steps: [{uses: write, with: {counts: {a: 1, b: 2}}}]")
+    project.run()
+    project.toy_recipe("steps: [{uses: write, with: {counts: {b: 2, a: 1}}}]")
+    assert project.run().steps["write"]["reason"] == "a mapping in its options is in another order"
+    assert project.released() == "bba"
+
+
 def test_an_upgraded_library_rebuilds(project):
     def install(version):
         project.write("site/toy_tool-0.dist-info/METADATA", f"Name: toy-tool\nVersion: {version}\n")
