@@ -67,9 +67,16 @@ class ReleasedModel:
         return {spec.role or spec.name: outputs[spec.name] for spec in self.info.outputs}
 
     def rows(self, texts: list[str], pairs: list[str] | None) -> Iterator[Row]:
-        size = 1 if isinstance(self.info.inputs[0].shape[0], int) else BATCH
+        size = 1 if isinstance(self.info.inputs[0].shape[0], int) or self._hides_padding else BATCH
         for start in range(0, len(texts), size):
             yield from self._batch(texts[start : start + size], pairs and pairs[start : start + size])
+
+    @property
+    def _hides_padding(self) -> bool:
+        """Its outputs have a value for each token, and nothing says which of those are padding."""
+        outputs = {spec.role or spec.name: len(spec.shape) for spec in self.info.outputs}
+        per_token = any(_is_per_token(role, rank) for role, rank in outputs.items())
+        return bool(self.info.text) and per_token and "attention_mask" not in outputs
 
     def _batch(self, texts: list[str], pairs: list[str] | None) -> Iterator[Row]:
         if self.info.text:
@@ -84,7 +91,7 @@ class ReleasedModel:
         for index, text in enumerate(texts):
             length = None if mask is None else int(mask[index].sum())
             own = {
-                role: np.atleast_1d(values[index])[: length if _is_per_token(role, values) else None]
+                role: np.atleast_1d(values[index])[: length if _is_per_token(role, values.ndim) else None]
                 for role, values in outputs.items()
             }
             yield Row(
@@ -100,5 +107,5 @@ class ReleasedModel:
         return open_session(self.release / f"{self.stem}.onnx", extensions=extensions)
 
 
-def _is_per_token(role: str, batch: NDArray[Any]) -> bool:
-    return batch.ndim > 2 or role.startswith(("start_", "end_"))
+def _is_per_token(role: str, rank: int) -> bool:
+    return rank > 2 or role.startswith(("start_", "end_"))

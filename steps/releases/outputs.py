@@ -24,8 +24,9 @@ def compare_outputs(old: ReleasedModel, new: ReleasedModel, data: Texts | None) 
         return _measure(zip(olds, news, strict=True), "texts")
     if old.info.inputs != new.info.inputs:
         return {"skipped": "their inputs differ"}
-    feeds = generated_feeds(old.info, [(1, 16), (3, 24)])
-    return _measure(((old.run(feed), new.run(feed)) for feed in feeds), "batches of generated tensors")
+    # One row each, as a batch would hold padding, whose outputs carry no meaning.
+    feeds = generated_feeds(old.info, [(1, length) for length in (8, 16, 24, 32)])
+    return _measure(((old.run(feed), new.run(feed)) for feed in feeds), "generated inputs")
 
 
 def _measure(results: Iterable[tuple[Tensors, Tensors]], unit: str) -> Json:

@@ -5,9 +5,11 @@ from huggingface_hub import snapshot_download
 from engine import link
 from engine.testing import run_step
 from steps.attach_tokenizer import attach_tokenizer
+from steps.common.samples import Texts
 from steps.common.tokenizer import load_tokenizer
 from steps.releases.answers import answer, similarities
 from steps.releases.model import ReleasedModel, Row
+from steps.releases.outputs import compare_outputs
 from steps.releases.spans import span_of
 from steps.releases.wording import describe
 from tests.checkpoints import HF, expected, exported
@@ -39,6 +41,15 @@ def test_labels_and_scores_are_those_of_transformers(tmp_path, inside):
             [x["score"] for x in found["labels"]], sorted(softmax(logits))[::-1], atol=1e-5
         )
     assert answers[0]["labels"][0]["label"] in describe(answers, None)[1]
+
+
+def test_padding_is_never_shown_or_compared(tmp_path):
+    core = exported(tmp_path, HF["distilbert-model"])
+    outside = released(tmp_path / "outside", core)
+    inside = released(tmp_path / "inside", run_step(attach_tokenizer, tmp_path, core).artifact)
+    compared = compare_outputs(outside, inside, Texts(["a", "a much longer text than that"], None))
+    assert compared["other_shape"] == []
+    assert compared["measured"]["last_hidden_state"]["max_difference"] < 1e-5
 
 
 @pytest.fixture(scope="module")
