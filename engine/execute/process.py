@@ -14,6 +14,7 @@ from pathlib import Path
 from threading import Event
 
 from engine.api.context import Listener
+from engine.redact import redact
 
 POLL_SECONDS = 0.05
 
@@ -56,6 +57,7 @@ def run_worker(folder: Path, log: Path, listener: Listener, stop: Event, timeout
         finally:
             worker.kill()
             worker.wait()
+            _redact_log(log)
     return None if (folder / "outcome").exists() else _ending(worker.returncode)
 
 
@@ -64,6 +66,14 @@ def tail(log: Path, lines: int = 12) -> list[str]:
         file.seek(max(0, log.stat().st_size - 2**14))
         text = file.read().decode(errors="replace")
     return [line[:200] for line in text.splitlines() if line.strip()][-lines:]
+
+
+def _redact_log(log: Path) -> None:
+    """Libraries quote the addresses that they fail on, credentials and all."""
+    with suppress(FileNotFoundError):
+        text = log.read_bytes().decode(errors="surrogateescape")
+        if (clean := redact(text)) != text:
+            log.write_bytes(clean.encode(errors="surrogateescape"))
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from engine.digests import digest_json
 from engine.document import Document
 from engine.errors import EngineError, Exit, worst
 from engine.recipe.build import Build
+from engine.redact import redact
 from engine.run import explain
 from engine.run.observer import Observer
 from engine.run.prepare import read_locks
@@ -77,7 +78,7 @@ def _forecast(
     state: BuildState, step: StepState, cache: Cache, before: dict[str, object] | None, forced: bool
 ) -> tuple[Forecast, list[str]]:
     if step.spec is None:
-        return ("failed", [step.error.message]) if step.error else ("skipped", [])
+        return ("failed", [redact(step.error.message)]) if step.error else ("skipped", [])
     if unbuilt := [other for other in step.task.inputs.values() if state.steps[other].result is None]:
         own = ["--force"] if forced else explain.reasons(step.task, before, step.spec.material)
         return ("run", own) if own else ("maybe", [f"if the output of {' or '.join(unbuilt)} changes"])

@@ -80,12 +80,15 @@ class FetchOptions(Options):
 
 
 def latest(options, context):
+    if "unreachable" in str(options.source):
+        raise ConnectionError(f"cannot reach {options.source}")
     return {"server": "toy", "commit": Path(os.environ["TOY_JOURNAL"]).with_name("head").read_text()}
 
 
 @step(pin=latest)
 def fetch(options: FetchOptions, context: Context) -> Text:
     record("fetch")
+    print(f"fetching {options.source}")
     return text(context, context.pin["commit"])
 
 

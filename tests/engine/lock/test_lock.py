@@ -58,6 +58,13 @@ def test_credentials_are_stored_nowhere(locked):
     assert b"signature=abc" not in everything
 
 
+def test_plan_shows_no_credentials_of_a_source_that_fails(locked):
+    edit("toy.yaml", "example", "unreachable.example")(locked)
+    ran = locked.engine("plan", "toy.yaml", status=1)
+    assert "cannot reach https://unreachable.example.org/model" in ran.stdout
+    assert "hunter2" not in ran.stdout + ran.stderr
+
+
 def test_run_honours_the_pin_without_asking_and_leaves_the_lock_alone(original, locked):
     locked.journal_path.with_name("head").unlink()
     assert "differs from toy.lock" in locked.run("toy.yaml", "--var", "mark=?").stderr
