@@ -54,14 +54,19 @@ class StepError(EngineError):
         self.option = option
 
 
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` looks like a misspelling of."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return by_lower_case[close[0]] if close else None
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A hint that names the closest choice, or else lists the choices."""
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    if close := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
-        return f'Did you mean "{by_lower_case[close[0]]}"?'
-    if not by_lower_case:
-        return "Remove it: there is nothing to choose from."
-    return f"Choose from: {', '.join(sorted(by_lower_case.values()))}."
+    listed = sorted(set(choices))
+    if close := closest(word, listed):
+        return f'Did you mean "{close}"?'
+    return f"Choose from: {', '.join(listed)}." if listed else "Remove it: there is nothing to choose from."
 
 
 def from_os_error(error: OSError) -> EngineError:

@@ -21,6 +21,11 @@ InnerPath = Annotated[str, AfterValidator(_inside)]
 """A relative path that cannot lead out of its folder."""
 
 
+def user_path(typed: str | Path) -> Path:
+    """With ~ expanded. `Path.expanduser` would raise for a name such as ~backup.yaml."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
 @contextmanager
 def replacing(path: Path, staging: Path | None = None) -> Iterator[Path]:
     """Yield a path to write to, which becomes `path` in one rename if the block succeeds."""

@@ -7,8 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
 
-# Two letters or more, so that a drive letter is not a scheme.
-_SCHEME = re.compile(r"[a-z][a-z0-9+.-]+:", re.IGNORECASE)
+from engine.files import user_path
+
+# Neither a drive letter nor a folder such as run-2025-01-02T10:30.
+_SCHEME = re.compile(r"[a-z]{2,}:|[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 
 
 class Options(BaseModel):
@@ -33,17 +35,21 @@ def _existing_path(value: Any, info: ValidationInfo) -> Path:
         raise ValueError("expected the path of a file or folder")
     base: Path = info.context["base_of"](value) if info.context else Path.cwd()
     try:
-        path = base / Path(value).expanduser()
+        path = base / user_path(value)
         exists = path.exists()
-    except (OSError, RuntimeError) as error:
+    except OSError as error:
         raise ValueError(f"cannot open {value}: {error}") from None
     if not exists:
         raise ValueError(f"{path} does not exist. Paths are relative to the file that names them")
     return path.absolute()
 
 
+def is_address(text: str) -> bool:
+    return bool(_SCHEME.match(text))
+
+
 def _path_or_address(value: Any, info: ValidationInfo) -> Path | str:
-    return value if isinstance(value, str) and _SCHEME.match(value) else _existing_path(value, info)
+    return value if isinstance(value, str) and is_address(value) else _existing_path(value, info)
 
 
 _AS_TEXT = PlainSerializer(str, when_used="json")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from engine.cache.result import Blob, Result
 from engine.errors import UsageError
+from engine.files import user_path
 from engine.redact import redact
 
 Answer = TypeVar("Answer")
@@ -23,7 +24,7 @@ class Remote:
     def __init__(self, url: str, *, writable: bool, warn: Callable[[str], None]) -> None:
         import fsspec
 
-        url = url if "://" in url else str(Path(url).expanduser().absolute())
+        url = url if "://" in url else str(user_path(url).absolute())
         self.url, self.writable, self.working, self._warn = url, writable, True, warn
         self._protocol = url.partition("://")[0] if "://" in url else "file"
         try:
@@ -36,6 +37,10 @@ class Remote:
         opened: tuple[Any, str] | None = self._ask(lambda: fsspec.url_to_fs(url, **options))
         self._files: Any = opened and opened[0]
         self._root = f"{opened[1].rstrip('/')}/v1" if opened else ""
+        # A web server need not list its folders.
+        listed = not writable and not self._protocol.startswith("http")
+        if listed and self._ask(lambda: self._files.exists(self._root)) is False:
+            warn(f"there is no remote cache at {redact(url)}, so nothing is taken from it")
 
     def read_result(self, key: str) -> Result | None:
         content = self._ask(lambda: self._files.cat_file(f"{self._root}/results/{key}"))

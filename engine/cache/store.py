@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.cache.result import Blob, Result
-from engine.files import locked, write_atomically
+from engine.files import locked, user_path, write_atomically
 
 
 def default_folder() -> Path:
     if folder := os.environ.get("ENGINE_CACHE_DIR"):
-        return Path(folder)
+        return user_path(folder)
     import platformdirs
 
     return platformdirs.user_cache_path("onnx-recipe-engine")

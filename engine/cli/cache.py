@@ -40,7 +40,7 @@ def command() -> None:
 @flags.together(flags.cache_dir, flags.as_json)
 def ls(cache_dir: Path, as_json: bool) -> None:
     """List the cached results, the most recently used first. They share files, so their sizes overlap."""
-    store = Store(cache_dir.expanduser())
+    store = Store(cache_dir)
     listed = [
         {
             "key": entry.result.key,
@@ -68,7 +68,7 @@ def ls(cache_dir: Path, as_json: bool) -> None:
 @flags.cache_dir
 def verify(cache_dir: Path) -> None:
     """Check every cached file against its digest, and remove the damaged ones."""
-    checked, damaged = upkeep.remove_damaged(Store(cache_dir.expanduser()))
+    checked, damaged = upkeep.remove_damaged(Store(cache_dir))
     if damaged:
         message = "\n".join([f"{len(damaged)} of {checked} cached files were damaged", *damaged[:20]])
         raise RefusedError(message, hint="They are removed, and the next run rebuilds them.")
@@ -85,7 +85,7 @@ def verify(cache_dir: Path) -> None:
 @flags.cache_dir
 def gc(max_size: int | None, max_age: int | None, cache_dir: Path) -> None:
     """Drop the least recently used results. With no limit, drop only files that no result needs."""
-    store = Store(cache_dir.expanduser())
+    store = Store(cache_dir)
     dropped, freed = upkeep.collect_garbage(store, max_size, max_age)
     left = upkeep.size_of(store, "blobs") + upkeep.size_of(store, "downloads")
     say(f"Dropped {dropped} results and freed {size_text(freed)}; {size_text(left)} remain.")

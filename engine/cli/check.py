@@ -1,6 +1,7 @@
 """`engine check`"""
 
 import json
+from pathlib import Path
 
 import click
 
@@ -12,7 +13,7 @@ from engine.run.prepare import read_locks
 
 @click.command("check")
 @flags.together(flags.recipes, flags.as_json)
-def command(paths: tuple[str, ...], variables: dict[str, str], as_json: bool) -> None:
+def command(paths: tuple[Path, ...], variables: dict[str, str], as_json: bool) -> None:
     """Find the mistakes in recipes, without building or using the network."""
     builds = load_builds(paths, variables)
     read_locks(builds)

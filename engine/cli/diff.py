@@ -12,22 +12,18 @@ from engine.cli.releases import onnx_models, open_release, read_texts
 from engine.errors import UsageError
 from engine.release.compare import compare_manifests, model_size
 
-_RELEASE = click.Path(file_okay=False, path_type=Path)
-
 
 @click.command("diff")
-@click.argument("old", type=_RELEASE)
-@click.argument("new", type=_RELEASE)
+@click.argument("old", type=flags.FOLDER)
+@click.argument("new", type=flags.FOLDER)
 @click.option(
-    "--file", "-f", type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Compare the outputs on these texts, not on the built-in ones.",
-)  # fmt: skip
+    "--file", "-f", type=flags.EXISTING_FILE, help="Compare the outputs on these texts, not on built-in ones."
+)
 @flags.as_json
 def command(old: Path, new: Path, file: Path | None, as_json: bool) -> None:
     """Compare two releases: sources, options, tools, signatures, sizes, and outputs on sample texts."""
     from steps.releases.outputs import compare_outputs
 
-    old, new = old.expanduser(), new.expanduser()
     before, now = open_release(old), open_release(new)
     olds, news = onnx_models(old, before), onnx_models(new, now)
     couples = [(stem, stem) for stem in now.models if stem in before.models]

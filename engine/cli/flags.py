@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import click
 
 from engine.cache.store import default_folder
+from engine.errors import UsageError
+from engine.files import user_path
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -31,18 +33,35 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
-_FOLDER = click.Path(file_okay=False, path_type=Path)
+class _UserPath(click.Path):
+    """Expands ~, which a shell leaves alone in quotes and in --flag=~/name."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(user_path(value), param, ctx)
+
+
+def _new_file(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
+    if path and path.exists():
+        raise UsageError(f"{path} exists already", hint="Choose another name, or remove it.")
+    return path
+
+
+PATH = _UserPath(path_type=Path)
+FOLDER = _UserPath(file_okay=False, path_type=Path)
+FILE = _UserPath(dir_okay=False, path_type=Path)
+EXISTING_FILE = _UserPath(exists=True, dir_okay=False, path_type=Path)
 
 recipes = together(
-    click.argument("paths", nargs=-1, required=True, metavar="RECIPE_OR_FOLDER...", type=click.Path()),
+    click.argument("paths", nargs=-1, required=True, metavar="RECIPE_OR_FOLDER...", type=PATH),
     click.option(
         "--var", "variables", multiple=True, metavar="NAME=VALUE", callback=_pairs, help="Set a variable."
     ),
 )
-out = click.option("--out", type=_FOLDER, default="dist", show_default=True, help="Where releases are.")
+out = click.option("--out", type=FOLDER, default="dist", show_default=True, help="Where releases are.")
+new_file = click.option("--output", "-o", type=FILE, callback=_new_file, help="Write it to this new file.")
 cache_dir = click.option(
     "--cache-dir",
-    type=_FOLDER,
+    type=FOLDER,
     default=default_folder,
     help="The local cache. Default: ENGINE_CACHE_DIR, else the user's cache folder.",
 )

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from engine.cli import flags
 from engine.cli.output import printable, say, warning_line
 from engine.errors import StepError, UsageError
 from engine.files import write_atomically
@@ -15,16 +16,11 @@ from steps.olive import import_olive
 
 
 @click.command("import-olive")
-@click.argument("config", type=click.Path(dir_okay=False, path_type=Path))
-@click.option(
-    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write it to this new file."
-)
+@click.argument("config", type=flags.FILE)
+@flags.new_file
 @click.option("--source", help="The model, as a path or hf:owner/name. Default: the config's input_model.")
 def command(config: Path, output: Path | None, source: str | None) -> None:
     """Turn an Olive workflow, or its transformer_optimization section, into a recipe."""
-    config, output = config.expanduser(), output and output.expanduser()
-    if output and output.exists():
-        raise UsageError(f"{output} exists already", hint="Choose another name, or remove it.")
     content = _read(config)
     try:
         text, left = import_olive(content, config.parent, output.parent if output else Path(), source)

@@ -18,15 +18,14 @@ if TYPE_CHECKING:
 
 
 @click.command("infer")
-@click.argument("release", type=click.Path(path_type=Path))
+@click.argument("release", type=flags.PATH)
 @click.argument("texts", nargs=-1, metavar="[TEXT]...")
 @click.option(
     "--pair", "pairs", multiple=True, help="A second text: one for each TEXT, or several for one TEXT."
 )
 @click.option(
-    "--file", "-f", type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Read the texts from a .txt, .csv, .tsv or .jsonl file.",
-)  # fmt: skip
+    "--file", "-f", type=flags.EXISTING_FILE, help="Read the texts from a .txt, .csv, .tsv or .jsonl file."
+)
 @flags.as_json
 def command(
     release: Path, texts: tuple[str, ...], pairs: tuple[str, ...], file: Path | None, as_json: bool
@@ -38,7 +37,7 @@ def command(
     from steps.releases.answers import answer, similarities
     from steps.releases.wording import describe
 
-    model = one_model(release.expanduser())
+    model = one_model(release)
     if not model.takes_text:
         raise UsageError(
             f"{release} has no tokenizer, so it cannot take text", hint="Its README.md shows how to run it."

@@ -12,11 +12,12 @@ from typing import Any, get_args
 import click
 
 from engine.api.artifact import Artifact
+from engine.api.options import is_address
 from engine.cli import flags
 from engine.cli.output import printable, say
 from engine.cli.progress import watch
 from engine.errors import EngineError, Exit, UsageError
-from engine.files import write_atomically
+from engine.files import user_path, write_atomically
 from engine.recipe.load import load_builds
 from engine.recipe.problems import RecipeError
 from engine.recipe.schema import recipe_schema
@@ -32,26 +33,22 @@ SCHEMA = "recipe.schema.json"
 
 @click.command("init")
 @click.argument("source")
-@click.option(
-    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write it to this new file."
-)
+@flags.new_file
 @click.option("--task", type=click.Choice(get_args(Task)), help="Default: what the source says it is.")
 @click.option("--file", help="The model's file, where the source holds several.")
 @flags.together(flags.cache_dir, flags.offline)
 def command(source: str, output: Path | None, task: Task | None, file: str | None, **settings: Any) -> None:
     """Write a recipe for SOURCE: a folder, a file, an archive, an https:// address or hf:owner/name."""
-    output = output and output.expanduser()
-    if output and output.exists():
-        raise UsageError(f"{output} exists already", hint="Choose another name, or remove it.")
-    is_path = not re.match(r"[a-z]{2,}:", source)
-    path = Path(source).expanduser().absolute()
+    is_path = not is_address(source)
+    path = user_path(source).absolute()
     if is_path and not path.exists():
         raise UsageError(f"{source} does not exist", hint=f"For a model on the hub, write hf:{source}.")
 
     loading = {"source": str(path) if is_path else source, **({"file": file} if file else {})}
     steps, left_out = _inspect(loading, task, Settings(**settings))
     if is_path:
-        loading["source"] = os.path.relpath(path, output.parent if output else ".")
+        relative = os.path.relpath(path, output.parent.resolve() if output else ".")
+        loading["source"] = f"./{relative}" if is_address(relative) or relative[0] == "~" else relative
     name = _name(output.stem if output else path.resolve().name if is_path else redact(source))
     text = starter.recipe_text(name, steps, left_out, SCHEMA)
     if output is None:

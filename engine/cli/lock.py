@@ -1,5 +1,6 @@
 """`engine lock`"""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -20,7 +21,7 @@ from engine.run.settings import Settings
 @flags.together(flags.out, flags.cache_dir, flags.jobs, flags.keep_going, flags.offline, flags.remote)
 @flags.together(flags.scheduler, flags.as_json, flags.verbosity)
 def command(
-    paths: tuple[str, ...],
+    paths: tuple[Path, ...],
     variables: dict[str, str],
     update: bool,
     as_json: bool,

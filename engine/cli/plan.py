@@ -1,6 +1,7 @@
 """`engine plan`"""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import click
@@ -29,7 +30,7 @@ _WORDS = {
 )
 @flags.as_json
 def command(
-    paths: tuple[str, ...], variables: dict[str, str], form: str | None, as_json: bool, **settings: Any
+    paths: tuple[Path, ...], variables: dict[str, str], form: str | None, as_json: bool, **settings: Any
 ) -> int:
     """Show the steps, which of them would run, and why."""
     if form and as_json:

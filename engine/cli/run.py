@@ -1,5 +1,6 @@
 """`engine run`"""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,7 +17,7 @@ from engine.run.settings import Settings
 @flags.together(flags.recipes, flags.out, flags.cache_dir, flags.jobs, flags.selection, flags.keep_going)
 @flags.together(flags.offline, flags.remote, flags.scheduler, flags.as_json, flags.verbosity)
 def command(
-    paths: tuple[str, ...],
+    paths: tuple[Path, ...],
     variables: dict[str, str],
     as_json: bool,
     quiet: bool,

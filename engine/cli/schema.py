@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 from pydantic import BaseModel
 
+from engine.cli import flags
 from engine.files import write_atomically
 from engine.lock.file import Lock
 from engine.recipe.schema import recipe_schema
@@ -18,9 +19,7 @@ _STORED: dict[str, type[BaseModel]] = {"lock": Lock, "manifest": Manifest, "repo
 
 @click.command("schema")
 @click.argument("document", type=click.Choice(["recipe", *_STORED]), default="recipe")
-@click.option(
-    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write it to this file."
-)
+@click.option("--output", "-o", type=flags.FILE, help="Write it to this file.")
 def command(document: str, output: Path | None) -> None:
     """Print the JSON Schema of recipes, or of another document."""
     schema = (
@@ -28,6 +27,6 @@ def command(document: str, output: Path | None) -> None:
     )
     text = json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
     if output:
-        write_atomically(output.expanduser(), text)
+        write_atomically(output, text)
     else:
         click.echo(text, nl=False)

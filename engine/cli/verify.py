@@ -21,7 +21,7 @@ from engine.run.settings import Settings
 @flags.together(flags.recipes, flags.out, flags.cache_dir, flags.jobs, flags.offline, flags.as_json)
 @flags.verbosity
 def command(
-    paths: tuple[str, ...],
+    paths: tuple[Path, ...],
     variables: dict[str, str],
     as_json: bool,
     quiet: bool,
@@ -32,8 +32,8 @@ def command(
 
     A recipe is compared with its lock or, if it has none, with its release in --out.
     """
-    releases = {path: folder for path in paths if is_release(folder := Path(path).expanduser().absolute())}
-    for folder in releases.values():
+    releases = [path for path in paths if is_release(path)]
+    for folder in releases:
         verify_release(folder)
     report = RunReport()
     if recipes := [path for path in paths if path not in releases]:
@@ -42,5 +42,5 @@ def command(
             report = verify(builds, Settings(**settings), observer)
     elif variables:
         raise UsageError("--var applies to recipes, not to releases", hint="Drop it.")
-    report.notes += [f"every file of {shown(folder)} matches its digest" for folder in releases.values()]
+    report.notes += [f"every file of {shown(folder)} matches its digest" for folder in releases]
     return conclude(report, as_json=as_json, quiet=quiet, verbose=verbose)

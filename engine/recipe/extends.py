@@ -1,13 +1,16 @@
 """Reads a recipe file, merged with those that it extends."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from engine.errors import closest, did_you_mean
 from engine.recipe.model import RecipeFile
 from engine.recipe.parse import MAX_DEPTH, parse_file
 from engine.recipe.problems import Problem, RecipeError, shown
 from engine.recipe.tree import Node
 from engine.recipe.validation import validate
+from engine.recipe.variables import references
 
 
 def read_merged(path: Path, problems: list[Problem], heirs: tuple[Path, ...] = ()) -> Node:
@@ -32,7 +35,18 @@ def read_merged(path: Path, problems: list[Problem], heirs: tuple[Path, ...] = (
         )
         raise RecipeError([problem])
     base = read_merged(parsed.extends, problems, chain)
-    return _merge_recipes(base.without("name"), recipe.without("extends"))
+    merged = _merge_recipes(base.without("name"), recipe.without("extends"), problems)
+    if not heirs and "vars" in recipe.fields:
+        problems += _misspelt_variables(base, recipe.fields["vars"], references(merged))
+    return merged
+
+
+def _misspelt_variables(base: Node, variables: Node, used: set[str]) -> Iterator[Problem]:
+    """They would leave the base's value in force. Other unused ones may be there to hold an anchor."""
+    inherited = [name for key in ("vars", "matrix") if key in base.fields for name in base.fields[key].fields]
+    for name, node in variables.fields.items():
+        if name not in used and name not in inherited and closest(name, inherited):
+            yield Problem(f'nothing uses the variable "{name}"', node.key, did_you_mean(name, inherited))
 
 
 def _refuse_newer_format(recipe: Node) -> None:
@@ -42,7 +56,7 @@ def _refuse_newer_format(recipe: Node) -> None:
         raise RecipeError([Problem(message, version.place, "Upgrade onnx-recipe-engine.")])
 
 
-def _merge_recipes(base: Node, heir: Node) -> Node:
+def _merge_recipes(base: Node, heir: Node, problems: list[Problem]) -> Node:
     merged = base.fields | heir.fields
     for key in base.fields.keys() & heir.fields.keys():
         old, new = base.fields[key], heir.fields[key]
@@ -51,7 +65,7 @@ def _merge_recipes(base: Node, heir: Node) -> Node:
         elif key == "plugins" and isinstance(new.value, list):
             merged[key] = replace(new, value=old.items + new.value)
         elif key == "steps" and isinstance(new.value, list):
-            merged[key] = replace(new, value=_merge_steps(old.items, new.value))
+            merged[key] = replace(new, value=_merge_steps(old.items, new.value, problems))
     # An heir that gives a variable one value takes it out of the inherited matrix.
     if "matrix" in base.fields and "vars" in heir.fields and isinstance(merged["matrix"].value, dict):
         own_matrix = heir.fields["matrix"].fields if "matrix" in heir.fields else {}
@@ -59,10 +73,15 @@ def _merge_recipes(base: Node, heir: Node) -> Node:
     return replace(heir, value=merged)
 
 
-def _merge_steps(base: list[Node], heir: list[Node]) -> list[Node]:
+def _merge_steps(base: list[Node], heir: list[Node], problems: list[Problem]) -> list[Node]:
     steps = list(base)
     positions = {_id_of(entry): position for position, entry in enumerate(base) if _id_of(entry)}
+    ids = [str(task_id) for task_id in positions]
     for entry in heir:
+        if (named := entry.child("id")) and named.text and named.text not in ids and not entry.child("uses"):
+            hint = f"{did_you_mean(named.text, ids)} A new step needs `uses`."
+            problems.append(Problem(f'the base has no step with the id "{named.text}"', named.place, hint))
+            continue
         # Popped, so that an id which the heir repeats is reported as a duplicate.
         if (position := positions.pop(_id_of(entry), None)) is None:
             steps.append(entry)
@@ -79,6 +98,8 @@ def _merge_steps(base: list[Node], heir: list[Node]) -> list[Node]:
 
 
 def _merge_options(old: Node, new: Node) -> Node:
+    if _is_null(new) and not new.text:  # A bare `with:`, as when its last option was commented out.
+        return old
     if not (isinstance(old.value, dict) and isinstance(new.value, dict)):
         return new
     merged = dict(old.value)

@@ -2,13 +2,13 @@
 
 import itertools
 import math
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from engine.api.step import Step
 from engine.errors import EngineError, did_you_mean
+from engine.files import user_path
 from engine.recipe.build import Build
 from engine.recipe.dag import Dag
 from engine.recipe.extends import read_merged
@@ -17,7 +17,7 @@ from engine.recipe.parse import parse_argument
 from engine.recipe.problems import Problem, RecipeError, shown
 from engine.recipe.tree import Node
 from engine.recipe.validation import validate
-from engine.recipe.variables import Variables
+from engine.recipe.variables import Variables, references
 from engine.registry.installed import installed_steps
 from engine.registry.plugins import plugin_steps
 
@@ -31,29 +31,40 @@ def load_builds(paths: Iterable[str | Path], variables: Mapping[str, str] | None
     overrides = {name: parse_argument(name, text) for name, text in (variables or {}).items()}
     builds: list[Build] = []
     declared: set[str] = set()
+    used = references(*overrides.values())
     all_read = True
     for path in _recipe_files(paths, problems):
         try:
             recipe = read_merged(path, problems)
             declared.update(_section(recipe, "vars"), _section(recipe, "matrix"))
+            used |= references(recipe) if overrides else set()
             builds += _builds_of(path, recipe, overrides, problems)
         except RecipeError as error:
             problems += error.problems
             all_read = False
 
-    for name in overrides.keys() - declared if all_read else ():
-        hint = did_you_mean(name, declared) if declared else "Declare it under `vars`."
-        problems.append(Problem(f'no recipe has the variable "{name}"', overrides[name].place, hint))
+    if all_read:
+        problems += _idle_overrides(overrides, declared, used)
     problems += _repeated_names(builds)
     if problems:
         raise RecipeError(problems)
     return builds
 
 
+def _idle_overrides(overrides: Mapping[str, Node], declared: set[str], used: set[str]) -> Iterator[Problem]:
+    for name, node in overrides.items():
+        if name not in declared:
+            hint = did_you_mean(name, declared) if declared else "Declare it under `vars`."
+            yield Problem(f'no recipe has the variable "{name}"', node.place, hint)
+        elif name not in used:
+            hint = f"Write ${{{name}}} where its value belongs."
+            yield Problem(f'no recipe uses the variable "{name}"', node.place, hint)
+
+
 def _recipe_files(paths: Iterable[str | Path], problems: list[Problem]) -> Iterable[Path]:
     files: dict[Path, Path] = {}
     for given in paths:
-        path = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (pathlib's raises for ~unknown)
+        path = user_path(given).absolute()
         found = sorted(_recipes_in(path)) if path.is_dir() else [path]
         if not found:
             problems.append(Problem(f"{shown(path)} holds no recipe", hint="Recipes end in .yaml or .yml."))

@@ -22,6 +22,8 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]{0,99})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
+# As text that was copied from a web page has them: in the indentation, or after a key.
+_NO_BREAK_SPACE = re.compile(r"[ -]*(\w+: *)?\xa0")
 _NOT_PRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -99,6 +101,9 @@ class _Parser:
             if line.startswith(("<<<<<<<", ">>>>>>>")):
                 problem = Problem("a merge conflict is unresolved", self.place(number, 0, 7), "Resolve it.")
                 raise RecipeError([problem])
+            if found := _NO_BREAK_SPACE.match(line):
+                message, hint = "this is a no-break space (U+00A0)", "Type a plain space in its place."
+                raise RecipeError([Problem(message, self.place(number, found.end() - 1), hint)])
             if found := _NOT_PRINTABLE.search(line):
                 message = f"YAML does not allow the character U+{ord(found[0]):04X}"
                 hint = "Remove it, and save the file as UTF-8 text."

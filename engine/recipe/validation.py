@@ -9,7 +9,8 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from engine.errors import did_you_mean
+from engine.errors import closest, did_you_mean
+from engine.recipe.parse import scalar
 from engine.recipe.problems import Problem
 from engine.recipe.tree import Node
 
@@ -62,25 +63,30 @@ def _attempt(model: type[Model], root: Node) -> tuple[Model | None, list[ErrorDe
         return next(holders, root).place.folder
 
     # A revision 1234e56 or a version 1.10 reads as a number. Where text is wanted, it is what was typed.
-    as_text: set[Node] = set()
+    # The other way round, a quoted number may be one of several choices.
+    retyped: set[Node] = set()
     while True:
         try:
-            return model.model_validate(_value(root, as_text), context={"base_of": base_of}), []
+            return model.model_validate(_value(root, retyped), context={"base_of": base_of}), []
         except ValidationError as failure:
             errors = failure.errors(include_url=False)
         suspects = {_follow(root, error["loc"])[0] for error in errors if error["type"] in _MAY_WANT_TEXT}
-        numbers = {node for node in suspects if isinstance(node.value, int | float)} - as_text
-        if not numbers:
+        numbers = {node for node in suspects if isinstance(node.value, int | float)}
+        choices = {_follow(root, error["loc"])[0] for error in errors if error["type"] == "literal_error"}
+        numbers |= {node for node in choices if type(scalar(node.text or "")) is int}
+        if numbers <= retyped:
             return None, errors
-        as_text |= numbers
+        retyped |= numbers
 
 
-def _value(node: Node, as_text: set[Node]) -> Any:
+def _value(node: Node, retyped: set[Node]) -> Any:
     if isinstance(node.value, dict):
-        return {key: _value(child, as_text) for key, child in node.value.items()}
+        return {key: _value(child, retyped) for key, child in node.value.items()}
     if isinstance(node.value, list):
-        return [_value(child, as_text) for child in node.value]
-    if isinstance(node.value, str) or node in as_text:
+        return [_value(child, retyped) for child in node.value]
+    if isinstance(node.value, str) and node in retyped:
+        return scalar(node.value)
+    if isinstance(node.value, str) or node in retyped:
         text = _Written(node.text)
         text.folder = node.place.folder
         return text
@@ -138,8 +144,8 @@ def _wrong_value(node: Node, path: Sequence[str | int], errors: list[ErrorDetail
         if error["type"] == "literal_error"
         for choice in re.findall(r"'([^']*)'", error["ctx"]["expected"])
     ]
-    guess = did_you_mean(node.text, choices) if choices and node.text else ""
-    hint = f"Expected {wanted}. {guess if guess.startswith('Did') else ''}".strip()
+    guess = closest(node.text or "", choices)
+    hint = f"Expected {wanted}." + (f' Did you mean "{guess}"?' if guess else "")
     return Problem(f"{subject} cannot be {_described(node)}", node.place, hint)
 
 

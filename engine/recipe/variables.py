@@ -77,6 +77,12 @@ class Variables:
         return None
 
 
+def references(*nodes: Node) -> set[str]:
+    """The names of the variables that are used anywhere in `nodes`."""
+    texts = (node.text for root in nodes for node in root.walk() if node.text)
+    return {match[1] for text in texts for match in _REFERENCE.finditer(text) if match[1]}
+
+
 def _place_of(match: re.Match[str], node: Node) -> Place:
     column = node.place.excerpt.find(match[0], node.place.column - 1)
     return replace(node.place, column=column + 1, width=len(match[0])) if column >= 0 else node.place

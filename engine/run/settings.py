@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine.cache.store import default_folder
+from engine.files import user_path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,4 +26,4 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name in ("out", "cache_dir"):
-            object.__setattr__(self, name, Path(getattr(self, name)).expanduser().absolute())
+            object.__setattr__(self, name, user_path(getattr(self, name)).absolute())

@@ -82,8 +82,14 @@ def test_read_only_reads_and_writes_nothing(shared, first, tmp_path):
     before = shared.listing()
     second = shared.machine(tmp_path / "second")
     second.toy_recipe(RECIPE.replace("id: again", "with: {text: x}, id: again"))
-    assert list(shared.run(second, "--remote-read-only").statuses.values()) == ["cached", "cached", "built"]
+    ran = shared.run(second, "--remote-read-only")
+    assert (list(ran.statuses.values()), ran.json["warnings"]) == (["cached", "cached", "built"], [])
     assert shared.listing() == before
+
+
+def test_a_read_only_remote_that_is_not_there_is_not_passed_over(shared, tmp_path):
+    [warning] = shared.run(shared.machine(tmp_path / "first"), "--remote-read-only").json["warnings"]
+    assert "there is no remote cache at" in warning
 
 
 def test_a_warm_machine_fills_an_empty_remote(shared, tmp_path):

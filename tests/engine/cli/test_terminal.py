@@ -167,3 +167,11 @@ def test_make_names_an_unsupported_python(tmp_path):
     assert made.returncode != 0
     assert "this project needs Python 3.11 or 3.12" in made.stderr
     assert not (tmp_path / ".venv").exists()
+
+
+def test_a_tilde_is_the_home_folder_or_else_part_of_a_name(project):
+    project.toy_recipe("steps: [{uses: write}]")
+    project.environment["HOME"] = str(project / "home")
+    project.run("toy.yaml", "--out=~nobody-here", "--cache-dir=~/cache")
+    assert (project / "~nobody-here/toy/model.txt").is_file()
+    assert "1 results" in project.engine("cache", "ls", "--cache-dir=~/cache").stdout

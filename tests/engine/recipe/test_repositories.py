@@ -77,3 +77,20 @@ def test_two_builds_cannot_share_a_name(project, base):
     project.write("two.yaml", "extends: bases/_base.yaml\nname: One")
     with pytest.raises(RecipeError, match=r'(?s)two builds are named "One".*two.yaml:2:7.*one.yaml:1:1'):
         load_builds([project.folder])
+
+
+def test_a_bare_with_keeps_the_bases_options(project, base):
+    heir = project.write("heir.yaml", "extends: bases/_base.yaml\nsteps:\n- id: write\n  with:\n  # text: x")
+    assert load_builds([heir])[0].tasks["write"].options.text == "base"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("vars: {wrod: x}", 'nothing uses the variable "wrod".*Did you mean "word"'),
+        ("steps: [{id: jugde, skip: true}]", 'no step with the id "jugde".*Did you mean "judge"'),
+    ],
+)
+def test_an_heir_that_misspells_a_name_of_its_base(project, base, text, message):
+    with pytest.raises(RecipeError, match=f"(?s){message}"):
+        load_builds([project.write("heir.yaml", f"extends: bases/_base.yaml\n{text}")])

@@ -36,6 +36,11 @@ def test_wrong_overrides(builds, variables, message):
         builds(RECIPE, **variables)
 
 
+def test_an_override_that_nothing_uses_is_refused(builds):
+    with pytest.raises(RecipeError, match='no recipe uses the variable "labels"'):
+        builds(RECIPE.replace('"${labels}"', "[c]"), labels="[x]")
+
+
 def test_an_empty_variable_must_be_given(builds, mistakes):
     recipe = "vars:\n  words:\nsteps: [{uses: write, with: {text: '${words}'}}]"
     assert mistakes(recipe) == [

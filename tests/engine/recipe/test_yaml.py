@@ -135,3 +135,19 @@ def test_a_mangled_recipe_loads_or_gets_our_own_error(tmp_path, edits):
         assert "mangled.yaml:" in str(error)  # noqa: PT017 (either outcome is right)
     else:
         assert all(set(build.release.values()) <= build.tasks.keys() for build in builds)
+
+
+def test_a_quoted_number_may_be_a_choice(builds, mistakes):
+    assert builds('version: "1"\nsteps: [{uses: write}]')[0].name == "toy"
+    assert mistakes('version: "0"\nsteps: [{uses: write}]')[0][3] == "Expected 1."
+
+
+@pytest.mark.parametrize(("line", "column"), [("\xa0 - uses: write", 1), ("  - uses:\xa0write", 10)])
+def test_a_no_break_space_is_named(mistakes, line, column):
+    assert mistakes(f"steps:\n{line}")[0][:3] == (2, column, "this is a no-break space (U+00A0)")
+
+
+def test_a_folder_with_a_time_in_its_name_is_no_address(project, builds):
+    file = project.write("run-2025-01-02T10:30/a.txt", "")
+    [build] = builds("steps: [{uses: fetch, with: {source: 'run-2025-01-02T10:30'}}]")
+    assert build.tasks["fetch"].options.source == file.parent
