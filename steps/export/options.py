@@ -24,13 +24,15 @@ def _axis(size: Any) -> Any:
 
 
 class InputSpec(Options):
-    name: Name
+    name: Name = Field(examples=["image"])
     """The input's name."""
-    dtype: Dtype | None = None
+    dtype: Dtype | None = Field(None, examples=["int64"])
     """Its type. The default is the example's, or else float32."""
-    shape: list[Annotated[int | str | None, BeforeValidator(_axis)]] | None = None
+    shape: list[Annotated[int | str | None, BeforeValidator(_axis)]] | None = Field(
+        None, examples=[["batch", 3, 224, 224]]
+    )
     """Its axes: a size for a fixed one; a name, null or -1 for a free one."""
-    example: InputPath | None = None
+    example: InputPath | None = Field(None, examples=["image.npy"])
     """A .npy array to check the export on. It also gives the type and shape where they are not stated."""
 
     @model_validator(mode="after")
@@ -41,23 +43,25 @@ class InputSpec(Options):
 
 
 class ExportOptions(Options):
-    task: Task | None = None
+    task: Task | None = Field(None, examples=["sentence-embedding"])
     """The head to export. The default is what the checkpoint says it is."""
-    opset: int = Field(17, ge=11, le=21)
+    opset: int = Field(17, ge=11, le=21, examples=[13])
     """The ONNX opset, from 11 to 21."""
-    inputs: list[InputName] | None = Field(None, min_length=1)
+    inputs: list[InputName] | None = Field(None, min_length=1, examples=[["input_ids", "attention_mask"]])
     """A checkpoint's inputs, in order. By default: input_ids, attention_mask and any token_type_ids."""
-    outputs: list[StrictInt | Name] | None = Field(None, min_length=1)
+    outputs: list[StrictInt | Name] | None = Field(None, min_length=1, examples=[["pooler_output"]])
     """The outputs to keep, in order, by name or by position from 0. Unneeded inputs are dropped."""
-    rename: dict[str, Name] = Field(default_factory=dict)
+    rename: dict[str, Name] = Field(default_factory=dict, examples=[{"logits": "scores"}])
     """New names for inputs and outputs, by their old ones."""
-    input_spec: list[InputSpec] | None = Field(None, min_length=1)
+    input_spec: list[InputSpec] | None = Field(
+        None, min_length=1, examples=[[{"name": "image", "shape": ["batch", 3, 224, 224]}]]
+    )
     """The inputs of your own layer. For a program, new axes or examples for the inputs named."""
-    roles: dict[str, Role] = Field(default_factory=dict)
+    roles: dict[str, Role] = Field(default_factory=dict, examples=[{"x0": "input_ids"}])
     """What the inputs and outputs of a program or your own layer hold, by name. Inferred by default."""
-    pooling: Pooling | None = None
+    pooling: Pooling | None = Field(None, examples=["cls"])
     """How `sentence-embedding` pools the tokens. The default comes from the sentence-transformers files."""
-    normalize: bool | None = None
+    normalize: bool | None = Field(None, examples=[True])
     """Whether `sentence-embedding` scales to unit length. The default comes from the same files."""
 
     @field_validator("inputs", "outputs", "rename", "input_spec")

@@ -20,9 +20,9 @@ Format = Literal[CheckpointFormat, ProgramFormat, "onnx"]
 
 
 class LayerCode(Options):
-    file: InputPath
+    file: InputPath = Field(examples=["model.py"])
     """A Python file. It may import installed packages, but not the files beside it."""
-    factory: str
+    factory: str = Field(examples=["build"])
     """The function or class in it that makes the layer when it is called with no arguments."""
 
 
@@ -36,25 +36,27 @@ def _split_layer(value: Any) -> Any:
 
 
 class LoadOptions(Options):
-    source: Location
+    source: Location = Field(examples=["hf:sentence-transformers/all-MiniLM-L6-v2"])
     """A folder, a file, a .tar.gz or .zip archive, an `https://` address, or `hf:owner/name`."""
-    revision: str | None = Field(None, min_length=1)
+    revision: str | None = Field(None, min_length=1, examples=["v1.0"])
     """The branch, tag or commit of a hub model. The default is `main`."""
-    file: str | None = Field(None, min_length=1)
-    """The model's file inside the folder, archive or hub model, where it holds several."""
-    sha256: str | None = None
+    file: str | None = Field(None, min_length=1, examples=["onnx/model.onnx"])
+    """The model's file or folder inside the folder, archive or hub model, where it holds several."""
+    sha256: str | None = Field(
+        None, examples=["9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"]
+    )
     """The digest of the file, archive or download. In a folder or hub model, that of `file`."""
-    format: Format | None = None
+    format: Format | None = Field(None, examples=["onnx"])
     """What the source is. It is detected by default."""
-    config: InputPath | None = None
+    config: InputPath | None = Field(None, examples=["ernie_config.json"])
     """A config file to use in place of the source's."""
-    tokenizer: Location | None = None
+    tokenizer: Location | None = Field(None, examples=["vocab.txt"])
     """A folder, a file or `hf:owner/name` with the tokenizer to use in place of the source's."""
     layer: Annotated[
         LayerCode | None, BeforeValidator(_split_layer, json_schema_input_type=LayerCode | str | None)
-    ] = None
+    ] = Field(None, examples=["model.py:build"])
     """Your own Paddle layer, as `model.py:factory`. `source` holds its weights. This runs its code."""
-    roles: dict[str, Role] = Field(default_factory=dict)
+    roles: dict[str, Role] = Field(default_factory=dict, examples=[{"x0": "input_ids"}])
     """What an ONNX file's inputs and outputs hold, by name. Inferred by default."""
 
     @field_validator("source")
