@@ -31,6 +31,13 @@ class Files:
     def fetch_all(self, names: Sequence[str]) -> Path:
         """The folder that the named files are now below."""
         paths = [self.fetch(name) for name in names]
+        for name, path in zip(names, paths, strict=True):
+            if not path.exists():
+                raise StepError(
+                    f"{self.describe(name)} is a link to a file that is missing",
+                    hint="Copy the folder with the files that its links lead to, as `cp -RL` does.",
+                    option="source",
+                )
         return paths[0].parents[names[0].count("/")]
 
 

@@ -160,3 +160,12 @@ def test_what_runs_before_every_build_imports_nothing_slow():
         "print(*{'numpy', 'onnx', 'paddle', 'httpx2', 'huggingface_hub.utils'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.split() == []
+
+
+def test_a_broken_link_is_named(tmp_path):
+    """A snapshot of the hub's cache is all links, which break when it is copied alone."""
+    folder = write(tmp_path / "in", contents(ERNIE))
+    (folder / "vocab.txt").unlink()
+    (folder / "vocab.txt").symlink_to("../blobs/0123")
+    with pytest.raises(StepError, match=r"in/vocab.txt is a link to a file that is missing"):
+        loaded(tmp_path, folder)
