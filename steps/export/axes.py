@@ -53,11 +53,15 @@ def note_token_axes(
 
 def with_output_axes(info: ModelInfo, cases: Sequence[Case]) -> ModelInfo:
     """Name each output axis after the input axis that it was seen to follow."""
-    followed = {
-        tuple(case.feeds[spec.name].shape[axis] for case in cases): size
-        for spec in reversed(info.inputs)
-        for axis, size in reversed(list(enumerate(spec.shape)))
-    }
+    followed: dict[tuple[int, ...], int | str] = {}
+    for spec in reversed(info.inputs):
+        seen = list(zip(*(case.feeds[spec.name].shape for case in cases), strict=True))
+        for sizes, name in zip(seen, spec.shape, strict=True):
+            followed[sizes] = name
+        # Generated images are square, so nothing tells whether an output follows the height or the width.
+        for sizes, name in zip(seen, spec.shape, strict=True):
+            if followed.get(sizes) != name:
+                followed.pop(sizes, None)
 
     def named(spec: TensorSpec) -> TensorSpec:
         shape: list[int | str] = []

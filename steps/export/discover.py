@@ -61,4 +61,6 @@ def discover(
     info = with_length_limit(next(filter(works, freer), unchanged), position_rows, run)
     axes.note_token_axes(declared, info, stated, context.note)
     cases = run_cases(info, run, examples)
+    if examples and len(cases) == 1:
+        context.note("the source fails on generated inputs, so the export is checked on the examples alone")
     return Draft(model, axes.with_output_axes(info, cases), cases)

@@ -1,5 +1,6 @@
 """Turns a Paddle layer into a program."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from steps.common import programs
 from steps.common.programs.pir import PirProgram
 from steps.common.reference import SourceLayer
 from steps.export.convert import Convertible, read_weights
+
+_WEIGHT_NAME = re.compile(r"\w+_\d+\.[wb]_\d+")
 
 
 def trace(source: SourceLayer, inputs: Sequence[TensorSpec], scratch: Path) -> Convertible:
@@ -44,7 +47,15 @@ def trace(source: SourceLayer, inputs: Sequence[TensorSpec], scratch: Path) -> C
         for spec in inputs
     ]
     folder = scratch / "traced"
-    paddle.jit.save(traced, str(folder / "model"), [specs])
+    try:
+        paddle.jit.save(traced, str(folder / "model"), [specs])
+    except KeyError as error:
+        if not _WEIGHT_NAME.fullmatch(name := str(error).strip("'")):
+            raise
+        raise StepError(
+            f"the layer uses the weight {name}, which is not in its state_dict and so would be random",
+            hint="Keep sublayers in attributes or in paddle.nn.LayerList, not in a plain list or dict.",
+        ) from None
     if not outputs:
         raise StepError("the layer returns no tensor", hint="Return a tensor, or a tuple or dict of them.")
 

@@ -94,3 +94,27 @@ class Misread(nn.Layer):
 
     def forward(self, image):
         return [*(layer(image) for layer in self.each), self.recurrent(image[:, 0])[0]]
+
+
+class Turn(nn.Layer):
+    def forward(self, image):
+        return image.transpose([0, 1, 3, 2])
+
+
+class Patches(nn.Layer):
+    """Its free axis must be a multiple of 5, which generated inputs are not."""
+
+    def forward(self, x):
+        return x.reshape([0, -1, 5]).sum(-1)
+
+
+class Unlisted(nn.Layer):
+    """A plain list hides its layers from `state_dict`, so their weights stay random."""
+
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Linear(3, 3)
+        self.rest = [nn.Linear(3, 3)]
+
+    def forward(self, x):
+        return self.rest[0](self.first(x))

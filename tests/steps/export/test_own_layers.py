@@ -89,6 +89,18 @@ def test_examples_give_types_and_shapes_and_roles_are_inferred(tmp_path):
     assert (model.info.task, model.info.encoder.max_length) == ("token-classification", None)
 
 
+def test_height_and_width_are_not_declared_equal(tmp_path):
+    model = export_layer(tmp_path, "Turn", state={"unused": paddle.ones([1])}, input_spec=IMAGE).artifact
+    assert shapes(model.info.outputs) == {"output": ["batch", 3, "output_2", "output_3"]}
+
+
+def test_a_check_on_the_examples_alone_is_reported(tmp_path):
+    np.save(tmp_path / "x.npy", RANDOM.random((2, 10), np.float32))
+    specs = [{"name": "x", "shape": ["batch", "width"], "example": tmp_path / "x.npy"}]
+    outcome = export_layer(tmp_path, "Patches", state={"unused": paddle.ones([1])}, input_spec=specs)
+    assert any("checked on the examples alone" in note for note in outcome.findings.notes)
+
+
 def test_the_same_bytes_whatever_the_process_built_before(tmp_path):
     options = {"input_spec": list(ROWS.values()), "outputs": ["plain", "both"]}
     first, second = (export_layer(tmp_path, "Branches", **options).artifact for _ in range(2))
@@ -105,6 +117,7 @@ TWO = [ROWS["x"], ROWS["y"]]
         ("Branches", {"input_spec": TWO}, 'cannot convert the op "lgamma"'),
         ("Warp", {"input_spec": WARP, "opset": 13}, '"grid_sample" needs opset 16, not 13'),
         ("Moody", {"input_spec": [ROWS["x"]]}, "differs from Paddle's by 0.01 of its scale"),
+        ("Unlisted", {"input_spec": [ROWS["x"]]}, r"linear_1.[wb]_0, which is not in its state_dict"),
         ("Cnn", {}, "needs `input_spec`"),
         ("Cnn", {"input_spec": [{"name": "image", "shape": [1, 7]}]}, "tracing the layer.* failed"),
         ("Cnn", {"input_spec": IMAGE, "pooling": "mean"}, "`pooling` does not apply to your own layer"),
