@@ -48,7 +48,8 @@ def link(source: Path, target: Path) -> None:
         return
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        os.link(source, target)
+        # Linux would link a symbolic link itself, and a relative one would dangle.
+        os.link(source.resolve(), target)
     except FileExistsError:
         raise
     except OSError:  # Some file systems have no hard links.

@@ -45,14 +45,16 @@ def ingest(cache: Cache, folder: Path, known: KnownFiles) -> Tree:
     files = {path: path.lstat() for path in sorted(_files_below(folder))}
     names_here = Counter(map(_inode, files.values()))
     added: dict[Inode, Blob] = {}
-    # A symbolic link is read before any file moves, as it may point at one.
-    for path, status in sorted(files.items(), key=lambda item: not item[0].is_symlink()):
+    real = folder.resolve()
+    direct = {path for path in files if path.resolve() == real / path.relative_to(folder)}
+    # What is reached through a symbolic link is read before any file moves, as it may be one of those.
+    for path, status in sorted(files.items(), key=lambda item: item[0] in direct):
         if _inode(status) in added:
             continue
         blob = known.blob_of(path)
         if blob is None or not cache.store.has(blob):
             # A file that is linked from elsewhere may change later, so the cache takes a copy of it.
-            ours = not path.is_symlink() and status.st_nlink == names_here[_inode(status)]
+            ours = path in direct and status.st_nlink == names_here[_inode(status)]
             blob = cache.add(path, move=ours)
         added[_inode(status)] = blob
     return {path.relative_to(folder).as_posix(): added[_inode(status)] for path, status in files.items()}

@@ -222,4 +222,6 @@ def misbehave(source: Text, options: MisbehaveOptions, context: Context) -> Text
         case "link":
             link(options.file, context.out / "text.txt")
             return Text(context.out)
+        case "symlink":
+            (context.out / "theirs").symlink_to(options.file)
     return text(context, "done")

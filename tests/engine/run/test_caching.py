@@ -148,3 +148,19 @@ def test_only_what_was_damaged_is_rebuilt(built):
     assert built.journal() == ["append"]
     assert "is damaged" in ran.json["warnings"][0]
     assert (built / "again/toy/model.txt").read_text() == "hello!"
+
+
+def test_a_users_folder_that_a_step_links_to_keeps_its_files(project):
+    file = project.write("data/a.txt", "mine")
+    project.toy_recipe("steps: [{uses: write}, {uses: misbehave, with: {how: symlink, file: data}}]")
+    project.run()
+    assert file.read_text() == "mine"
+    assert b"mine" in contents(project.cache / "v1/blobs").values()
+
+
+def test_a_relative_symbolic_link_is_passed_on_as_its_content(project):
+    project.write("a.txt", "mine")
+    (project / "b.txt").symlink_to("a.txt")
+    project.toy_recipe("steps: [{uses: write}, {uses: misbehave, with: {how: link, file: b.txt}}]")
+    project.run()
+    assert project.released() == "mine"
