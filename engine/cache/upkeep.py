@@ -60,38 +60,54 @@ def collect_garbage(store: Store, max_size: int | None, max_age: float | None) -
     """
     started = time.time()
     # Listed first: a blob that arrives later is not known to be unused.
-    blobs = list(_files(store.area("blobs")))
-    downloads = list(_files(store.area("downloads")))
+    blobs, downloads = list(_files(store.area("blobs"))), list(_files(store.area("downloads")))
     listed = entries(store)
     live = store.live_runs() if store.area("runs").is_dir() else []
     leased = {digest for run in live for digest in _leases(run)}
 
-    kept: dict[str, int] = {}
-    size = dropped = freed = 0
-    items: list[tuple[float, Entry | Path, dict[str, int]]] = [(e.used, e, e.blobs) for e in listed]
-    items += [(used, path, {str(path): length}) for path, used, length in downloads]
-    for used, item, parts in sorted(items, key=lambda item: -item[0]):
-        added = sum(length for name, length in parts.items() if name not in kept)
-        fits = (max_size is None or size + added <= max_size) and (
-            max_age is None or started - used <= max_age
-        )
-        if fits or (parts.keys() <= leased if isinstance(item, Entry) else bool(live)):
-            kept |= parts
+    results = [
+        _Item(store.result_path(e.result.key), e.used, e.blobs, e.blobs.keys() <= leased) for e in listed
+    ]
+    others = [_Item(path, used, {str(path): size}, bool(live)) for path, used, size in downloads]
+    kept = _worth_keeping([*results, *others], max_size, None if max_age is None else started - max_age)
+    needed = leased.union(*(item.parts for item in kept.values()))
+
+    dropped = [item.path for item in results if item.path not in kept]
+    unused = {path: size for path, _, size in downloads if path not in kept}
+    unused |= {path: size for path, _, size in blobs if path.name not in needed}
+    notes = (file for area in ("logs", "history", "locks") for file in _files(store.area(area)))
+    for path in (
+        *dropped,
+        *unused,
+        *(path for path, used, _ in notes if started - used > _NOTES_LAST_SECONDS),
+    ):
+        path.unlink(missing_ok=True)
+    return len(dropped), sum(unused.values())
+
+
+@dataclass(frozen=True)
+class _Item:
+    """A result or a download."""
+
+    path: Path
+    used: float
+    parts: dict[str, int]
+    """The sizes of the files that it keeps alive, which it may share with others."""
+    in_use: bool
+
+
+def _worth_keeping(items: list[_Item], max_size: int | None, used_since: float | None) -> dict[Path, _Item]:
+    kept: dict[Path, _Item] = {}
+    counted: set[str] = set()
+    size = 0
+    for item in sorted(items, key=lambda item: -item.used):
+        added = sum(length for name, length in item.parts.items() if name not in counted)
+        fits = max_size is None or size + added <= max_size
+        if item.in_use or (fits and (used_since is None or item.used >= used_since)):
+            kept[item.path] = item
+            counted.update(item.parts)
             size += added
-        elif isinstance(item, Entry):
-            store.result_path(item.result.key).unlink(missing_ok=True)
-            dropped += 1
-        else:
-            item.unlink(missing_ok=True)
-            freed += added
-    for path, _, length in blobs:
-        if path.name not in kept and path.name not in leased:
-            path.unlink(missing_ok=True)
-            freed += length
-    for path, used, _ in (file for area in ("logs", "history", "locks") for file in _files(store.area(area))):
-        if started - used > _NOTES_LAST_SECONDS:
-            path.unlink(missing_ok=True)
-    return dropped, freed
+    return kept
 
 
 def _leases(run: Path) -> list[str]:
