@@ -15,6 +15,18 @@ def digest_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def stand_in_for(path: Path, digest: str) -> dict[str, str]:
+    """What keys, locks and manifests hold in place of a user's path. A step may read a file by its suffix."""
+    return {"content": f"sha256:{digest}", "suffix": "" if path.is_dir() else path.suffix.lower()}
+
+
+def digest_in(value: object) -> str | None:
+    """The digest that `value` holds, if it is what `stand_in_for` made."""
+    if isinstance(value, dict) and value.keys() == {"content", "suffix"}:
+        return str(value["content"]).removeprefix("sha256:")
+    return None
+
+
 def digest_path(path: Path, of_file: Callable[[Path], str] = digest_file, skip: Collection[Path] = ()) -> str:
     """A file's digest, or that of the names and digests of a folder's `visible_files`."""
     if not path.is_dir():

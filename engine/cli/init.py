@@ -14,9 +14,10 @@ import click
 from engine.api.artifact import Artifact
 from engine.api.options import is_address
 from engine.cli import flags
-from engine.cli.output import printable, say
+from engine.cli.output import printable, say, warning_line
 from engine.cli.progress import watch
 from engine.errors import EngineError, Exit, UsageError
+from engine.execute.job import StepFailedError
 from engine.files import user_path, write_atomically
 from engine.recipe.load import load_builds
 from engine.recipe.problems import RecipeError
@@ -46,6 +47,8 @@ def command(source: str, output: Path | None, task: Task | None, file: str | Non
 
     loading = {"source": str(path) if is_path else source, **({"file": file} if file else {})}
     steps, left_out = _inspect(loading, task, Settings(**settings))
+    for uses, reason in left_out.items():
+        say(warning_line(f"{uses} is left out: {reason}"))
     if is_path:
         relative = os.path.relpath(path, output.parent.resolve() if output else ".")
         loading["source"] = f"./{relative}" if is_address(relative) or relative[0] == "~" else relative
@@ -109,8 +112,10 @@ def _built(steps: starter.Steps, settings: Settings) -> Iterator[Artifact]:
             )
         if report.exit_status == Exit.INTERRUPTED:
             raise KeyboardInterrupt
-        if errors := this.states[0].all_errors:
-            raise errors[0]
+        if failure := next(iter(this.states[0].all_errors), None):
+            if isinstance(failure, StepFailedError):
+                failure.hint = failure.hint_with_log
+            raise failure
         yield last.kind(folder)
 
 

@@ -54,6 +54,10 @@ class StepFailedError(EngineError):
         self.findings, self.seconds = findings or Findings(), 0.0
         self.exit_status = Exit.REFUSED if self.findings.failed_gates else Exit.FAILED
 
+    @property
+    def hint_with_log(self) -> str:
+        return "\n".join(filter(None, [self.hint, f"Log: {self.log}" if self.log else None]))
+
 
 def pack(arguments: object) -> tuple[bytes, tuple[Path, ...]]:
     """Pickle, with the paths set apart, so that another machine can put its own copies in their place."""

@@ -1,6 +1,6 @@
 """Reads YAML into a tree of nodes, with YAML 1.2's scalars and with limits on size."""
 
-import codecs
+import json
 import math
 import re
 from dataclasses import replace
@@ -61,7 +61,7 @@ def scalar(text: str) -> str | int | float | bool | None:
 
 
 def _decode(content: bytes, path: Path) -> str:
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    encoding = json.detect_encoding(content)  # By a byte order mark or by zero bytes, as YAML does too.
     try:
         return content.decode(encoding)
     except UnicodeDecodeError as error:

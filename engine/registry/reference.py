@@ -37,15 +37,12 @@ def options_of(step: Step) -> list[OptionReference]:
         described = schema["properties"][field.alias or name]
         default = None if field.is_required() else field.get_default(call_default_factory=True)
         default = described.get("default", default)
+        written = "" if default in (None, {}, [], ()) else _yaml(default)
         references.append(
             OptionReference(
                 name=field.alias or name,
                 values=_values(described, schema.get("$defs", {})),
-                default="required"
-                if field.is_required()
-                else ""
-                if default in (None, {}, [], ())
-                else _yaml(default),
+                default="required" if field.is_required() else written,
                 description=" ".join(inspect.cleandoc(field.description or "").split()),
                 example=_yaml(field.examples[0]) if field.examples else None,
             )

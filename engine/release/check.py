@@ -7,7 +7,7 @@ from engine.digests import digest_file
 from engine.errors import RefusedError
 from engine.recipe.problems import shown
 from engine.release.contents import CARD, SUMS
-from engine.release.manifest import MANIFEST, Manifest
+from engine.release.manifest import MANIFEST, Manifest, has_manifest
 from engine.release.provenance import PROVENANCE
 
 # File managers drop these into any folder that they show.
@@ -15,7 +15,7 @@ _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 def is_release(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file() or (folder / SUMS).is_file()
+    return has_manifest(folder) or (folder / SUMS).is_file()
 
 
 def verify_release(release: Path) -> None:

@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import ValidationError
 
 from engine.api.findings import Json
+from engine.digests import digest_in
 from engine.document import Document
 from engine.errors import RefusedError, UsageError
 from engine.recipe.problems import shown
@@ -44,9 +45,9 @@ class Manifest(Document):
     @classmethod
     def read(cls, release: Path) -> Self:
         path = release / MANIFEST
-        if not path.is_file():
+        if not has_manifest(release):
             hint = "Name a folder that `engine run` wrote, such as dist/NAME."
-            raise UsageError(f"{shown(release)} is not a release: it has no {MANIFEST}", hint=hint)
+            raise UsageError(f"{shown(release)} is not a release: it lacks a release's {MANIFEST}", hint=hint)
         try:
             return cls.model_validate_json(path.read_bytes())
         except ValidationError as error:
@@ -57,6 +58,12 @@ class Manifest(Document):
                 )
                 raise UsageError(message, hint="Upgrade onnx-recipe-engine.") from None
             raise RefusedError(f"{shown(path)} is damaged: {first['msg']}", hint="Build it again.") from None
+
+
+def has_manifest(folder: Path) -> bool:
+    """Other tools write a manifest.json too. A damaged one of ours still counts."""
+    path = folder / MANIFEST
+    return path.is_file() and FORMAT.encode() in path.read_bytes()
 
 
 def sources_of(steps: dict[str, StepRecord]) -> list[Json]:
@@ -81,7 +88,7 @@ def source_name(source: Json) -> str:
 
 
 def _digests_in(value: object) -> list[str]:
-    if isinstance(value, dict) and value.keys() == {"content", "suffix"}:
-        return [value["content"].removeprefix("sha256:")]
+    if digest := digest_in(value):
+        return [digest]
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return [digest for item in inner for digest in _digests_in(item)]

@@ -14,7 +14,7 @@ from engine.files import locked
 from engine.recipe.problems import shown
 from engine.release.check import differences, files_of, listed_digests
 from engine.release.contents import SUMS, Contents
-from engine.release.manifest import FORMAT, MANIFEST
+from engine.release.manifest import has_manifest
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -61,8 +61,7 @@ def _refuse_foreign_folder(release: Path) -> None:
         release.is_dir() and not release.is_symlink() and not files_of(release)
     ):
         return
-    manifest = release / MANIFEST
-    if release.is_symlink() or not (manifest.is_file() and FORMAT.encode() in manifest.read_bytes()):
+    if release.is_symlink() or not has_manifest(release):
         hint = "Move it away, or choose another --out or `name`."
         raise UsageError(f"{shown(release)} exists and is not a release, so it is not replaced", hint=hint)
     if added := sorted(files_of(release) - listed_digests(release).keys() - {SUMS}):

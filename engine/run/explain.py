@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.api.findings import Json
 from engine.cache.store import Store
-from engine.digests import digest_json
+from engine.digests import digest_in, digest_json
 from engine.files import write_atomically
 from engine.recipe.build import Build, Task
 
@@ -68,20 +68,16 @@ def differences(before: Json, now: Json, prefix: str) -> Iterator[str]:
         old, new = before.get(name), now.get(name)
         if old == new:
             continue
-        if _is_file(old) and _is_file(new):
+        if digest_in(old) and digest_in(new):
             yield f"the content of {prefix}{name} changed"
-        elif isinstance(old, dict) and isinstance(new, dict) and not _is_file(old) and not _is_file(new):
+        elif isinstance(old, dict) and isinstance(new, dict) and not digest_in(old) and not digest_in(new):
             yield from differences(old, new, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name} changed from {_text(old)} to {_text(new)}"
 
 
-def _is_file(value: Any) -> bool:
-    return isinstance(value, dict) and value.keys() == {"content", "suffix"}
-
-
 def _text(value: Any) -> str:
-    if value is None or _is_file(value):
+    if value is None or digest_in(value):
         return "unset" if value is None else "a local file"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from engine.api.context import Listener, PinContext
 from engine.api.findings import Json
-from engine.digests import digest_json, digest_path
+from engine.digests import digest_json, digest_path, stand_in_for
 from engine.errors import EngineError, StepError
 from engine.execute.job import StepFailedError
 from engine.host import PLATFORM, host_id
@@ -55,11 +55,7 @@ class Specs:
             if path not in self._digests:
                 self._digests[path] = self._digest(path)
             files[path] = self._digests[path]
-            # A step may choose its reader by the suffix.
-            return {
-                "content": f"sha256:{files[path]}",
-                "suffix": "" if path.is_dir() else path.suffix.lower(),
-            }
+            return stand_in_for(path, files[path])
 
         values = task.options.model_dump(by_alias=True)
         if others := task.options.other_files():

@@ -29,9 +29,9 @@ def read_locks(builds: Iterable[Build]) -> Locks:
 def select(builds: list[Build], settings: Settings) -> list[BuildState]:
     """The builds and steps that the flags ask for."""
     ids = {task_id for build in builds for task_id in build.tasks}
-    for flag, named in (("--until", [settings.until] if settings.until else []), ("--force", settings.force)):
-        if unknown := next((task_id for task_id in named if task_id not in ids), None):
-            raise UsageError(f"{flag} {unknown}: no step has that id", hint=did_you_mean(unknown, ids))
+    for flag, task_id in (("--until", settings.until), *(("--force", forced) for forced in settings.force)):
+        if task_id is not None and task_id not in ids:
+            raise UsageError(f"{flag} {task_id}: no step has that id", hint=did_you_mean(task_id, ids))
     states = []
     for build in builds:
         wanted = build.leading_to(settings.until) if settings.until else build.tasks.keys()

@@ -11,7 +11,7 @@ from engine import host
 from engine.cache.remote import Remote
 from engine.cache.session import Cache
 from engine.cache.store import Store
-from engine.errors import Exit, RefusedError, UsageError, from_os_error, worst
+from engine.errors import Exit, RefusedError, from_os_error, worst
 from engine.execute.local import Done, execute
 from engine.lock.drift import first_other_bytes
 from engine.lock.file import lock_path
@@ -124,7 +124,7 @@ def open_run(
     builds: list[Build], settings: Settings, observer: Observer, locks: Locks, *, cold: bool = False
 ) -> Iterator[Run]:
     """Open the cache, and settle each step's sources. `locks` supplies pins. A `cold` run has no results."""
-    _check(settings)
+    settings.check()
     states, store, watcher = select(builds, settings), Store(settings.cache_dir), WarningOnce(observer)
     specs = Specs(store.area("downloads"), settings.offline, [settings.out, settings.cache_dir])
     with ExitStack() as stack:
@@ -141,20 +141,3 @@ def open_run(
         for state in states:
             specify(state, specs, locks.get(state.build.name), watcher)
         yield Run(states, settings, watcher, cache, specs, locks, cluster)
-
-
-def _check(settings: Settings) -> None:
-    if settings.remote_read_only and not settings.remote_cache:
-        raise UsageError(
-            "--remote-read-only needs --remote-cache", hint="Name the remote cache, or drop the flag."
-        )
-    if settings.scheduler and (not settings.remote_cache or settings.remote_read_only):
-        hint = "Workers exchange their files through it. Add --remote-cache URL."
-        raise UsageError("--scheduler needs a remote cache that it may write to", hint=hint)
-    address = settings.scheduler or settings.remote_cache or ""
-    if settings.offline and "://" in address and not address.startswith("file://"):
-        raise UsageError(
-            "--offline cannot reach a remote cache or a scheduler", hint="Drop one of the flags."
-        )
-    if settings.jobs is not None and settings.jobs < 1:
-        raise UsageError(f"--jobs cannot be {settings.jobs}", hint="Give 1 or more.")

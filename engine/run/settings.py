@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine.cache.store import default_folder
+from engine.errors import UsageError
 from engine.files import user_path
 
 
@@ -27,3 +28,18 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("out", "cache_dir"):
             object.__setattr__(self, name, user_path(getattr(self, name)).absolute())
+
+    def check(self) -> None:
+        """Raises if they cannot work together."""
+        if self.remote_read_only and not self.remote_cache:
+            hint = "Name the remote cache, or drop the flag."
+            raise UsageError("--remote-read-only needs --remote-cache", hint=hint)
+        if self.scheduler and (not self.remote_cache or self.remote_read_only):
+            hint = "Workers exchange their files through it. Add --remote-cache URL."
+            raise UsageError("--scheduler needs a remote cache that it may write to", hint=hint)
+        on_network = "://" in (self.remote_cache or "").removeprefix("file://")
+        if self.offline and (self.scheduler or on_network):
+            hint = "Drop one of the flags."
+            raise UsageError("--offline cannot reach a remote cache or a scheduler", hint=hint)
+        if self.jobs is not None and self.jobs < 1:
+            raise UsageError(f"--jobs cannot be {self.jobs}", hint="Give 1 or more.")

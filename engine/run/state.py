@@ -81,8 +81,7 @@ class StepState:
         place, hint = task.place, error.hint
         if isinstance(error, StepFailedError):
             place = error.place or task.option_places.get(error.option or "", place)
-            if error.log:
-                hint = "\n".join(filter(None, [hint, f"Log: {error.log}"]))
+            hint = error.hint_with_log
         verb = "did not pass" if error.exit_status == Exit.REFUSED else "failed"
         return str(Problem(f"{task.id} {verb}: {error.message}", place, hint))
 

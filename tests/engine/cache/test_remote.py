@@ -143,6 +143,8 @@ def test_a_server_that_refuses_the_credentials_costs_a_warning_without_them(tmp_
         (["--remote-read-only"], "needs --remote-cache"),
         (["--scheduler", "tcp://127.0.0.1:1"], "--scheduler needs a remote cache"),
         (["--offline", "--remote-cache", "s3://bucket"], "--offline cannot reach"),
+        (["--offline", "--remote-cache", "folder", "--scheduler", "127.0.0.1:1"], "--offline cannot reach"),
+        (["--until", ""], "no step has that id"),
     ],
 )
 def test_flags_that_cannot_work_are_refused(project, flags, message):

@@ -151,3 +151,10 @@ def test_a_folder_with_a_time_in_its_name_is_no_address(project, builds):
     file = project.write("run-2025-01-02T10:30/a.txt", "")
     [build] = builds("steps: [{uses: fetch, with: {source: 'run-2025-01-02T10:30'}}]")
     assert build.tasks["fetch"].options.source == file.parent
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_needs_no_byte_order_mark(project, encoding):
+    recipe = project.toy_recipe("steps: [{uses: write, with: {text: été}}]")
+    recipe.write_bytes(recipe.read_text(encoding="utf-8").encode(encoding))
+    assert load_builds([recipe])[0].tasks["write"].options.text == "été"

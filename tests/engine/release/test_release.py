@@ -136,3 +136,8 @@ def test_the_summary_names_a_released_file_that_no_gate_saw(original):
     assert ran.json["builds"][0]["unchecked"] == ["plain"]
     assert "Not validated: no step checked what is released as plain." in ran.stderr
     assert "released as plain." in (original / "dist/toy.report.html").read_text()
+
+
+def test_another_tools_manifest_is_not_taken_for_a_newer_format(project):
+    project.write("site/manifest.json", '{"version": "2.1"}')
+    assert "site is not a release" in project.engine("infer", "site", "text", status=2).stderr
