@@ -74,6 +74,9 @@ def calibration_samples(model: OnnxModel, file: DataFile | None, context: Contex
         context.note(f"Calibrated on {kept} evenly spaced rows of the {total} given.")
     feeds = _array_feeds(info, data, rows) if isinstance(data, Arrays) else _text_feeds(model, data, rows)
     context.findings.details["calibration"] = f"{kept} {'given rows' if file else 'built-in texts'}"
+    if isinstance(data, Texts):
+        # Every service gets an empty text some day, and BERT answers it with outliers all its own.
+        feeds = chain(feeds, _text_feeds(model, Texts([""], data.pairs and [""]), [0]))
     if file is None:
         # Stand-ins for the words, languages and second segments that the built-in texts lack.
         feeds = chain(feeds, generated_feeds(info, _UNUSUAL_SHAPES))
