@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from engine import Json, StepError
+from steps.common.damage import refuse_lfs_pointer
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = {
@@ -15,7 +16,6 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8",
 }
-_LFS_POINTER = b"version https://git-lfs"
 
 
 class EncodingError(StepError):
@@ -31,10 +31,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raw = path.read_bytes()
     except OSError as error:
         raise StepError(f"cannot read {path}: {error.strerror}", hint="Check the path.") from None
-    if raw.startswith(_LFS_POINTER):
-        raise StepError(
-            f"{path} is a Git LFS pointer, not the file itself", hint="Run `git lfs pull` in its repository."
-        )
+    refuse_lfs_pointer(raw, path)
     encoding = _marked_encoding(raw) or encoding or _unmarked_encoding(raw)
     try:
         text = raw.decode(encoding).removeprefix("\ufeff")

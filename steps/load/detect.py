@@ -9,10 +9,11 @@ from posixpath import basename, dirname, join, normpath, splitext
 from typing import Literal
 
 from engine import StepError
+from steps.common.damage import read_head
 from steps.common.tokenizer.files import TOKENIZER_FILES
 from steps.load import checkpoints
 from steps.load.options import LoadOptions, ProgramFormat
-from steps.load.sources.files import Files, read_head
+from steps.load.sources.files import Files
 
 _LOOKED_FOR: dict[str, str] = {
     **{str(format): files for format, files in checkpoints.LOOKED_FOR.items()},

@@ -6,9 +6,9 @@ from pathlib import Path
 from engine import Context, StepError
 from steps.artifacts import Program
 from steps.common import programs
+from steps.common.damage import read_head
 from steps.common.fluid_tensors import read_records, read_tensor
 from steps.load.detect import Found
-from steps.load.sources.files import read_head
 
 # Running a program must touch no files and call no code. A model needs none of these.
 _UNSAFE_OPS = {"save", "save_combine", "load", "load_combine", "py_func"}
@@ -16,7 +16,7 @@ _UNSAFE_OPS = {"save", "save_combine", "load", "load_combine", "py_func"}
 
 def read_program(folder: Path, found: Found, context: Context) -> Program:
     path = folder / found.main
-    read_head(path, str(path))
+    read_head(path)
     is_pir = found.kind == "pir"
     outline = programs.read_outline(path, is_pir=is_pir)
     if unsafe := sorted(_UNSAFE_OPS & outline.ops):
@@ -60,7 +60,6 @@ def _check_combined(program: Path, files: list[Path], outline: programs.Outline)
             hint="Put the two files in one folder, with one name before the suffix.",
         )
     for file in files:
-        read_head(file, str(file))
         tensors = read_records(file)
         if len(tensors) != len(outline.weights):
             raise StepError(

@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from engine import Context, Json, PinContext, StepError, did_you_mean, link
+from steps.common.damage import read_head
 from steps.load.options import HUB, LoadOptions
-from steps.load.sources.files import Files, files_beside, folder_files, read_head, sha256_of
+from steps.load.sources.files import Files, files_beside, folder_files, sha256_of
 
 
 def pin_sources(options: LoadOptions, context: PinContext) -> Json | None:

@@ -8,9 +8,6 @@ from pathlib import Path
 
 from engine import StepError
 
-_LFS_POINTER = b"version https://git-lfs"
-_WEB_PAGE = (b"<!doctype html", b"<html", b"<?xml", b"<head")
-
 
 @dataclass(frozen=True)
 class Files:
@@ -58,27 +55,6 @@ def _list(folder: Path, depth: int) -> list[str]:
         folders[:] = [name for name in folders if len(place.parts) < depth and not name.startswith(".")]
         names += ((place / name).as_posix() for name in files if not name.startswith("."))
     return sorted(names)
-
-
-def read_head(path: Path, label: str) -> bytes:
-    """A file's first bytes. Refuses what a failed download leaves in a binary file's place."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(512)
-    except OSError as error:
-        raise StepError(f"cannot read {label}: {error.strerror}", hint="Check the file.") from None
-    if not head:
-        raise StepError(f"{label} is empty", hint="Download or save it again.")
-    if head.startswith(_LFS_POINTER):
-        raise StepError(
-            f"{label} is a Git LFS pointer, not the file itself", hint="Run `git lfs pull` in its repository."
-        )
-    if head.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith(_WEB_PAGE):
-        raise StepError(
-            f"{label} is a web page, not the file itself",
-            hint="It may be a sign-in, preview or error page. Download the file from its direct link.",
-        )
-    return head
 
 
 def sha256_of(path: Path) -> str:
