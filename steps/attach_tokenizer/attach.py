@@ -2,7 +2,6 @@
 
 import shutil
 from importlib.metadata import version
-from pathlib import Path
 
 from engine import Context, StepError, link
 from steps.artifacts import OnnxModel
@@ -12,12 +11,15 @@ from steps.attach_tokenizer.hard_texts import hard_texts
 from steps.attach_tokenizer.settings import text_input
 from steps.common.graph import store
 from steps.common.tokenizer import check, load_tokenizer
-from steps.common.tokenizer.files import VOCABULARY_FILES, has_tokenizer, tokenizer_files
+from steps.common.tokenizer.files import copy_tokenizer_files, tokenizer_files
 from steps.common.tokenizer.source import SourceTokenizer
 
 
 def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) -> OnnxModel:
-    files = _copy_files(options.tokenizer, context) if options.tokenizer else model.tokenizer_folder
+    files = model.tokenizer_folder
+    if options.tokenizer:
+        files = context.scratch / "tokenizer"
+        copy_tokenizer_files(tokenizer_files(options.tokenizer), files, options.tokenizer)
     source = load_tokenizer(files, {str(role): token for role, token in options.special_tokens.items()})
     for note in source.notes:
         context.note(note)
@@ -54,20 +56,6 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
         "graph_bytes": result.tokenizer_graph_path.stat().st_size,
     }
     return result
-
-
-def _copy_files(path: Path, context: Context) -> Path:
-    folder = context.scratch / "tokenizer"
-    folder.mkdir()
-    for name, file in tokenizer_files(path).items():
-        shutil.copyfile(file, folder / name)
-    if not has_tokenizer(folder):
-        raise StepError(
-            f"{path} holds no tokenizer",
-            hint=f"Looked for {', '.join(VOCABULARY_FILES)}.",
-            option="tokenizer",
-        )
-    return folder
 
 
 def _check(model: OnnxModel, source: SourceTokenizer, texts: list[str], pairs: list[str] | None) -> None:

@@ -1,14 +1,21 @@
 """Turns tokens into the tensors that a model's core takes."""
 
+from typing import get_args
+
 import numpy as np
 
 from engine import StepError
 from steps.artifacts import ModelInfo, TensorSpec
+from steps.common.encoder.families import FAMILIES
 from steps.common.graph.session import Tensors
+from steps.common.roles import InputRole
 from steps.common.tokenizer.source import Tokens
 
-ROLES = ("input_ids", "attention_mask", "token_type_ids", "position_ids", "task_type_ids")
-_POSITIONS_FOLLOW_PAD_ID = ("camembert", "mpnet", "roberta", "xlm-roberta")
+ROLES: tuple[str, ...] = get_args(InputRole)
+_POSITIONS_FOLLOW_PAD_ID = {
+    name for (_, name), family in FAMILIES.items() if family.positions == "skip_padding"
+}
+_DESCRIBED_IN = "export, or in load for an ONNX file"
 
 
 def token_feeds(info: ModelInfo, tokens: Tokens) -> Tensors:
@@ -57,7 +64,7 @@ def check_token_inputs(info: ModelInfo) -> None:
         if role_of(spec) not in ROLES:
             raise StepError(
                 f'the model\'s input "{spec.name}" is not known to be one that a tokenizer makes',
-                hint=f"If it is one of {', '.join(ROLES)}, give it that name with `rename` in export.",
+                hint=f"If it is one of {', '.join(ROLES)}, say so with `roles` in {_DESCRIBED_IN}.",
             )
         if len(spec.shape) < 2 or spec.shape[2:] not in ([], [1]):
             raise StepError(
@@ -67,5 +74,5 @@ def check_token_inputs(info: ModelInfo) -> None:
     if "input_ids" not in map(role_of, info.inputs):
         raise StepError(
             "none of the model's inputs is known to take token ids",
-            hint="Name that input input_ids with `rename` in export.",
+            hint=f"Say which does with `roles` in {_DESCRIBED_IN}.",
         )

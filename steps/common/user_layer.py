@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from engine import StepError, did_you_mean
+from steps.common.wording import bullets
 
 _CODE, _RECORD, _WEIGHTS = "layer.py", "layer.json", "weights.safetensors"
 
@@ -23,10 +24,6 @@ def write_layer(code: bytes, factory: str, weights: Mapping[str, NDArray[Any]], 
     (folder / _CODE).write_bytes(code)
     (folder / _RECORD).write_text(json.dumps({"version": 1, "factory": factory}), encoding="utf-8")
     save_file({name: np.asarray(weights[name], order="C") for name in sorted(weights)}, folder / _WEIGHTS)
-
-
-def is_user_layer(folder: Path) -> bool:
-    return (folder / _RECORD).exists()
 
 
 def build_user_layer(folder: Path, note: Callable[[str], None]) -> Any:
@@ -120,7 +117,7 @@ def _set_weights(layer: Any, weights: Mapping[str, NDArray[Any]], note: Callable
     unused = sorted(set(weights) - set(state))
     if faults:
         raise StepError(
-            "the weights do not fit the layer: " + "; ".join(faults[:10]) + ("; ..." if faults[10:] else ""),
+            f"the weights do not fit the layer:{bullets(faults)}",
             hint=f"The file has names that the layer lacks, such as {unused[0]}." if unused else None,
         )
     if unused:

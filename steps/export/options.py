@@ -6,8 +6,8 @@ from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_v
 
 from engine import InputPath, Options
 from steps.artifacts import Task
-from steps.common.encoder import InputName, Pooling
-from steps.common.roles import Role
+from steps.common.encoder import Pooling
+from steps.common.roles import InputRole, Role
 
 Name = Annotated[str, Field(min_length=1)]
 Dtype = Literal["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"]
@@ -47,7 +47,7 @@ class ExportOptions(Options):
     """The head to export. The default is what the checkpoint says it is."""
     opset: int = Field(17, ge=11, le=21, examples=[13])
     """The ONNX opset, from 11 to 21."""
-    inputs: list[InputName] | None = Field(None, min_length=1, examples=[["input_ids", "attention_mask"]])
+    inputs: list[InputRole] | None = Field(None, min_length=1, examples=[["input_ids", "attention_mask"]])
     """A checkpoint's inputs, in order. By default: input_ids, attention_mask and any token_type_ids."""
     outputs: list[StrictInt | Name] | None = Field(None, min_length=1, examples=[["pooler_output"]])
     """The outputs to keep, in order, by name or by position from 0. Unneeded inputs are dropped."""

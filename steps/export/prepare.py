@@ -10,9 +10,9 @@ import paddle
 from engine import Context, Json, StepError
 from steps.artifacts import Checkpoint, Program
 from steps.common import programs
-from steps.common.description import read_config
 from steps.common.encoder import is_encoder
 from steps.common.encoder.plan import ModelPlan, plan_model
+from steps.common.encoder.store import read_config
 from steps.common.graph.session import Tensors
 from steps.common.programs.pir import PirProgram
 from steps.common.programs.run import open_program

@@ -5,7 +5,7 @@ from typing import get_args
 
 from engine import Artifact, Context, StepError, step
 from steps.artifacts import Checkpoint, OnnxModel, Program
-from steps.common.description import write_config
+from steps.common.encoder.store import write_config
 from steps.common.text_files import read_json
 from steps.load import checkpoints
 from steps.load.detect import Found, config_name, detect, needed_names
@@ -84,7 +84,7 @@ def _read(
 
         return read_onnx(files, found.main, config, options.roles, context)
 
-    write_config(config, context.out)
+    write_config(context.out, config)
     if options.layer:
         from steps.load.layer import read_layer
 

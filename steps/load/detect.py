@@ -11,6 +11,7 @@ from typing import Literal
 from engine import StepError
 from steps.common.damage import read_head
 from steps.common.tokenizer.files import TOKENIZER_FILES
+from steps.common.wording import some
 from steps.load import checkpoints
 from steps.load.options import LoadOptions, ProgramFormat
 from steps.load.sources.files import Files
@@ -23,6 +24,7 @@ _LOOKED_FOR: dict[str, str] = {
     "onnx": "NAME.onnx",
 }
 _CONFIGS = ("config.json", "ernie_config.json", "model_config.json")
+_SHOWN = 12
 _LAYER_WEIGHTS = (".pdparams", ".safetensors")
 # How protobuf writes the key "location" of an ONNX tensor's external data, then its value's length.
 _LOCATION = re.compile(rb"\n\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x7f])")
@@ -144,7 +146,7 @@ def _only(files: Files, models: list[Found]) -> Found:
     models = [model for model in models if model.main.count("/") == depth]
     if len(models) > 1:
         raise StepError(
-            f"{files.label} holds several models: {_some(model.main for model in models)}",
+            f"{files.label} holds several models: {some([model.main for model in models], _SHOWN)}",
             hint="Choose one with `file`.",
             option="source",
         )
@@ -155,7 +157,8 @@ def _unknown(files: Files, options: LoadOptions) -> StepError:
     formats = [options.format] if options.format else list(_LOOKED_FOR)
     lines = ["Looked for:", *(f"  {format}: {_LOOKED_FOR[format]}" for format in formats)]
     if not files.named:
-        lines.append(f"Found: {_some(files.names) or 'no files'}")
+        top_first = sorted(files.names, key=lambda name: (name.count("/"), name))
+        lines.append(f"Found: {some(top_first, _SHOWN) or 'no files'}")
     which = f"the {options.format}" if options.format else "a known"
     return StepError(
         f"{_subject(files)} is not a model in {which} format",
@@ -166,8 +169,3 @@ def _unknown(files: Files, options: LoadOptions) -> StepError:
 
 def _subject(files: Files) -> str:
     return files.describe(files.named) if files.named else files.label
-
-
-def _some(names: Iterable[str], limit: int = 12) -> str:
-    ordered = sorted(names, key=lambda name: (name.count("/"), name))
-    return ", ".join(ordered[:limit]) + (f" and {len(ordered) - limit} more" if len(ordered) > limit else "")

@@ -8,6 +8,7 @@ from steps.artifacts import Program
 from steps.common import programs
 from steps.common.damage import read_head
 from steps.common.fluid_tensors import read_records, read_tensor
+from steps.common.wording import some
 from steps.load.detect import Found
 
 # Running a program must touch no files and call no code. A model needs none of these.
@@ -74,8 +75,7 @@ def _check_separate(program: Path, beside: list[Path], outline: programs.Outline
     by_name = {file.name: file for file in beside}
     if missing := [name for name in outline.weights if name not in by_name]:
         raise StepError(
-            f"{program} needs {len(missing)} files that are not beside it: {', '.join(missing[:10])}"
-            + (", ..." if len(missing) > 10 else ""),
+            f"{program} needs {len(missing)} files that are not beside it: {some(missing, 10)}",
             hint="If all the weights are in one file, name that file __params__.",
         )
     for name in outline.weights:

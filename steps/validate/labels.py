@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from engine import StepError
+from steps.common.wording import some
 
 Place = Callable[[int], str]
 
@@ -25,7 +26,7 @@ def classes(labels: Sequence[Any], names: list[str] | None, count: int | None, p
         numbers = f"numbers from 0 to {count - 1}" if count else "numbers from 0"
         raise StepError(
             f"data, {place(row)}: the label {labels[row]!r:.60} is not one of the model's",
-            hint=f"Use {numbers}{f', or its names: {_some(names)}' if names else ''}. "
+            hint=f"Use {numbers}{f', or its names: {some(names, 12)}' if names else ''}. "
             "If that row is the header, set `header: true`.",
             option="data",
         )
@@ -72,7 +73,3 @@ def _class_number(label: str, count: int | None) -> int | None:
         if number is not None and number.is_integer() and 0 <= number < (count or math.inf)
         else None
     )
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")

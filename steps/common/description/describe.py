@@ -42,7 +42,7 @@ def describe_graph(
             note("the config is not used, since it can only describe a model that takes token ids")
         return info.model_copy(update={"inputs": inputs, "outputs": _with_roles(outputs, stated)}), None
 
-    encoder, _, labels = describe_config(config)
+    encoder, labels = describe_config(config)
     encoder = _with_tables(encoder, fed)
     _check_vocabulary(tokenizer, encoder.vocab_size)
     outputs = _with_roles(outputs, output_roles(graph, outputs, encoder.hidden_size, stated))

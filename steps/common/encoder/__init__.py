@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Literal
 
 Pooling = Literal["mean", "cls", "max", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
-InputName = Literal["input_ids", "attention_mask", "token_type_ids", "position_ids", "task_type_ids"]
 
 CONTENTS_FILE = "checkpoint.json"
 

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from engine import Json, StepError
 from steps.common.encoder.families import Family
-from steps.common.encoder.wording import bullets
+from steps.common.wording import bullets
 
 
 def _not_a_flag(value: Any) -> Any:

@@ -6,10 +6,11 @@ from typing import get_args
 
 from engine import StepError, did_you_mean
 from steps.artifacts import EncoderInfo, Record, Task, TensorSpec
-from steps.common.encoder import InputName, Pooling, tasks
+from steps.common.encoder import Pooling, tasks
 from steps.common.encoder.resolve import Arithmetic, Resolved, resolve
 from steps.common.encoder.sentence import SentenceHead, plan_sentence_head
 from steps.common.encoder.store import Contents, read_config, read_contents
+from steps.common.roles import InputRole
 
 _TOKENS: list[int | str] = ["batch", "sequence"]
 
@@ -105,8 +106,8 @@ def _input_names(wanted: Sequence[str] | None, resolved: Resolved, contents: Con
         return StepError(message, hint=hint, option="inputs")
 
     for name in wanted:
-        if name not in get_args(InputName):
-            raise refuse(f'an encoder has no input "{name}"', did_you_mean(name, get_args(InputName)))
+        if name not in get_args(InputRole):
+            raise refuse(f'an encoder has no input "{name}"', did_you_mean(name, get_args(InputRole)))
         if wanted.count(name) > 1:
             raise refuse(f"inputs names {name} twice", "Remove one.")
     if "input_ids" not in wanted:

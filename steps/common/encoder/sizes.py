@@ -4,7 +4,7 @@ from engine import StepError
 from steps.common.encoder.config import Config
 from steps.common.encoder.store import Contents
 from steps.common.encoder.tensors import part_shapes
-from steps.common.encoder.wording import bullets, some
+from steps.common.wording import bullets, some
 
 # The tensor and the axis that show each size.
 _SIZES = {

@@ -1,6 +1,10 @@
-"""The names of the tokenizer files that travel with a model."""
+"""The tokenizer files that travel with a model."""
 
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
+
+from engine import StepError
 
 SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spiece.model", "sentencepiece.model", "tokenizer.model")
 VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", *SENTENCEPIECE_FILES)
@@ -26,3 +30,17 @@ def tokenizer_files(path: Path) -> dict[str, Path]:
         return {name: path / name for name in TOKENIZER_FILES if (path / name).is_file()}
     name = path.name if path.name in TOKENIZER_FILES else _NAME_BY_SUFFIX.get(path.suffix)
     return {name: path} if name else {}
+
+
+def copy_tokenizer_files(files: Mapping[str, Path], folder: Path, named: str | Path | None) -> None:
+    """Settings alone are left behind, or refused if the user `named` them in the option `tokenizer`."""
+    if any(name in VOCABULARY_FILES for name in files):
+        folder.mkdir()
+        for name, path in files.items():
+            shutil.copyfile(path, folder / name)
+    elif named is not None:
+        raise StepError(
+            f"{named} holds no tokenizer",
+            hint=f"Looked for {', '.join(VOCABULARY_FILES)}.",
+            option="tokenizer",
+        )

@@ -10,7 +10,7 @@ import numpy as np
 from engine import StepError
 from steps.common.encoder.store import Contents
 from steps.common.encoder.tensors import FIXED_AXES, PARTS, Shapes, is_linear_weight, part_shapes
-from steps.common.encoder.wording import bullets
+from steps.common.wording import bullets
 from steps.load.checkpoints.readers import Arrays
 from steps.load.checkpoints.source import Source
 

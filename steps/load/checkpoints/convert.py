@@ -13,7 +13,7 @@ from engine import Context, StepError
 from steps.common.encoder import store
 from steps.common.encoder.store import Contents, StoredTensor
 from steps.common.encoder.tensors import is_linear_weight
-from steps.common.encoder.wording import some
+from steps.common.wording import some
 from steps.load.checkpoints.checks import check_tensors, check_values
 from steps.load.checkpoints.formats import CheckpointFormat, find_weights, nearest
 from steps.load.checkpoints.readers import Arrays

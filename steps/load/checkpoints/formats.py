@@ -9,7 +9,7 @@ from typing import Literal
 
 from engine import StepError, did_you_mean
 from steps.common.encoder.families import Library
-from steps.common.encoder.wording import some
+from steps.common.wording import some
 
 CheckpointFormat = Literal["fluid", "dygraph", "paddlenlp", "huggingface", "paddle-static"]
 

@@ -9,7 +9,7 @@ from engine import StepError
 from steps.common.encoder.families import FAMILIES, Library
 from steps.common.encoder.namings import Naming
 from steps.common.encoder.tensors import PARTS, part_shapes
-from steps.common.encoder.wording import some
+from steps.common.wording import some
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,7 @@ def test_faults_are_named(tmp_path, name, options, message):
 
 def test_weights_that_do_not_fit_are_listed(tmp_path):
     state = {"linear.weight": paddle.ones([2, 2]), "linear.b": paddle.ones([2])}
-    with pytest.raises(StepError, match=r"linear.bias is missing; linear.weight is \[2, 2\], not \[3, 2\]"):
+    with pytest.raises(StepError, match=r"linear.bias is missing\n  linear.weight is \[2, 2\], not \[3, 2\]"):
         export_layer(tmp_path, "Branches", state=state, input_spec=TWO)
 
 

@@ -10,9 +10,9 @@ def bullets(lines: Sequence[str]) -> str:
     return "".join(f"\n  {line}" for line in _shortened(lines, _SHOWN))
 
 
-def some(names: Sequence[str]) -> str:
+def some(names: Sequence[str], most: int = 4) -> str:
     """The first few names, for the middle of a sentence."""
-    return ", ".join(_shortened(names, 4))
+    return ", ".join(_shortened(names, most))
 
 
 def _shortened(items: Sequence[str], most: int) -> list[str]:
