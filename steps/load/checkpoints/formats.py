@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Literal
 
-from engine import StepError, did_you_mean
+from engine import StepError
 from steps.common.encoder.families import Library
 from steps.common.wording import some
 
@@ -79,7 +79,7 @@ def needed_files(
 def find_weights(names: Collection[str], format: CheckpointFormat | None, file: str | None) -> str | None:
     """The weights' file or index, or the folder of a fluid checkpoint's variables."""
     if file is not None:
-        return _named_weights(names, PurePosixPath(file).as_posix())
+        return _named_weights(names, format, PurePosixPath(file).as_posix())
     formats = [FORMATS[format]] if format else FORMATS.values()
     patterns = [pattern for candidate in formats for pattern in candidate.weights]
     for pattern in [*patterns, *(_ANY_WEIGHTS if format != "fluid" else ())]:
@@ -110,11 +110,13 @@ def nearest(names: Collection[str], weights: str, wanted: Sequence[str]) -> str 
     return next((name for name in candidates if name in names), None)
 
 
-def _named_weights(names: Collection[str], file: str) -> str | None:
+def _named_weights(names: Collection[str], format: CheckpointFormat | None, file: str) -> str | None:
     if file in _variable_folders(names):
         return file
     if file not in names:
-        raise StepError(f'the source has no file "{file}"', hint=did_you_mean(file, names), option="file")
+        inside = [name.removeprefix(f"{file}/") for name in names if name.startswith(f"{file}/")]
+        found = find_weights(inside, format, None)
+        return found and f"{file}/{found}"
     if file.endswith((".bin", ".pt", ".pth", f".bin{INDEX}")):
         raise _torch_error(file)
     return file if any(fnmatchcase(file, pattern) for pattern in _ANY_WEIGHTS) else None

@@ -169,3 +169,14 @@ def test_a_broken_link_is_named(tmp_path):
     (folder / "vocab.txt").symlink_to("../blobs/0123")
     with pytest.raises(StepError, match=r"in/vocab.txt is a link to a file that is missing"):
         loaded(tmp_path, folder)
+
+
+def test_file_may_name_the_folder_of_any_kind_of_model(tmp_path):
+    originals = {"checkpoint-500": FIXTURES / "hf/bert-sequence", "fluid": ERNIE, "static": PIR}
+    for name, original in originals.items():
+        write(tmp_path / "in" / name, contents(original))
+    originals["onnx"] = save_tiny_model(tmp_path / "in/onnx/tiny.onnx").parent
+    for name, original in originals.items():
+        assert digest_of(loaded(tmp_path, tmp_path / "in", file=name)) == digest_of(
+            loaded(tmp_path, original)
+        )
