@@ -27,8 +27,8 @@ def describe_graph(
     stated: Mapping[str, str],
     tokenizer: Path,
     note: Callable[[str], None],
-) -> tuple[ModelInfo, int | None]:
-    """`info` with what the graph, its config and the `stated` roles say, and its position table's rows."""
+) -> tuple[ModelInfo, list[int]]:
+    """`info` with what the graph, config and `stated` roles say, and the rows of possible position tables."""
     inputs, outputs = signature(graph.inputs, []), signature(graph.outputs, [])
     check_stated(stated, inputs, outputs)
 
@@ -40,7 +40,7 @@ def describe_graph(
             note("no input is known to hold token ids; `roles` can say which does")
         if config:
             note("the config is not used, since it can only describe a model that takes token ids")
-        return info.model_copy(update={"inputs": inputs, "outputs": _with_roles(outputs, stated)}), None
+        return info.model_copy(update={"inputs": inputs, "outputs": _with_roles(outputs, stated)}), []
 
     encoder, labels = describe_config(config)
     encoder = _with_tables(encoder, fed)
@@ -56,7 +56,7 @@ def describe_graph(
 
 
 def with_length_limit(
-    info: ModelInfo, position_rows: int | None, run: Callable[[Tensors], Tensors]
+    info: ModelInfo, position_rows: list[int], run: Callable[[Tensors], Tensors]
 ) -> ModelInfo:
     """Where no config says how many tokens the model takes, find out. RoBERTa reserves two positions."""
     ids = next((spec for spec in info.inputs if spec.role == "input_ids"), None)
@@ -73,12 +73,11 @@ def with_length_limit(
 
     if ids and isinstance(ids.shape[1], int):
         return limited(ids.shape[1])
-    if info.encoder.max_length or not position_rows or position_rows > _MAX_POSITIONS:
+    if info.encoder.max_length:
         return info
-    if runs(position_rows + 1):  # So the table holds something else.
-        return info
-    lengths = range(position_rows, max(position_rows - 3, 0), -1)
-    return limited(next((length for length in lengths if runs(length)), None))
+    # A table that the model runs past holds something else.
+    rows = next((rows for rows in position_rows if not runs(rows + 1)), 0)
+    return limited(next((length for length in range(rows, max(rows - 3, 0), -1) if runs(length)), None))
 
 
 def _with_roles(specs: list[TensorSpec], roles: Mapping[str, str]) -> list[TensorSpec]:
@@ -111,11 +110,11 @@ def _check_vocabulary(tokenizer: Path, rows: int | None) -> None:
         )
 
 
-def _position_rows(tables: list[Table], fed: Mapping[str, Table]) -> int | None:
-    if "position_ids" in fed:
-        return fed["position_ids"].rows
+def _position_rows(tables: list[Table], fed: Mapping[str, Table]) -> list[int]:
     width = fed["input_ids"].width if "input_ids" in fed else None
-    return max((table.rows for table in tables if table.input is None and table.width == width), default=None)
+    computed = [table for table in tables if table.input is None and width in (None, table.width)]
+    candidates = [fed["position_ids"]] if "position_ids" in fed else computed
+    return sorted({table.rows for table in candidates if table.rows <= _MAX_POSITIONS})
 
 
 def _task(outputs: list[TensorSpec], encoder: EncoderInfo) -> Task | None:

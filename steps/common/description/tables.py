@@ -20,20 +20,23 @@ class Table:
 
 def embedding_tables(graph: ir.Graph) -> list[Table]:
     tables = []
-    for node in graph:
-        if node.op_type != "Gather" or node.attributes.get_int("axis", 0) != 0:
-            continue
-        data, indices = node.inputs
-        assert data is not None
-        assert indices is not None
-        table, origin = _origin(data, _KEEPS_TABLE), _origin(indices, _KEEPS_INDICES)
-        tensor = ir.convenience.get_const_tensor(table)
-        if tensor is not None and len(tensor.shape) == 2:
+    for data, indices in (lookup for node in graph for lookup in _lookups(node)):
+        table, origin = data and _origin(data, _KEEPS_TABLE), indices and _origin(indices, _KEEPS_INDICES)
+        tensor = table and ir.convenience.get_const_tensor(table)
+        if table is not None and tensor is not None and len(tensor.shape) == 2:
             rows, width = tensor.shape.numpy()
-            tables.append(
-                Table(table.name or "", rows, width, origin.name if origin.is_graph_input() else None)
-            )
+            fed = origin.name if origin and origin.is_graph_input() else None
+            tables.append(Table(table.name or "", rows, width, fed))
     return tables
+
+
+def _lookups(node: ir.Node) -> list[tuple[ir.Value | None, ir.Value | None]]:
+    """Each table that a node reads, with its indices."""
+    inputs = dict(enumerate(node.inputs))
+    if node.op_type == "EmbedLayerNormalization":  # Words, positions and token types.
+        return [(inputs.get(table), inputs.get(indices)) for table, indices in ((2, 0), (3, 8), (4, 1))]
+    is_lookup = node.op_type == "Gather" and node.attributes.get_int("axis", 0) == 0
+    return [(inputs[0], inputs[1])] if is_lookup else []
 
 
 def _origin(value: ir.Value, through: tuple[str, ...]) -> ir.Value:

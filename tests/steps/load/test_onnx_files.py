@@ -5,11 +5,14 @@ import onnx
 import pytest
 
 from engine import StepError
+from engine.testing import run_step
 from steps.common.graph.session import open_session, run_session
 from steps.common.reference import open_reference
+from steps.fuse_transformer import fuse_transformer
 from steps.load.options import LoadOptions
 from tests.steps.load.support import (
     ERNIE,
+    FIXTURES,
     LFS_POINTER,
     POSITIONS,
     WORDS,
@@ -129,3 +132,11 @@ def test_external_data_outside_the_folder_is_refused(tmp_path):
     write(path.parent, {"inner/moved.onnx": model.SerializeToString()})
     with pytest.raises(StepError, match="not beside it"):
         loaded(tmp_path, path.parent, file="inner/moved.onnx")
+
+
+@pytest.mark.parametrize("layout", ["packed", "standard"])
+@pytest.mark.parametrize("name", ["bert-classes-sdpa-17", "roberta-features-sdpa-17"])
+def test_the_length_limit_of_a_fused_file_is_found(tmp_path, name, layout):
+    plain = loaded(tmp_path, FIXTURES / f"graphs/encoders/{name}.onnx").artifact
+    fused = run_step(fuse_transformer, tmp_path, plain, layout=layout).artifact
+    assert loaded(tmp_path, fused.path).artifact.info.encoder.max_length == 24
