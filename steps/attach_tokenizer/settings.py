@@ -1,5 +1,7 @@
 """Settles what the options leave open, and refuses a tokenizer that does not fit the model."""
 
+from collections.abc import Iterator
+
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, TensorSpec, TextInput
 from steps.attach_tokenizer import AttachTokenizerOptions
@@ -8,16 +10,16 @@ from steps.common.tokenizer.source import SourceTokenizer
 
 _READ_BY_TOKEN = ("token-classification", "fill-mask", "question-answering", "information-extraction")
 _TRAINED_ON_PAIRS = ("question-answering", "information-extraction")
+# Embeddings are often rounded up to a multiple of 64 or 128.
+_SPARE_ROWS = 128
 
 
 def text_input(
     info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOptions, context: Context
 ) -> TextInput:
     _check_fit(info, source, options)
-    if info.task in _TRAINED_ON_PAIRS and not options.pairs:
-        context.note(f"{info.task} models read a question and a passage: `pairs: true` adds the second input")
-    if not source.special_count(options.pairs):
-        context.note("the tokenizer adds no special tokens, such as [CLS]: tokenizer.json has no template")
+    for doubt in _doubts(info, source, options):
+        context.note(doubt)
     expose = info.task in _READ_BY_TOKEN if options.expose_tokens is None else options.expose_tokens
     roles = ["input_ids", "attention_mask"]
     if options.pairs or "token_type_ids" in map(feeds.role_of, info.inputs):
@@ -31,6 +33,27 @@ def text_input(
             for role in (roles if expose else ())
         ],
     )
+
+
+def _doubts(info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOptions) -> Iterator[str]:
+    """What is likely a mistake. `validate` cannot find these, since it feeds the source the same tokens."""
+    if info.task in _TRAINED_ON_PAIRS and not options.pairs:
+        yield f"{info.task} models read a question and a passage: `pairs: true` adds the second input"
+    if not source.special_count(options.pairs):
+        yield "the tokenizer adds no special tokens, such as [CLS]: tokenizer.json has no template"
+    rows = info.encoder.vocab_size or 0
+    if rows - source.vocab_size > _SPARE_ROWS:
+        yield (
+            f"the tokenizer has {source.vocab_size} tokens, but the model's embedding has {rows} rows: "
+            "check that it is this model's, and that its file is whole"
+        )
+    uses_types = any(part["type_id"] for part in source.template(options.pairs))
+    has_types = (info.encoder.type_vocab_size or 0) > 1
+    if uses_types and has_types and "token_type_ids" not in map(feeds.role_of, info.inputs):
+        yield (
+            "the model has token types but no token_type_ids input, so the second text gets the first's type: "
+            "unless it was trained so, export it with that input"
+        )
 
 
 def _max_length(
@@ -87,6 +110,13 @@ def _check_fit(info: ModelInfo, source: SourceTokenizer, options: AttachTokenize
             f"the tokenizer has ids up to {source.vocab_size - 1}, but the model's embedding has {rows} rows",
             hint="Use the tokenizer that the model was trained with.",
             option="tokenizer" if options.tokenizer else None,
+        )
+    pad_id = info.encoder.pad_id
+    if pad_id not in (None, source.pad_id) and "attention_mask" not in map(feeds.role_of, info.inputs):
+        raise StepError(
+            f"the tokenizer pads with the id {source.pad_id}, but the model takes no mask and its pad id is {pad_id}",
+            hint="It would read the padding as text. Export it with attention_mask, "
+            "or name its pad_token in `special_tokens`.",
         )
     template, types = source.template(options.pairs), info.encoder.type_vocab_size
     if sorted(part["seq"] for part in template if "seq" in part) != (["A", "B"] if options.pairs else ["A"]):

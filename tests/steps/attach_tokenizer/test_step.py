@@ -58,6 +58,7 @@ def test_fluid_feeds_are_those_of_ernies_own_code(tmp_path, fixture):
 def test_int32_a_fixed_length_a_task_and_offset_positions(tmp_path):
     roles = ("input_ids", "position_ids", "task_type_ids")
     inputs = [token_input(role, dtype="int32", shape=("batch", 6)) for role in roles]
+    inputs.append(token_input("attention_mask", dtype="int32", shape=("batch", 6)))
     model = echo_model(tmp_path, plain(tmp_path), inputs, family="roberta", pad_id=1, task_id=3)
     attached = run_step(attach_tokenizer, tmp_path, model).artifact
     made = open_text_model(attached.path)(["the film"])
@@ -134,6 +135,19 @@ def test_options_replace_the_tokenizer_and_its_special_tokens(tmp_path):
     assert first_difference(model, HARD_TEXTS) is None
 
 
+@pytest.mark.parametrize(
+    ("model", "note"),
+    [
+        ({"vocab_size": 30522}, "has 141 tokens, but the model's embedding has 30522 rows"),
+        ({"inputs": [token_input("input_ids")], "type_vocab_size": 2}, "no token_type_ids input"),
+        ({"vocab_size": 256, "type_vocab_size": 2}, "cut at 512"),
+    ],
+)
+def test_a_likely_mismatch_is_pointed_out(tmp_path, model, note):
+    outcome = run_step(attach_tokenizer, tmp_path, echo_model(tmp_path, plain(tmp_path), **model), pairs=True)
+    assert note in outcome.findings.notes[0]
+
+
 def test_attaching_again_replaces_the_tokenizer(tmp_path, paired):
     again = run_step(attach_tokenizer, tmp_path, paired, max_length=3).artifact
     assert open_text_model(again.path)(["the film"])["fed_input_ids"].tolist() == [[CLS, THE, SEP]]
@@ -147,6 +161,7 @@ def test_attaching_again_replaces_the_tokenizer(tmp_path, paired):
         ({}, {"max_length": 4, "pairs": True}, "no room for text"),
         ({"vocab_size": 140}, {}, "ids up to 140, but the model's embedding has 140 rows"),
         ({"type_vocab_size": 1}, {"pairs": True}, "token type 1"),
+        ({"inputs": [token_input("input_ids")], "pad_id": 1}, {}, "pads with the id 0, .* its pad id is 1"),
         ({}, {"special_tokens": {"cls_token": "[CLX]"}}, r'Did you mean "\[CLS\]"'),
         ({}, {"tokenizer": ERNIE / "params"}, "holds no tokenizer"),
         ({"tokenizer": None}, {}, "no tokenizer files"),
