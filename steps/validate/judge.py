@@ -2,6 +2,8 @@
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
+from steps.common.feeds import fixed_length
+from steps.validate.batches import fixed_batch
 from steps.validate.costs import check_costs
 from steps.validate.decisions import decider_for
 from steps.validate.limits import limits_for
@@ -28,6 +30,12 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:
     batches = suite.batches
     findings.details.update(precision=info.precision, inputs=len(suite.rows), data=suite.origin)
 
+    for axis, size in (
+        ("batch", fixed_batch(info)),
+        ("sequence", fixed_length(info) if suite.texts else None),
+    ):
+        if size:
+            context.note(f"The model's {axis} axis is fixed at {size}, so no other size was tried.")
     if info.text:
         findings.gates.append(token_gate(model, suite, context))
     source = record_source(model, batches.all, options.threads, context)

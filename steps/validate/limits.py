@@ -19,6 +19,8 @@ class Limits:
     cosine: float
     error: float
     batch_error: float
+    forgives_source: bool
+    """An output that depends on the batch in the source too is not held to `batch_error`."""
     agreement: float
     forgives_ties: bool
     checks_values: bool
@@ -36,6 +38,7 @@ def limits_for(precision: Precision, options: ValidateOptions) -> Limits:
         cosine=cosine,
         error=error,
         batch_error=_given(options.max_batch_error, FLOAT_NOISE if precision == "fp32" else error / 2),
+        forgives_source=options.max_batch_error is None,
         agreement=_given(options.min_agreement, _AGREEMENT[precision]),
         forgives_ties=options.min_agreement is None,
         checks_values=precision == "fp32" or options.atol is not None or options.rtol is not None,

@@ -25,7 +25,8 @@ class ValidateOptions(Options):
     error that goes with the default `min_cosine`, or with yours if that is lower: 0.2 for int8."""
     max_batch_error: float | None = Field(None, ge=0, examples=[0.01])
     """The same measure between rows run alone and in a padded batch. By default 1e-4 for fp32, and
-    otherwise half of `max_error`."""
+    otherwise half of `max_error`. The default forgives what the source does too;
+    a value that you set does not."""
     min_agreement: float | None = Field(None, ge=0, le=1, examples=[0.99])
     """The share of labels or answers that must equal the source's, or a reranker's rank correlation with
     it. The default (0.99; int8 0.98, int4 0.95) forgives near ties; a value that you set does not."""

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from engine import Context, Table
 from steps.artifacts import ModelInfo
 from steps.validate import gates
@@ -81,19 +83,19 @@ class Parity:
             findings.gates.append(gates.at_most(f"drop in {scorer.metric}", drop, max_drop, hint))
 
     def check_independence(self) -> None:
-        """An output that depends on the batch in the source too, such as a mean over it, is left out."""
+        """An output whose shape changes with the batch cannot be compared, and counts as wholly wrong."""
         in_source, in_model = (
             self._alone_against_batched(self.source),
             self._alone_against_batched(self.model),
         )
-        independent = [name for name, each in in_source.items() if each.error <= FLOAT_NOISE]
-        if dependent := [name for name in in_source if name not in independent]:
+        dependent = [name for name, each in in_source.items() if not each.error <= FLOAT_NOISE]
+        if dependent:
             self.context.note(
                 f"In the source itself, {', '.join(dependent)} changes with the batch or padding."
             )
-        if independent:
-            error = max(in_model[name].error for name in independent)
-            difference = max(float(in_model[name].difference.max()) for name in independent)
+        if judged := [name for name in in_model if not (self.limits.forgives_source and name in dependent)]:
+            error = float(np.nan_to_num([in_model[name].error for name in judged], nan=1).max())
+            difference = max(float(np.nan_to_num(in_model[name].difference).max()) for name in judged)
             self.context.findings.gates.append(gates.batch_gate(error, self.limits))
             self.context.findings.details["batch_dependence"] = {"error": error, "max_difference": difference}
 

@@ -120,7 +120,11 @@ def _recording(
         gc.collect()
 
     outputs = [spec.name for spec in info.outputs]
-    material = {**material, "outputs": outputs, "batches": [batch.digest for batch in batches]}
+    material = {
+        **material,
+        "outputs": [[spec.name, _is_per_token(spec)] for spec in info.outputs],
+        "batches": [batch.digest for batch in batches],
+    }
     folder = context.memo(name, material, build)
     return Recording(folder, outputs, Run.model_validate_json((folder / "run.json").read_bytes()), fresh)
 

@@ -58,7 +58,8 @@ def _scorer(suite: Suite, info: ModelInfo, decider: Decider | None, wanted: Metr
             option="metric" if wanted else "data",
         )
     if decider is None:
-        return Scorer(metric, _similarity_score(suite, suite.labels, info.outputs[0]))
+        output = next((spec for spec in info.outputs if spec.role == "embedding"), info.outputs[0])
+        return Scorer(metric, _similarity_score(suite, suite.labels, output))
     if decider.kind == "rank":
         truth = labels.scores(suite.labels, suite.place)
         return Scorer(

@@ -8,6 +8,11 @@ from steps.artifacts import OnnxModel
 from steps.common.tokenizer.check import first_difference
 from steps.validate.suite import Suite
 
+_WAY_OUT = (
+    "A unigram tokenizer may split a rare word in either of two ways that score the same: to accept that, "
+    "remove the row from data. For exact ids, leave attach_tokenizer out and tokenize in the application."
+)
+
 
 def token_gate(model: OnnxModel, suite: Suite, context: Context) -> Gate:
     data = suite.texts
@@ -29,5 +34,5 @@ def token_gate(model: OnnxModel, suite: Suite, context: Context) -> Gate:
         passed=found is None,
         measured=f"differ for {suite.show(found['row'])}" if found else "the source's",
         limit="the source's",
-        hint=f"For that text, {found['detail']}." if found else None,
+        hint=f"For that text, {found['detail']}. {_WAY_OUT}" if found else None,
     )

@@ -43,5 +43,7 @@ def takes_pairs(info: ModelInfo) -> bool:
     """Whether a row is two texts. Until a tokenizer is attached, only the task can tell."""
     if info.text:
         return info.text.pairs
-    is_reranker = info.task == "text-classification" and info.outputs[0].shape[-1:] == [1]
+    is_reranker = info.task == "text-classification" and any(
+        spec.role == "logits" and spec.shape[-1:] == [1] for spec in info.outputs
+    )
     return asks_questions(info) or is_reranker

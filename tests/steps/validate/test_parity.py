@@ -74,6 +74,11 @@ def test_it_is_not_held_against_a_model_whose_source_does_the_same(bench):
     assert "In the source itself, embedding changes with the batch or padding." in findings.notes
 
 
+def test_a_batch_limit_that_was_set_holds_whatever_the_source_does(bench):
+    model = bench.toy(EMBEDDING, noise(16), edit=ignoring_the_mask)
+    assert failed(bench.validate(model, max_batch_error=0.01)) == ["error between alone and batched"]
+
+
 def test_a_size_that_was_baked_in_is_rejected(bench):
     def one_row_only(text):
         return text.replace(

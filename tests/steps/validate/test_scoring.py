@@ -41,6 +41,17 @@ def test_embeddings_are_scored_by_the_cosines_of_pairs(bench):
     assert (score["name"], score["model"]) == ("spearman", pytest.approx(0.5))
 
 
+def test_the_embedding_is_scored_though_token_vectors_come_first(bench):
+    def with_other_tokens(text):
+        text = text.replace("=> (", "=> (float[batch, sequence, 2] last_hidden_state, ")
+        return text.replace("embedding = Identity", "last_hidden_state = Sign(tokens) embedding = Identity")
+
+    table = table_of(2, cat=[1, 0], dog=[3, 1], mat=[1, 3], film=[0, 1])
+    model = bench.toy("sentence-embedding", table, edit=with_other_tokens)
+    data = bench.data("a.csv", "cat,film,0\ncat,mat,1\ncat,dog,2\n")
+    assert bench.validate(model, data=data).details["metric"]["model"] == pytest.approx(1)
+
+
 def test_entities_are_read_from_each_words_first_token(bench):
     table = table_of(3, cat=[0, 1, 0], dog=[0, 0, 1], home=[0, 1, 0])
     model = bench.int8(

@@ -21,6 +21,7 @@ def test_a_cnn_is_validated_on_generated_tensors(bench, batch):
     source = bench.load(cnn(KERNEL, batch))
     findings = bench.validate(source)
     assert (failed(findings), findings.details["data"]) == ([], "generated inputs")
+    assert any(f"batch axis is fixed at {batch}" in note for note in findings.notes) == batch.isdigit()
     assert "scores: largest difference" in failed(
         bench.validate(bench.after(source, cnn(KERNEL + 0.01, batch)))
     )
