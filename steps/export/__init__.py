@@ -4,12 +4,14 @@ import gc
 
 from engine import Context, link, step
 from steps.artifacts import Checkpoint, OnnxModel, Program
+from steps.common.paddle_flags import ignore_paddle_flags
 from steps.export.options import ExportOptions
 
 
 @step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "paddle2onnx", "paddlepaddle", "safetensors"])
 def export(model: Checkpoint | Program, options: ExportOptions, context: Context) -> OnnxModel:
     """Convert a checkpoint or a Paddle inference program to ONNX, and check the result against Paddle."""
+    ignore_paddle_flags()
     from steps.export.build import draft_model, write_checked
     from steps.export.prepare import prepare
 

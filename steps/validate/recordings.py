@@ -16,6 +16,7 @@ from pydantic import Field
 from engine import Context, StepError, host_id
 from steps.artifacts import ModelInfo, OnnxModel, Record, TensorSpec
 from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.common.paddle_flags import ignore_paddle_flags
 from steps.common.reference import open_reference
 from steps.validate.batches import Batch
 from steps.validate.paddle_speed import choose_fast_kernels, paddle_threads
@@ -56,6 +57,7 @@ def record_source(
 ) -> Recording:
     def build(folder: Path) -> Run:
         context.progress("loading the source")
+        ignore_paddle_flags()
         choose_fast_kernels()
         source = open_reference(model)
         with paddle_threads(threads):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import onnx
 import pytest
@@ -82,3 +84,10 @@ def test_options_of_other_sources_are_refused(checkpoint, tmp_path, options, mes
     with pytest.raises(StepError, match=message) as caught:
         run_step(export, tmp_path, checkpoint, **options)
     assert caught.value.option == next(iter(options))
+
+
+def test_paddles_flags_do_not_reach_a_build(project):
+    project.environment["FLAGS_enable_pir_api"] = "0"
+    steps = [{"uses": "load", "with": {"source": str(FIXTURES / "ernie1_fluid")}}, {"uses": "export"}]
+    project.write("flags.yaml", json.dumps({"version": 1, "steps": steps}))
+    assert project.run("flags.yaml").statuses["export"] == "built"
