@@ -63,6 +63,8 @@ class ExportOptions(Options):
     """How `sentence-embedding` pools the tokens. The default comes from the sentence-transformers files."""
     normalize: bool | None = Field(None, examples=[True])
     """Whether `sentence-embedding` scales to unit length. The default comes from the same files."""
+    prompt_by_caller: bool | None = Field(None, examples=[True])
+    """Accept a sentence-transformers model that has a default prompt. You then put it before every text."""
 
     @field_validator("inputs", "outputs", "rename", "input_spec")
     @classmethod

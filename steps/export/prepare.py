@@ -41,7 +41,12 @@ def prepare(model: Checkpoint | Program, options: ExportOptions, context: Contex
         _refuse(options, ("input_spec", "roles"), "an encoder checkpoint", "`inputs` chooses its inputs.")
         return _encoder(model.folder, options, context)
     kind = "a program" if isinstance(model, Program) else "your own layer"
-    _refuse(options, ("inputs", "pooling", "normalize"), kind, "Its inputs and arithmetic are its own.")
+    _refuse(
+        options,
+        ("inputs", "pooling", "normalize", "prompt_by_caller"),
+        kind,
+        "Its inputs and arithmetic are its own.",
+    )
     return (_program if isinstance(model, Program) else _layer)(model.folder, options, context)
 
 
@@ -59,6 +64,7 @@ def _encoder(folder: Path, options: ExportOptions, context: Context) -> Source:
         inputs=options.inputs,
         pooling=options.pooling,
         normalize=options.normalize,
+        prompt_by_caller=bool(options.prompt_by_caller),
     )
     reference = Reference(kind="encoder", inputs=plan.inputs, plan=plan.model_dump(mode="json"))
     context.progress("tracing")

@@ -46,9 +46,11 @@ def _embed_sentence(hidden: Tensor, mask: Tensor, weights: Weights, head: Senten
     vector = pooled[0] if len(pooled) == 1 else paddle.concat(pooled, axis=1)
     for number, activation in enumerate(head.dense):
         vector = ACTIVATE[activation](linear(vector, weights, f"dense.{number}"))
+    if head.truncate == "before normalizing":
+        vector = vector[:, : head.width]
     if head.normalize:
         vector = vector / (vector * vector).sum(axis=1, keepdim=True).sqrt().clip(min=1e-12)
-    return vector
+    return vector[:, : head.width] if head.truncate == "after normalizing" else vector
 
 
 def _pool(hidden: Tensor, mask: Tensor, mode: Pooling) -> Tensor:

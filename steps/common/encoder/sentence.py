@@ -1,7 +1,7 @@
 """How token vectors become a sentence's: sentence-transformers' pooling, dense and normalise modules."""
 
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from engine import Json, StepError
 from steps.artifacts import Record
@@ -28,6 +28,8 @@ class SentenceHead(Record):
     """The activation of each dense layer."""
     normalize: bool
     width: int
+    truncate: Literal["before normalizing", "after normalizing"] | None
+    """When the vector is cut to `width`, if it is wider."""
 
 
 def plan_sentence_head(
@@ -59,12 +61,30 @@ def plan_sentence_head(
                 option="pooling" if pooling else None,
             )
         width = contents.size(name, 1)
+    kept = min(width, contents.sentence_settings.truncate_dim or width)
+    if kept < width:
+        note(f"the embedding is the first {kept} of {width} values, as truncate_dim says")
     return SentenceHead(
         pooling=modes,
         dense=tuple(_dense_activation(module.config) for module in dense),
         normalize=own_normalize if normalize is None else normalize,
-        width=width,
+        width=kept,
+        # sentence-transformers cuts what its Normalize module gives, but `normalize` promises unit length.
+        truncate=None if kept == width else "before normalizing" if normalize else "after normalizing",
     )
+
+
+def check_prompt(contents: Contents, by_caller: bool, note: Callable[[str], None]) -> None:
+    """A sentence embedding without the prompt is not the one that sentence-transformers gives."""
+    prompt = contents.sentence_settings.prompt
+    if prompt and not by_caller:
+        raise StepError(
+            f"default_prompt_name in config_sentence_transformers.json puts {prompt!r} before every text, "
+            "which is not implemented",
+            hint="Put it there yourself, and give export `prompt_by_caller: true`.",
+        )
+    if prompt:
+        note(f"the caller must put {prompt!r} before every text")
 
 
 def _choose_pooling(

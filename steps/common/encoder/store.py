@@ -25,6 +25,14 @@ class SentenceModule(Record):
     config: Json
 
 
+class SentenceSettings(Record):
+    """What sentence-transformers does besides running its modules."""
+
+    prompt: str = ""
+    """Goes before every text."""
+    truncate_dim: int | None = None
+
+
 class Contents(Record):
     """All that is known of a checkpoint but its config, without opening its weights."""
 
@@ -39,6 +47,7 @@ class Contents(Record):
     decoder_is_words: bool
     """The source has a decoder equal to the word embedding, so it is stored once."""
     sentence_modules: list[SentenceModule]
+    sentence_settings: SentenceSettings
 
     @property
     def family(self) -> Family:

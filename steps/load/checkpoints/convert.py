@@ -11,13 +11,13 @@ from safetensors.numpy import save_file
 
 from engine import Context, StepError
 from steps.common.encoder import store
-from steps.common.encoder.store import Contents, StoredTensor
+from steps.common.encoder.store import Contents, SentenceSettings, StoredTensor
 from steps.common.encoder.tensors import is_linear_weight
 from steps.common.wording import some
 from steps.load.checkpoints.checks import check_tensors, check_values
 from steps.load.checkpoints.formats import CheckpointFormat, find_weights, nearest
 from steps.load.checkpoints.readers import Arrays
-from steps.load.checkpoints.sentence_modules import read_sentence_modules
+from steps.load.checkpoints.sentence_modules import read_sentence_modules, read_sentence_settings
 from steps.load.checkpoints.source import Source, open_checkpoint
 from steps.load.checkpoints.vocabulary import check_vocabulary
 
@@ -46,7 +46,7 @@ def convert(
     if decoder_is_words:
         del arrays["decoder"]
     listing = nearest(names, weights, ["modules.json"])
-    modules, dense = read_sentence_modules(folder / listing, context.note) if listing else ([], {})
+    modules, dense = read_sentence_modules(folder / listing) if listing else ([], {})
     for name, (source_name, array) in dense.items():
         arrays[name], source_names[name] = _as_float32(array, source_name, context.note), source_name
     contents = Contents(
@@ -61,6 +61,7 @@ def convert(
         },
         decoder_is_words=decoder_is_words,
         sentence_modules=modules,
+        sentence_settings=read_sentence_settings(folder / listing) if listing else SentenceSettings(),
     )
     check_tensors(contents, source)
     check_values(arrays, contents, source)

@@ -1,13 +1,12 @@
 """Reads the modules that sentence-transformers puts after an encoder."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from engine import Json, StepError
-from steps.common.encoder.store import SentenceModule
+from steps.common.encoder.store import SentenceModule, SentenceSettings
 from steps.common.text_files import parse_json, read_json, read_text
 from steps.load.checkpoints.safetensors_file import read_safetensors
 
@@ -15,7 +14,7 @@ Named = dict[str, tuple[str, NDArray[Any]]]
 """By canonical name: a tensor's name in the source, and its array."""
 
 
-def read_sentence_modules(listing: Path, note: Callable[[str], None]) -> tuple[list[SentenceModule], Named]:
+def read_sentence_modules(listing: Path) -> tuple[list[SentenceModule], Named]:
     """The modules that modules.json lists, in order, and the weights of the dense ones."""
     folder = listing.parent
     modules: list[SentenceModule] = []
@@ -35,16 +34,20 @@ def read_sentence_modules(listing: Path, note: Callable[[str], None]) -> tuple[l
             number = sum(module.kind == "Dense" for module in modules)
             tensors |= _dense_tensors(folder, place, config, f"dense.{number}")
         modules.append(SentenceModule(kind=kind, config=config))
-    path = folder / "config_sentence_transformers.json"
-    settings = read_json(path) if path.is_file() else {}
-    prompts = settings.get("prompts")
-    if isinstance(prompts, dict) and (prompt := prompts.get(str(settings.get("default_prompt_name")))):
-        note(f"sentence-transformers puts {prompt!r} before every text; do the same to this model's input")
-    if width := settings.get("truncate_dim"):
-        note(
-            f"sentence-transformers keeps the first {width} values (truncate_dim); this model gives them all"
-        )
     return modules, tensors
+
+
+def read_sentence_settings(listing: Path) -> SentenceSettings:
+    path = listing.with_name("config_sentence_transformers.json")
+    settings = read_json(path) if path.is_file() else {}
+    prompts, width = settings.get("prompts"), settings.get("truncate_dim")
+    prompt = prompts.get(str(settings.get("default_prompt_name"))) if isinstance(prompts, dict) else None
+    if width is not None and (type(width) is not int or width < 1):
+        raise StepError(
+            f"{path.name} has truncate_dim: {width!r:.60}, which is not a whole number above 0",
+            hint="Correct it or remove it.",
+        )
+    return SentenceSettings(prompt=str(prompt or ""), truncate_dim=width)
 
 
 def _listed(path: Path) -> list[tuple[str, str]]:

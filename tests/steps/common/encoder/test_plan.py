@@ -143,6 +143,32 @@ def test_options_override_the_checkpoints_modules_aloud(tmp_path):
     assert "pooling is max, but the checkpoint was trained with mean" in notes
 
 
+def test_a_default_prompt_is_refused_until_the_caller_takes_it_on(tmp_path):
+    with pytest.raises(StepError, match="has no default prompt"):
+        planned(tmp_path, HF["sentence-dense"], prompt_by_caller=True)
+    source = copied(HF["sentence-dense"], tmp_path)
+    settings = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
+    (source / "config_sentence_transformers.json").write_text(json.dumps(settings))
+    with pytest.raises(StepError, match=r"default_prompt_name .* 'query: '"):
+        planned(tmp_path, source)
+    assert (
+        "the caller must put 'query: ' before every text"
+        in planned(tmp_path, source, prompt_by_caller=True)[1]
+    )
+
+
+@pytest.mark.parametrize("normalize", [None, True])
+def test_truncate_dim_is_applied(tmp_path, normalize):
+    source, arrays = copied(HF["sentence-dense"], tmp_path), expected(HF["sentence-dense"])
+    (source / "config_sentence_transformers.json").write_text('{"truncate_dim": 3}')
+    wanted = arrays["embedding"][:, :3]
+    if normalize:
+        wanted = wanted / np.linalg.norm(wanted, axis=1, keepdims=True)
+    model = exported(tmp_path, source, normalize=normalize)
+    assert model.info.outputs[0].shape == ["batch", 3]
+    assert_close(run_model(model, arrays), arrays | {"embedding": wanted})
+
+
 def test_the_older_pooling_flags(tmp_path):
     source = copied(HF["sentence-poolings"], tmp_path)
     flags = [

@@ -225,13 +225,3 @@ def test_a_named_file_brings_the_sentence_modules_that_lie_with_it(tmp_path):
     shutil.copytree(original, tmp_path / "runs/best")
     assert_answers_as(original, tmp_path, tmp_path / "runs", file="best/model.safetensors")
     assert_answers_as(original, tmp_path, original / "model.safetensors")
-
-
-def test_a_default_prompt_is_pointed_out(tmp_path):
-    source = copied(HF["sentence-dense"], tmp_path)
-    settings = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
-    (source / "config_sentence_transformers.json").write_text(json.dumps(settings))
-    assert any(
-        "'query: ' before every text" in note
-        for note in run_step(load, tmp_path, source=source).findings.notes
-    )
