@@ -107,5 +107,13 @@ def _report(source: Source, parameters: int, context: Context) -> None:
         "parameters": parameters,
         "unused": unused,
     }
+    # With the pad id 1, both versions number real tokens alike.
+    if (source.library, source.model_type) == ("paddlenlp", "roberta") and source.config.values.get(
+        "pad_token_id"
+    ) != 1:
+        context.note(
+            "positions are numbered as PaddleNLP 2.5 and later do; if 2.4 trained this model, "
+            "give load a `config` whose model_type is roberta-2.4"
+        )
     if unused:
         context.note(f"not part of any model that export builds, so left out: {some(unused)}")

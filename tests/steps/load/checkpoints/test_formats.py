@@ -225,3 +225,12 @@ def test_a_named_file_brings_the_sentence_modules_that_lie_with_it(tmp_path):
     shutil.copytree(original, tmp_path / "runs/best")
     assert_answers_as(original, tmp_path, tmp_path / "runs", file="best/model.safetensors")
     assert_answers_as(original, tmp_path, original / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("name", "in_doubt"),
+    [("roberta-qa", True), ("roberta-sequence", False), ("legacy-roberta-sequence", False)],
+)
+def test_a_roberta_whose_positions_depend_on_its_version_is_pointed_out(tmp_path, name, in_doubt):
+    notes = run_step(load, tmp_path, source=PADDLENLP[name]).findings.notes
+    assert any("roberta-2.4" in note for note in notes) == in_doubt
