@@ -78,7 +78,10 @@ def _int8(default_method: str) -> Callable[[Section], Pass]:
 
 
 def _blockwise(section: Section) -> Pass:
-    return Pass("quantize", {"precision": "int8" if section.take("bits") == 8 else "int4"})
+    bits = section.take("bits", 4)
+    if bits not in (4, 8):
+        section.leave("bits", "weights have 4 or 8 bits; int4 is used")
+    return Pass("quantize", {"precision": "int8" if bits == 8 else "int4"})
 
 
 def _float16(section: Section) -> Pass:

@@ -211,3 +211,9 @@ def test_the_command_writes_a_recipe_that_builds(project):
     )
 
     assert project.run("bert.yaml").steps["fuse_transformer"]["details"]["layers_fused"] == 2
+
+
+def test_a_width_that_quantize_lacks_is_listed(imported):
+    passes = {"q": {"type": "OnnxBlockWiseRtnQuantization", "bits": 2}}
+    recipe, left = imported({"input_model": HUB_MODEL, "passes": passes})
+    assert (options(recipe)["quantize"], list(left)) == ({"precision": "int4"}, ["passes.q.bits"])
