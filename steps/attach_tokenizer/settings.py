@@ -51,7 +51,7 @@ def _doubts(info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOp
     has_types = (info.encoder.type_vocab_size or 0) > 1
     if uses_types and has_types and "token_type_ids" not in map(feeds.role_of, info.inputs):
         yield (
-            "the model has token types but no token_type_ids input, so the second text gets the first's type: "
+            "the model has token types but no token_type_ids input, so both texts get type 0: "
             "unless it was trained so, export it with that input"
         )
 
@@ -114,7 +114,8 @@ def _check_fit(info: ModelInfo, source: SourceTokenizer, options: AttachTokenize
     pad_id = info.encoder.pad_id
     if pad_id not in (None, source.pad_id) and "attention_mask" not in map(feeds.role_of, info.inputs):
         raise StepError(
-            f"the tokenizer pads with the id {source.pad_id}, but the model takes no mask and its pad id is {pad_id}",
+            f"the tokenizer pads with the id {source.pad_id}, "
+            f"but the model takes no mask and its pad id is {pad_id}",
             hint="It would read the padding as text. Export it with attention_mask, "
             "or name its pad_token in `special_tokens`.",
         )

@@ -5,7 +5,7 @@ import sys
 
 
 def ignore_paddle_flags() -> None:
-    """Call this before Paddle loads. Some flags change what it traces, and FLAGS_enable_pir_api=0 stops it."""
+    """Call this before Paddle loads. With FLAGS_enable_pir_api=0, for one, it cannot trace the encoder."""
     if "paddle" not in sys.modules:
         for name in [name for name in os.environ if name.startswith("FLAGS_")]:
             del os.environ[name]

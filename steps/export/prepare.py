@@ -64,12 +64,27 @@ def _encoder(folder: Path, options: ExportOptions, context: Context) -> Source:
         inputs=options.inputs,
         pooling=options.pooling,
         normalize=options.normalize,
-        prompt_by_caller=bool(options.prompt_by_caller),
     )
+    _check_prompt(plan, options, context)
     reference = Reference(kind="encoder", inputs=plan.inputs, plan=plan.model_dump(mode="json"))
     context.progress("tracing")
     layer = open_layer(folder, reference, context.note)
     return Source(trace(layer, plan.inputs, context.scratch), reference, lambda: layer.run, plan, {})
+
+
+def _check_prompt(plan: ModelPlan, options: ExportOptions, context: Context) -> None:
+    """Without its default prompt, an embedding is not the one that sentence-transformers gives."""
+    prompt = plan.sentence and plan.sentence.prompt
+    if not prompt:
+        _refuse(options, ("prompt_by_caller",), f"this {plan.task} model", "It has no default prompt.")
+    elif options.prompt_by_caller:
+        context.note(f"the caller must put {prompt!r} before every text")
+    else:
+        raise StepError(
+            f"default_prompt_name in config_sentence_transformers.json puts {prompt!r} before every text, "
+            "which is not implemented",
+            hint="Put it there yourself, and give export `prompt_by_caller: true`.",
+        )
 
 
 def _layer(folder: Path, options: ExportOptions, context: Context) -> Source:

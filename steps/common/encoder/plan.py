@@ -8,7 +8,7 @@ from engine import StepError, did_you_mean
 from steps.artifacts import EncoderInfo, Record, Task, TensorSpec
 from steps.common.encoder import Pooling, tasks
 from steps.common.encoder.resolve import Arithmetic, Resolved, resolve
-from steps.common.encoder.sentence import SentenceHead, check_prompt, plan_sentence_head
+from steps.common.encoder.sentence import SentenceHead, plan_sentence_head
 from steps.common.encoder.store import Contents, read_config, read_contents
 from steps.common.roles import InputRole
 
@@ -35,7 +35,6 @@ def plan_model(
     inputs: Sequence[str] | None = None,
     pooling: Pooling | None = None,
     normalize: bool | None = None,
-    prompt_by_caller: bool = False,
 ) -> ModelPlan:
     contents = read_contents(folder)
     resolved = resolve(contents, read_config(folder), note)
@@ -44,13 +43,8 @@ def plan_model(
     if task is None:
         note(f"no task was given; exporting the checkpoint as {chosen}")
 
-    if prompt_by_caller and not (chosen == "sentence-embedding" and contents.sentence_settings.prompt):
-        raise StepError(
-            f"this {chosen} model has no default prompt", hint="Remove it.", option="prompt_by_caller"
-        )
     sentence = None
     if chosen == "sentence-embedding":
-        check_prompt(contents, prompt_by_caller, note)
         sentence = plan_sentence_head(contents, config.get("hidden_size"), pooling, normalize, note)
     elif pooling is not None or normalize is not None:
         option = "pooling" if pooling else "normalize"

@@ -30,6 +30,8 @@ class SentenceHead(Record):
     width: int
     truncate: Literal["before normalizing", "after normalizing"] | None
     """When the vector is cut to `width`, if it is wider."""
+    prompt: str
+    """What sentence-transformers puts before every text."""
 
 
 def plan_sentence_head(
@@ -71,20 +73,8 @@ def plan_sentence_head(
         width=kept,
         # sentence-transformers cuts what its Normalize module gives, but `normalize` promises unit length.
         truncate=None if kept == width else "before normalizing" if normalize else "after normalizing",
+        prompt=contents.sentence_settings.prompt,
     )
-
-
-def check_prompt(contents: Contents, by_caller: bool, note: Callable[[str], None]) -> None:
-    """A sentence embedding without the prompt is not the one that sentence-transformers gives."""
-    prompt = contents.sentence_settings.prompt
-    if prompt and not by_caller:
-        raise StepError(
-            f"default_prompt_name in config_sentence_transformers.json puts {prompt!r} before every text, "
-            "which is not implemented",
-            hint="Put it there yourself, and give export `prompt_by_caller: true`.",
-        )
-    if prompt:
-        note(f"the caller must put {prompt!r} before every text")
 
 
 def _choose_pooling(

@@ -7,9 +7,11 @@ import pytest
 from safetensors.numpy import load_file
 
 from engine import StepError
+from engine.testing import run_step
 from steps.common.encoder.plan import plan_model
 from steps.common.feeds import token_feeds
 from steps.common.tokenizer.source import Tokens
+from steps.export import export
 from tests.checkpoints import (
     HF,
     PADDLENLP,
@@ -145,16 +147,14 @@ def test_options_override_the_checkpoints_modules_aloud(tmp_path):
 
 def test_a_default_prompt_is_refused_until_the_caller_takes_it_on(tmp_path):
     with pytest.raises(StepError, match="has no default prompt"):
-        planned(tmp_path, HF["sentence-dense"], prompt_by_caller=True)
+        exported(tmp_path, HF["sentence-dense"], prompt_by_caller=True)
     source = copied(HF["sentence-dense"], tmp_path)
     settings = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
     (source / "config_sentence_transformers.json").write_text(json.dumps(settings))
     with pytest.raises(StepError, match=r"default_prompt_name .* 'query: '"):
-        planned(tmp_path, source)
-    assert (
-        "the caller must put 'query: ' before every text"
-        in planned(tmp_path, source, prompt_by_caller=True)[1]
-    )
+        exported(tmp_path, source)
+    outcome = run_step(export, tmp_path, loaded(tmp_path, source), prompt_by_caller=True)
+    assert "the caller must put 'query: ' before every text" in outcome.findings.notes
 
 
 @pytest.mark.parametrize("normalize", [None, True])
