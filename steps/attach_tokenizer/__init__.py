@@ -38,7 +38,7 @@ class AttachTokenizerOptions(Options):
         return dict(sorted(roles.items()))
 
 
-@step(tools=["onnx", "onnx-ir", "onnxruntime", "onnxruntime-extensions", "protobuf", "tokenizers"])
+@step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "onnxruntime-extensions", "protobuf", "tokenizers"])
 def attach_tokenizer(model: OnnxModel, options: AttachTokenizerOptions, context: Context) -> OnnxModel:
     """Put the source's tokenizer inside the graph, so that the model takes strings."""
     from steps.attach_tokenizer.attach import attach

@@ -8,7 +8,21 @@ from steps.common.paddle_flags import ignore_paddle_flags
 from steps.export.options import ExportOptions
 
 
-@step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "paddle2onnx", "paddlepaddle", "safetensors"])
+@step(
+    tools=[
+        "ml-dtypes",
+        "numpy",
+        "onnx",
+        "onnx-ir",
+        "onnxruntime",
+        "onnxruntime-extensions",
+        "paddle2onnx",
+        "paddlepaddle",
+        "protobuf",
+        "safetensors",
+        "tokenizers",
+    ]
+)
 def export(model: Checkpoint | Program, options: ExportOptions, context: Context) -> OnnxModel:
     """Convert a checkpoint or a Paddle inference program to ONNX, and check the result against Paddle."""
     ignore_paddle_flags()

@@ -37,7 +37,18 @@ def _gives(options: LoadOptions) -> tuple[type[Artifact], ...]:
 
 
 @step(
-    tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "paddlepaddle", "safetensors"],
+    tools=[
+        "ml-dtypes",
+        "numpy",
+        "onnx",
+        "onnx-ir",
+        "onnxruntime",
+        "onnxruntime-extensions",
+        "paddlepaddle",
+        "protobuf",
+        "safetensors",
+        "tokenizers",
+    ],
     gives=_gives,
     pin=pin_sources,
 )

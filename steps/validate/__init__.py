@@ -6,7 +6,16 @@ from steps.validate.options import ValidateOptions
 
 
 @step(
-    tools=["numpy", "onnxruntime", "onnxruntime-extensions", "onnxruntime-gpu", "paddlepaddle", "tokenizers"],
+    tools=[
+        "numpy",
+        "onnxruntime",
+        "onnxruntime-extensions",
+        "onnxruntime-gpu",
+        "paddlepaddle",
+        "protobuf",
+        "safetensors",
+        "tokenizers",
+    ],
     host_bound=lambda options: options.max_latency_ms is not None,
     exclusive=True,
 )
