@@ -21,9 +21,11 @@ class Table:
 def embedding_tables(graph: ir.Graph) -> list[Table]:
     tables = []
     for data, indices in (lookup for node in graph for lookup in _lookups(node)):
-        table, origin = data and _origin(data, _KEEPS_TABLE), indices and _origin(indices, _KEEPS_INDICES)
-        tensor = table and ir.convenience.get_const_tensor(table)
-        if table is not None and tensor is not None and len(tensor.shape) == 2:
+        if data is None:
+            continue
+        table, origin = _origin(data, _KEEPS_TABLE), indices and _origin(indices, _KEEPS_INDICES)
+        tensor = ir.convenience.get_const_tensor(table)
+        if tensor is not None and len(tensor.shape) == 2:
             rows, width = tensor.shape.numpy()
             fed = origin.name if origin and origin.is_graph_input() else None
             tables.append(Table(table.name or "", rows, width, fed))
