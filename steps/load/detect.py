@@ -51,8 +51,14 @@ def detect(files: Files, options: LoadOptions) -> Found:
     ]
     if programs := [graph for graph in graphs if graph.kind != "onnx" and dirname(graph.main) == named]:
         return _only(files, programs)
-    if checkpoint := _checkpoint(files, options):
-        return checkpoint
+    try:
+        if checkpoint := _checkpoint(files, options):
+            return checkpoint
+    except StepError as error:
+        if not graphs:
+            raise
+        hint = f"{error.hint} Or load its graph, with `file: {graphs[0].main}`."
+        raise StepError(error.message, hint=hint, option=error.option) from None
     if graphs:
         return _only(files, graphs)
     raise _unknown(files, options)

@@ -94,6 +94,13 @@ def find_weights(names: Collection[str], format: CheckpointFormat | None, file: 
                 hint="Name one with load's `file`.",
                 option="source",
             )
+        if found and "adapter_config.json" in names:
+            raise StepError(
+                "the source has an adapter (adapter_config.json), and applying one is not implemented",
+                hint="Merge it with PEFT's `merge_and_unload`, and save that model in another folder. "
+                "To load weights without the adapter, name them with load's `file`.",
+                option="source",
+            )
         if found:
             return found[0]
     if format in (None, "huggingface"):

@@ -180,3 +180,16 @@ def test_file_may_name_the_folder_of_any_kind_of_model(tmp_path):
         assert digest_of(loaded(tmp_path, tmp_path / "in", file=name)) == digest_of(
             loaded(tmp_path, original)
         )
+
+
+def test_an_adapter_is_not_left_out_unasked(tmp_path):
+    folder = write(tmp_path / "in", contents(FIXTURES / "hf/bert-sequence") | {"adapter_config.json": b"{}"})
+    with pytest.raises(StepError, match="has an adapter"):
+        loaded(tmp_path, folder)
+    assert isinstance(loaded(tmp_path, folder, file="model.safetensors").artifact, Checkpoint)
+
+
+def test_a_graph_is_offered_where_the_checkpoint_cannot_be_read(tmp_path):
+    folder = write(tmp_path / "in", {"pytorch_model.bin": b"x", "onnx/model.onnx": b"x"})
+    with pytest.raises(StepError, match=r"(?s)pytorch_model.bin.*`file: onnx/model.onnx`"):
+        loaded(tmp_path, folder)
