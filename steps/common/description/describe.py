@@ -42,7 +42,10 @@ def describe_graph(
             note("the config is not used, since it can only describe a model that takes token ids")
         return info.model_copy(update={"inputs": inputs, "outputs": _with_roles(outputs, stated)}), []
 
-    encoder, labels = describe_config(config)
+    try:
+        encoder, labels = describe_config(config)
+    except StepError as error:  # Its hint names patch_config, which takes only checkpoints.
+        raise StepError(error.message, hint="Correct it, or name another with load's `config`.") from None
     encoder = _with_tables(encoder, fed)
     _check_vocabulary(tokenizer, encoder.vocab_size)
     outputs = _with_roles(outputs, output_roles(graph, outputs, encoder.hidden_size, stated))
@@ -58,7 +61,7 @@ def describe_graph(
 def with_length_limit(
     info: ModelInfo, position_rows: list[int], run: Callable[[Tensors], Tensors]
 ) -> ModelInfo:
-    """Where no config says how many tokens the model takes, find out. RoBERTa reserves two positions."""
+    """Find how many tokens the model takes, unless its config says so credibly. RoBERTa reserves two."""
     ids = next((spec for spec in info.inputs if spec.role == "input_ids"), None)
 
     def limited(length: int | None) -> ModelInfo:
@@ -73,11 +76,12 @@ def with_length_limit(
 
     if ids and isinstance(ids.shape[1], int):
         return limited(ids.shape[1])
-    if info.encoder.max_length:
+    stated = info.encoder.max_length
+    if stated and any(stated <= rows for rows in position_rows):
         return info
     # A table that the model runs past holds something else.
     rows = next((rows for rows in position_rows if not runs(rows + 1)), 0)
-    return limited(next((length for length in range(rows, max(rows - 3, 0), -1) if runs(length)), None))
+    return limited(next((length for length in range(rows, max(rows - 3, 0), -1) if runs(length)), stated))
 
 
 def _with_roles(specs: list[TensorSpec], roles: Mapping[str, str]) -> list[TensorSpec]:

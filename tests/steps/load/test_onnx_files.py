@@ -140,3 +140,16 @@ def test_the_length_limit_of_a_fused_file_is_found(tmp_path, name, layout):
     plain = loaded(tmp_path, FIXTURES / f"graphs/encoders/{name}.onnx").artifact
     fused = run_step(fuse_transformer, tmp_path, plain, layout=layout).artifact
     assert loaded(tmp_path, fused.path).artifact.info.encoder.max_length == 24
+
+
+def test_the_position_table_overrules_a_config_that_promises_more(tmp_path):
+    folder = write(tmp_path / "in", VOCABULARY | {"config.json": b'{"max_position_embeddings": 512}'})
+    assert loaded(tmp_path, save_tiny_model(folder / "tiny.onnx")).artifact.info.encoder.max_length == 10
+
+
+def test_a_faulty_config_is_not_sent_to_patch_config(tmp_path):
+    folder = write(
+        tmp_path / "in", VOCABULARY | {"config.json": b'{"model_type": "bert", "pad_token_id": -1}'}
+    )
+    with pytest.raises(StepError, match=r"pad_token_id: -1.*\n.*load's `config`"):
+        loaded(tmp_path, save_tiny_model(folder / "tiny.onnx"))
