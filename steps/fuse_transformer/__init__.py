@@ -5,7 +5,18 @@ from steps.artifacts import OnnxModel
 from steps.fuse_transformer.options import FuseOptions
 
 
-@step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime"])
+@step(
+    tools=[
+        "numpy",
+        "onnx",
+        "onnx-ir",
+        "onnxruntime",
+        "onnxruntime-extensions",
+        "protobuf",
+        "sympy",
+        "tokenizers",
+    ]
+)
 def fuse_transformer(model: OnnxModel, options: FuseOptions, context: Context) -> OnnxModel:
     """Rewrite each encoder layer with faster operators, and check that the outputs stay the same."""
     from steps.fuse_transformer.fuse import fuse
