@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from engine import Options
 
 DIFFUSION_SWITCHES = (
@@ -16,56 +18,56 @@ DIFFUSION_SWITCHES = (
 
 
 class Fusions(Options):
-    enable_attention: bool = True
+    enable_attention: bool = Field(True, examples=[False])
     """Fuse attention."""
-    use_multi_head_attention: bool = False
+    use_multi_head_attention: bool = Field(False, examples=[True])
     """Write three products and MultiHeadAttention in place of Attention."""
     attention_op_type: (
         Literal["Attention", "MultiHeadAttention", "GroupQueryAttention", "PagedAttention"] | None
-    ) = None
+    ) = Field(None, examples=["MultiHeadAttention"])
     """The attention operator. Encoders take the first two; the others are for `phi`."""
-    disable_multi_head_attention_bias: bool = False
+    disable_multi_head_attention_bias: bool = Field(False, examples=[True])
     """Add the query, key and value biases before MultiHeadAttention, not inside it."""
-    attention_mask_format: Literal[0, 1, 2, 3] | None = None
+    attention_mask_format: Literal[0, 1, 2, 3] | None = Field(None, examples=[2])
     """What attention is given: 0 lengths, 1 ends and starts, 2 the mask itself, 3 nothing. Encoders default
     to 2, the only one that is right for every mask."""
-    enable_embed_layer_norm: bool | None = None
+    enable_embed_layer_norm: bool | None = Field(None, examples=[False])
     """Write EmbedLayerNormalization. On by default, except for `clip` and `qwen3`."""
-    enable_layer_norm: bool = True
+    enable_layer_norm: bool = Field(True, examples=[False])
     """Fuse LayerNorm where it is spelt out."""
-    enable_skip_layer_norm: bool = True
+    enable_skip_layer_norm: bool = Field(True, examples=[False])
     """Write SkipLayerNormalization."""
-    enable_bias_skip_layer_norm: bool = True
+    enable_bias_skip_layer_norm: bool = Field(True, examples=[False])
     """Move the bias before a SkipLayerNormalization into it."""
-    enable_gelu: bool = True
+    enable_gelu: bool = Field(True, examples=[False])
     """Fuse gelu where it is spelt out."""
-    enable_bias_gelu: bool = True
+    enable_bias_gelu: bool = Field(True, examples=[False])
     """Move the bias before a gelu into it."""
-    enable_gelu_approximation: bool = False
+    enable_gelu_approximation: bool = Field(False, examples=[True])
     """Replace gelu by its tanh approximation, which changes the outputs slightly."""
-    enable_gemm_fast_gelu: bool = False
+    enable_gemm_fast_gelu: bool = Field(False, examples=[True])
     """Write GemmFastGelu, which only AMD GPUs run."""
-    enable_rotary_embeddings: bool = True
+    enable_rotary_embeddings: bool = Field(True, examples=[False])
     """Fuse rotary position embeddings, in models that have them."""
-    enable_qordered_matmul: bool = True
+    enable_qordered_matmul: bool = Field(True, examples=[False])
     """Write QOrderedMatMul, in models that are quantized for it."""
-    enable_shape_inference: bool = True
+    enable_shape_inference: bool = Field(True, examples=[False])
     """Let onnxruntime's optimizer use symbolic shape inference. Encoders are fused without it."""
-    group_norm_channels_last: bool = True
+    group_norm_channels_last: bool = Field(True, examples=[False])
     """Give GroupNorm its channels last, in models that have it."""
-    enable_nhwc_conv: bool | None = None
+    enable_nhwc_conv: bool | None = Field(None, examples=[False])
     """For `unet`, `vae` and `clip`, on by default: write NhwcConv."""
-    enable_group_norm: bool | None = None
+    enable_group_norm: bool | None = Field(None, examples=[False])
     """For `unet`, `vae` and `clip`, on by default: write GroupNorm."""
-    enable_skip_group_norm: bool | None = None
+    enable_skip_group_norm: bool | None = Field(None, examples=[False])
     """For `unet`, `vae` and `clip`, on by default: write SkipGroupNorm."""
-    enable_bias_splitgelu: bool | None = None
+    enable_bias_splitgelu: bool | None = Field(None, examples=[False])
     """For `unet`, `vae` and `clip`, on by default: write BiasSplitGelu."""
-    enable_packed_qkv: bool | None = None
+    enable_packed_qkv: bool | None = Field(None, examples=[False])
     """For `unet`, `vae` and `clip`, on by default: join self-attention's three weights."""
-    enable_packed_kv: bool | None = None
+    enable_packed_kv: bool | None = Field(None, examples=[False])
     """For `unet`, `vae` and `clip`, on by default: join cross-attention's key and value weights."""
-    enable_bias_add: bool | None = None
+    enable_bias_add: bool | None = Field(None, examples=[False])
     """For `unet`, `vae` and `clip`, on by default: write BiasAdd."""
 
     @property

@@ -54,7 +54,7 @@ class FuseOptions(Options):
     """With `float16`, the operators to leave in float32."""
     force_fp32_nodes: list[str] | None = Field(None, examples=[["layer.11/ffn_out/MatMul"]])
     """With `float16`, the nodes of the fused graph to leave in float32."""
-    force_fp16_inputs: dict[str, list[NonNegativeInt]] | None = None
+    force_fp16_inputs: dict[str, list[NonNegativeInt]] | None = Field(None, examples=[{}])
     """Must be unset: every input that may be float16 is converted, unless it would overflow."""
     use_gqa: bool = Field(False, examples=[False])
     """Must be false: GroupQueryAttention serves decoders with a key-value cache."""
@@ -66,7 +66,7 @@ class FuseOptions(Options):
     """With external data, tensors of fewer bytes stay in the graph's file."""
     all_tensors_to_one_file: bool = Field(True, examples=[True])
     """Must be true: a model has one data file."""
-    external_data_name: str | None = None
+    external_data_name: str | None = Field(None, examples=[None])
     """Must be unset: the data file is named by its content, so that a release's models cannot clash."""
     convert_attribute: bool = Field(False, examples=[True])
     """With `save_as_external_data`, move Constant nodes' tensors too. They always are, as initializers."""
