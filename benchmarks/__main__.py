@@ -10,12 +10,13 @@ from benchmarks import report, workloads
 from benchmarks.accuracy import measure_avx2, measure_cosines, measure_tasks
 from benchmarks.builds import measure_builds
 from benchmarks.methods import measure_methods
+from benchmarks.operators import measure_profile
 from benchmarks.speed import measure_speed
 from benchmarks.tools import Subject, Tools
 from engine import Table
 
 _USUAL_PARTS = ("speed", "cosine", "tasks", "builds")
-_SLOW_PARTS = ("avx2", "methods")
+_SLOW_PARTS = ("avx2", "methods", "profile")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -64,6 +65,7 @@ def main(
         "cosine": each_subject(measure_cosines),
         "avx2": each_subject(measure_avx2),
         "methods": each_subject(measure_methods, rounds),
+        "profile": each_subject(measure_profile),
         "tasks": measure_tasks(tools, sst2, stsb) if stsb else [],
         "builds": measure_builds(tools, subjects),
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.processes import Cost, execute
-from benchmarks.tools import Subject, Tools, engine_command
+from benchmarks.tools import NO_TOKENIZER, Subject, Tools, engine_command
 from engine import Table
 
 
@@ -13,7 +13,7 @@ def measure_builds(tools: Tools, subjects: list[Subject]) -> Iterator[Table]:
     rows = []
     for subject in subjects:
         # Both have built it before, so neither is timed on a download.
-        tools.ours(subject)
+        tools.ours(subject, without=NO_TOKENIZER)
         tools.olive(subject)
         with tempfile.TemporaryDirectory(dir=tools.work) as scratch:
             folder = Path(scratch)

@@ -12,10 +12,10 @@ from benchmarks.processes import Model, running
 from benchmarks.tools import NO_TOKENIZER, Subject, Tools
 from engine import Table
 
-OURS, OLIVE, OPENVINO, LIMIT, FROM_TEXT = "ours", "Olive", "OpenVINO", "products alone", "ours from text"
-_THREADS = (2, 1)
-# A runtime's threads spin for a while after a run, and would slow the next one's.
-_PAUSE_SECONDS = 0.03
+OURS, OLIVE, OPENVINO, LIMIT = "ours", "Olive", "OpenVINO", "products alone"
+_ONE_THREAD_ROUNDS = 3  # Those timings vary less, and take longer.
+# onnxruntime's threads spin for 50 ms after a run, and would slow the next contender's.
+_PAUSE_SECONDS = 0.08
 
 Turn = tuple[str, str]
 """A workload and a contender."""
@@ -25,19 +25,17 @@ def measure_speed(tools: Tools, subject: Subject, sentences: list[str], rounds: 
     ours = tools.ours(subject, without=NO_TOKENIZER)
     folder = tools.work / "speed" / subject.name
     models = {OURS: ours, OLIVE: tools.olive(subject), OPENVINO: tools.openvino(subject)}
-    models |= {LIMIT: limit.products_alone(ours, folder / "products.onnx"), FROM_TEXT: tools.ours(subject)}
+    models[LIMIT] = limit.products_alone(ours, folder / "products.onnx")
     loads = workloads.speed_workloads(subject.repository, sentences)
     feeds: dict[Turn, Path] = {}
     for name, batches in loads.items():
         tokens = workloads.save(batches, folder / f"{name}.tokens")
         feeds |= {(name, contender): tokens for contender in (OURS, OLIVE, OPENVINO)}
-        if name == workloads.IN_FILE_ORDER:
-            feeds[name, FROM_TEXT] = tokens
         feeds[name, LIMIT] = workloads.save(limit.feeds(models[LIMIT], batches), folder / f"{name}.levels")
 
     rows = []
-    for threads in _THREADS:
-        seconds = take_turns(models, feeds, threads, rounds)
+    for threads, count in ((2, rounds), (1, min(rounds, _ONE_THREAD_ROUNDS))):
+        seconds = take_turns(models, feeds, threads, count)
         for name, batches in loads.items():
             times = [
                 f"{median(seconds[name, who]) / len(batches) * 1e3:.2f}"
@@ -45,8 +43,6 @@ def measure_speed(tools: Tools, subject: Subject, sentences: list[str], rounds: 
             ]
             gains = [_ratio(seconds[name, peer], seconds[name, OURS]) for peer in (OLIVE, OPENVINO)]
             rows.append([str(threads), name, *times, *gains])
-        cost = _ratio(seconds[workloads.IN_FILE_ORDER, FROM_TEXT], seconds[workloads.IN_FILE_ORDER, OURS])
-        rows.append([str(threads), f"{workloads.IN_FILE_ORDER}, from text: {cost} of the time", *[""] * 6])
     columns = ["threads", "workload", OURS, OLIVE, OPENVINO, LIMIT, f"x {OLIVE}", f"x {OPENVINO}"]
     yield Table(title=f"{subject.name}: milliseconds a call", columns=columns, rows=rows)
 

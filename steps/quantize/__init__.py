@@ -5,7 +5,18 @@ from steps.artifacts import OnnxModel
 from steps.quantize.options import QuantizeOptions
 
 
-@step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "tokenizers"])
+@step(
+    tools=[
+        "numpy",
+        "onnx",
+        "onnx-ir",
+        "onnxruntime",
+        "onnxruntime-extensions",
+        "protobuf",
+        "threadpoolctl",
+        "tokenizers",
+    ]
+)
 def quantize(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxModel:
     """Store the weights in fewer bits, and compute with them so: a smaller and faster model."""
     from steps.quantize.run import run

@@ -31,6 +31,8 @@ class QuantizeOptions(Options):
             raise ValueError(f"method {self.method} gives int8, not {self.precision}. Remove one of the two")
         if self.method == "dynamic" and self.calibration:
             raise ValueError("method dynamic does not calibrate. Remove calibration, or use another method")
+        if self.calibration and self.calibration.label is not None:
+            raise ValueError("calibration uses no labels. Remove `label`")
         if self.min_cosine and (self.method != "smooth" or self.precision == "fp16"):
             raise ValueError(
                 "min_cosine needs method smooth, and int8 or int4. "

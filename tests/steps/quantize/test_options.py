@@ -15,6 +15,7 @@ from tests.steps.quantize.models import FIXTURES, exported, outputs, parsed, wor
         ({"method": "dynamic", "calibration": FIXTURES / "hard-texts.jsonl"}, "does not calibrate"),
         ({"method": "dynamic", "min_cosine": 0.99}, "min_cosine needs"),
         ({"precision": "fp16", "min_cosine": 0.99}, "min_cosine needs"),
+        ({"calibration": {"path": FIXTURES / "hard-texts.jsonl", "label": 1}}, "no labels"),
         ({"min_cosine": 1}, "less than 1"),
         ({"exclude": [True]}, "valid integer"),
     ],
