@@ -21,7 +21,7 @@ from steps.quantize.weights import Kernel, Linear, Table, Weight, grouped
 
 # Shape inference stops at the first fused operator, and the quantizer fails on a tensor of unknown type.
 _FLOAT_BY_DEFAULT = {"DefaultTensorType": int(ir.DataType.FLOAT)}
-_SATURATION = "On x86 CPUs without VNNI it is less accurate."
+_SATURATION = "On x86 CPUs without VNNI it gives other outputs."
 
 
 def quantize_dynamic(model: ir.Model, weights: list[Weight], context: Context) -> ir.Model:
