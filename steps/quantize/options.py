@@ -9,19 +9,21 @@ from steps.common.data_file import DataOption
 
 
 class QuantizeOptions(Options):
-    precision: Literal["int8", "int4", "fp16"] = "int8"
+    precision: Literal["int8", "int4", "fp16"] = Field("int8", examples=["int4"])
     """`int8` is the fastest on a CPU. `int4` gives a smaller, slower and less accurate model, and `fp16` is
     for GPUs."""
-    method: Literal["smooth", "dynamic", "static"] = "smooth"
+    method: Literal["smooth", "dynamic", "static"] = Field("smooth", examples=["static"])
     """`smooth` evens out activation outliers, and gives a row the same output in any batch. `dynamic` and
     `static` are onnxruntime's own int8 quantizers; `static` writes standard QDQ nodes for other runtimes."""
-    calibration: DataOption | None = None
+    calibration: DataOption | None = Field(None, examples=["data/queries.txt"])
     """Inputs like those that the model will see, to measure its activations on. By default: built-in texts,
     or generated tensors for a model with no tokenizer."""
-    exclude: list[StrictInt | Annotated[str, Field(min_length=1)]] = Field(default_factory=list)
+    exclude: list[StrictInt | Annotated[str, Field(min_length=1)]] = Field(
+        default_factory=list, examples=[[-1, "*pooler*"]]
+    )
     """What stays in fp32: encoder layers by number (0 is the first, -1 the last), and nodes by a pattern
     such as `*pooler*` on their name or their weight's."""
-    min_cosine: Annotated[float, Field(gt=0, lt=1)] | None = None
+    min_cosine: Annotated[float, Field(gt=0, lt=1)] | None = Field(None, examples=[0.998])
     """Keep the most sensitive weights at a higher precision, as few as bring every calibration row to this
     cosine against fp32."""
 
