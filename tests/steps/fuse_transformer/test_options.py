@@ -92,7 +92,6 @@ def test_an_option_that_agrees_with_the_graph_overrides_the_config(tmp_path):
         ({"enable_gelu": False}, {"Erf", "Attention"}, {"BiasGelu"}),
         ({"enable_attention": False}, {"Softmax", "BiasGelu"}, {"Attention"}),
     ],
-    ids=str,
 )
 def test_optimization_options(tmp_path, switches, present, absent):
     details = fused_like_its_source(tmp_path, optimization_options=switches).findings.details
