@@ -11,7 +11,7 @@ Steps = list[tuple[str, Json, str]]
 """Each step's name, options and comment."""
 
 
-def first_steps(loading: Json, loaded: Artifact, task: Task | None) -> Steps:
+def first_steps(loading: Json, loaded: Artifact, task: Task | None, prompt: str | None = None) -> Steps:
     """Those that give an ONNX model."""
     steps: Steps = [("load", loading, "")]
     if isinstance(loaded, Checkpoint):
@@ -19,19 +19,24 @@ def first_steps(loading: Json, loaded: Artifact, task: Task | None) -> Steps:
             ("patch_config", {}, "Checks the config against the weights. `set` and `unset` change it.")
         )
     if isinstance(loaded, Checkpoint | Program):
-        steps.append(("export", {"task": task} if task else {}, ""))
+        options: Json = {"task": task} if task else {}
+        if prompt:
+            options["prompt_by_caller"] = True
+        steps.append(("export", options, f"Put {prompt!r} before every text." if prompt else ""))
     return steps
 
 
-def describe_checkpoint(checkpoint: Checkpoint, task: Task | None) -> ModelInfo:
-    """What exporting it would give, found without Paddle."""
+def checkpoint_steps(loading: Json, checkpoint: Checkpoint, task: Task | None) -> Steps:
+    """All its steps. What exporting it would give is known without Paddle."""
     from steps.common.encoder.plan import plan_model
 
     plan = plan_model(checkpoint.folder, lambda _note: None, task=task)
-    return ModelInfo(
+    info = ModelInfo(
         step="export",
         **{part: getattr(plan, part) for part in ("inputs", "outputs", "task", "labels", "encoder")},
     )
+    prompt = plan.sentence.prompt if plan.sentence else None
+    return [*first_steps(loading, checkpoint, plan.task, prompt), *later_steps(info, checkpoint)]
 
 
 def later_steps(info: ModelInfo, source: Checkpoint | OnnxModel) -> Steps:

@@ -72,8 +72,7 @@ def _inspect(
     """The steps that suit the source, and those among them that turn out not to work on it."""
     with _built([("load", loading, "")], settings) as loaded:
         if isinstance(loaded, Checkpoint):
-            info = starter.describe_checkpoint(loaded, task)
-            return [*starter.first_steps(loading, loaded, info.task), *starter.later_steps(info, loaded)], {}
+            return starter.checkpoint_steps(loading, loaded, task), {}
         if task and isinstance(loaded, OnnxModel):
             raise UsageError(
                 "--task does not apply to an ONNX file, whose outputs are fixed", hint="Drop it."

@@ -58,3 +58,12 @@ def test_a_step_that_does_not_work_on_the_source_is_left_out_with_the_reason(pro
 def test_what_cannot_work_is_an_error_and_no_recipe(project, arguments, message):
     assert message in project.engine("init", *arguments, "-o", "new.yaml", status=1).stderr
     assert not (project / "new.yaml").exists()
+
+
+def test_a_default_prompt_is_handed_to_the_caller_in_plain_sight(project):
+    shutil.copytree(HF["sentence-dense"], project / "model")
+    prompts = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
+    project.write("model/config_sentence_transformers.json", json.dumps(prompts))
+    recipe = project.engine("init", "model").stdout
+    assert "  # Put 'query: ' before every text.\n" in recipe
+    assert yaml.safe_load(recipe)["steps"][2]["with"]["prompt_by_caller"] is True
