@@ -5,12 +5,15 @@ import string
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median, quantiles
 
 import click
 import numpy as np
 import onnx_ir as ir
+import onnxruntime
+import onnxruntime_extensions
 from huggingface_hub import snapshot_download
 
 from benchmarks import report, workloads
@@ -56,27 +59,31 @@ def _overhead(tools: Tools, sentences: list[str], rounds: int) -> Table:
     rows = []
     for size, threads in ((workloads.BATCH, 2), (workloads.BATCH, 1), (1, 1)):
         batches = workloads.batched(subject.repository, sentences[: 8 * size], size)
-        sessions = [open_session(model.path, extensions=True, threads=threads) for model in models]
+        sessions = [_open_for_turns(model.path, threads) for model in models]
         # With one thread, CPU time is the same thing, less what other programs take.
         clock = time.thread_time if threads == 1 else time.perf_counter
         seconds: list[list[float]] = [[], []]
         for turn in range(1 + rounds):
-            # Whole passes take turns, so that one session's idle threads stop spinning under the other's.
-            for side in (turn % 2, 1 - turn % 2):
-                names = [spec.name for spec in sessions[side].get_inputs()]
-                calls = [
-                    partial(sessions[side].run, None, {name: batch[name] for name in names})
-                    for batch in batches
-                ]
-                time.sleep(0.1)
-                seconds[side].append(sum(_seconds(call, clock) for call in calls) / len(batches))
-        from_ids, from_text = (times[1:] for times in seconds)  # The first round warms up.
+            # Single calls take turns: the machine's speed drifts by more than is being measured.
+            for batch, side in product(batches, (turn % 2, 1 - turn % 2)):
+                feeds = {spec.name: batch[spec.name] for spec in sessions[side].get_inputs()}
+                seconds[side].append(_seconds(partial(sessions[side].run, None, feeds), clock))
+        from_ids, from_text = (times[len(batches) :] for times in seconds)  # The first round warms up.
         added = [text / ids - 1 for ids, text in zip(from_ids, from_text, strict=True)]
         low, middle, high = quantiles(added, n=4)
         times = [f"{median(side) * 1e3:.2f}" for side in (from_ids, from_text)]
         rows.append([str(size), str(threads), *times, f"**{middle:.1%}** ({low:.1%} to {high:.1%})"])
     columns = ["batch", "threads", "from ids, ms", "from text, ms", "added: median (quartiles)"]
     return Table(title="int8 MiniLM", columns=columns, rows=rows)
+
+
+def _open_for_turns(path: Path, threads: int) -> onnxruntime.InferenceSession:
+    """A session whose threads stop spinning when a call ends, so that they do not slow the other one."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+    return onnxruntime.InferenceSession(path, options)
 
 
 def _alone(sentences: list[str]) -> Table:

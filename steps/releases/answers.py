@@ -46,7 +46,12 @@ def _classes(model: ReleasedModel, row: Row) -> Json:
     if len(logits) == 1:
         return {"score": float(logits[0])}
     scores = _softmax(logits)
-    return {"labels": [{"label": _label(model, i), "score": float(scores[i])} for i in np.argsort(-scores)]}
+    return {
+        "labels": [
+            {"label": _label(model, index), "score": float(scores[index]), "logit": float(logits[index])}
+            for index in np.argsort(-scores)
+        ]
+    }
 
 
 def _entities(model: ReleasedModel, row: Row) -> Json:

@@ -37,6 +37,7 @@ def test_labels_and_scores_are_those_of_transformers(tmp_path, inside):
     answers = [answer(model, row) for row in model.rows(list(stored["text"]), list(stored["text_pair"]))]
     for found, logits in zip(answers, stored["logits"], strict=True):
         assert found["labels"][0]["label"] == model.info.labels[logits.argmax()]
+        assert found["labels"][0]["logit"] == pytest.approx(logits.max(), abs=2e-5)
         np.testing.assert_allclose(
             [x["score"] for x in found["labels"]], sorted(softmax(logits))[::-1], atol=1e-5
         )
