@@ -12,8 +12,6 @@ from statistics import median, quantiles
 import click
 import numpy as np
 import onnx_ir as ir
-import onnxruntime
-import onnxruntime_extensions
 from huggingface_hub import snapshot_download
 
 from benchmarks import report, workloads
@@ -33,6 +31,8 @@ _TOKENIZERS = (
 )
 _SENTENCES = 256
 _MEGABYTE = 1_000_000
+# Threads that spin on after a call would slow the other model's turn.
+_NO_SPINNING = {"session.force_spinning_stop": "1"}
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -59,7 +59,10 @@ def _overhead(tools: Tools, sentences: list[str], rounds: int) -> Table:
     rows = []
     for size, threads in ((workloads.BATCH, 2), (workloads.BATCH, 1), (1, 1)):
         batches = workloads.batched(subject.repository, sentences[: 8 * size], size)
-        sessions = [_open_for_turns(model.path, threads) for model in models]
+        sessions = [
+            open_session(model.path, extensions=True, threads=threads, settings=_NO_SPINNING)
+            for model in models
+        ]
         # With one thread, CPU time is the same thing, less what other programs take.
         clock = time.thread_time if threads == 1 else time.perf_counter
         seconds: list[list[float]] = [[], []]
@@ -75,15 +78,6 @@ def _overhead(tools: Tools, sentences: list[str], rounds: int) -> Table:
         rows.append([str(size), str(threads), *times, f"**{middle:.1%}** ({low:.1%} to {high:.1%})"])
     columns = ["batch", "threads", "from ids, ms", "from text, ms", "added: median (quartiles)"]
     return Table(title="int8 MiniLM", columns=columns, rows=rows)
-
-
-def _open_for_turns(path: Path, threads: int) -> onnxruntime.InferenceSession:
-    """A session whose threads stop spinning when a call ends, so that they do not slow the other one."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
-    return onnxruntime.InferenceSession(path, options)
 
 
 def _alone(sentences: list[str]) -> Table:

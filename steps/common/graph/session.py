@@ -15,6 +15,8 @@ RUNTIME_ERRORS: tuple[type[Exception], ...] = tuple(
 )
 """What onnxruntime raises for a model or an input that it refuses. They have no base class of their own."""
 
+_ERROR, _FATAL = 3, 4
+
 
 def open_session(
     model: Path | bytes,
@@ -22,11 +24,21 @@ def open_session(
     extensions: bool = False,
     threads: int = 0,
     providers: Sequence[str] = ("CPUExecutionProvider",),
+    optimize: bool = True,
+    quiet: bool = False,
+    settings: Mapping[str, str] | None = None,
 ) -> onnxruntime.InferenceSession:
-    """`extensions` adds the tokenizer ops. With `threads` at 0, onnxruntime chooses."""
+    """`extensions` adds the tokenizer ops. With `threads` at 0, onnxruntime chooses.
+
+    `quiet` keeps expected errors out of the log. `settings` are session config entries.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.log_severity_level = 3
+    options.log_severity_level = _FATAL if quiet else _ERROR
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    for key, value in (settings or {}).items():
+        options.add_session_config_entry(key, value)
     if extensions:
         import onnxruntime_extensions
 
