@@ -6,6 +6,7 @@ from engine.api.findings import Chart, Gate, Json, Table
 from engine.api.markdown import escape_markdown
 from engine.api.options import InputPath, Location, Options
 from engine.api.step import Step, step
+from engine.digests import digest_file
 from engine.errors import EngineError, StepError, did_you_mean
 from engine.host import host_id
 
@@ -25,6 +26,7 @@ __all__ = [
     "StepError",
     "Table",
     "did_you_mean",
+    "digest_file",
     "escape_markdown",
     "host_id",
     "link",

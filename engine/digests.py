@@ -11,6 +11,7 @@ def digest_json(value: object) -> str:
 
 
 def digest_file(path: Path) -> str:
+    """The SHA-256 of a file, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

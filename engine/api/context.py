@@ -23,7 +23,8 @@ class Memory(Protocol):
 @dataclass(kw_only=True)
 class PinContext:
     downloads: Path
-    """Lasts between runs and is shared by concurrent ones. Its content must be checked before use."""
+    """Lasts between runs and is shared by concurrent ones. Check a file before use, and touch it then:
+    `engine cache gc` takes its modification time for its last use."""
     offline: bool
     _listener: Listener
 

@@ -44,7 +44,7 @@ def _kernels(schema: Json, kernels: list[Json]) -> list[dict[str, str]]:
     found = [
         {name: types & _with_half(kernel["types"].get(name, types)) for name, types in allowed.items()}
         for kernel in kernels
-        if _serves(*kernel["opsets"], since=schema["since"])
+        if _serves(kernel["opsets"], schema["since"])
     ]
     if not found and _needs_no_kernel(schema):
         found = [allowed]
@@ -59,8 +59,9 @@ def _with_half(types: Collection[str]) -> set[str]:
     return {*types, "tensor(float16)"} if "tensor(float)" in types else set(types)
 
 
-def _serves(first: int, last: int, since: int) -> bool:
+def _serves(opsets: list[int], since: int) -> bool:
     """onnxruntime's rule: a kernel with no last opset does not serve an operator's later forms."""
+    first, last = opsets
     return first == since or first < since <= last < _OPEN_ENDED
 
 
@@ -68,8 +69,8 @@ def _needs_no_kernel(schema: Json) -> bool:
     """onnxruntime makes an initializer of a Constant, and expands a function that it has no kernel for."""
     if schema["domain"] or not onnx.defs.has(schema["name"], schema["since"]):
         return False
-    known = onnx.defs.get_schema(schema["name"], schema["since"])
-    return known.name == "Constant" or known.has_function or known.has_context_dependent_function
+    known: Any = onnx.defs.get_schema(schema["name"], schema["since"])  # Its stubs lack these properties.
+    return bool(known.name == "Constant" or known.has_function or known.has_context_dependent_function)
 
 
 def _merged(kernels: list[Kernel]) -> list[Kernel]:
