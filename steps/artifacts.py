@@ -18,6 +18,7 @@ Task = Literal[
     "question-answering",
     "information-extraction",
 ]
+ProblemType = Literal["single_label_classification", "multi_label_classification", "regression"]
 Precision = Literal["fp32", "fp16", "int8", "int4"]
 Layout = Literal["packed", "standard"]
 
@@ -71,6 +72,8 @@ class ModelInfo(Record):
     outputs: list[TensorSpec]
     task: Task | None = None
     labels: list[str] | None = None
+    problem_type: ProblemType | None = None
+    """How a text classifier was trained, and so how its logits are read. None if its config does not say."""
     encoder: EncoderInfo = EncoderInfo()
     precision: Precision = "fp32"
     layout: Layout | None = None

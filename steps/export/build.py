@@ -44,6 +44,7 @@ def draft_model(source: Source, options: ExportOptions, context: Context) -> Dra
             outputs=specs_of(graph.outputs, plan.outputs, options.rename),
             task=plan.task,
             labels=plan.labels,
+            problem_type=plan.problem_type,
             encoder=plan.encoder,
         )
         draft = Draft(normalize(model), info, run_cases(info, run, {}))

@@ -43,7 +43,7 @@ def describe_graph(
         return info.model_copy(update={"inputs": inputs, "outputs": _with_roles(outputs, stated)}), []
 
     try:
-        encoder, labels = describe_config(config)
+        encoder, labels, problem_type = describe_config(config)
     except StepError as error:  # Its hint names patch_config, which takes only checkpoints.
         raise StepError(error.message, hint="Correct it, or name another with load's `config`.") from None
     encoder = _with_tables(encoder, fed)
@@ -55,6 +55,8 @@ def describe_graph(
         note(f"inferred that {roles}; `roles` can say otherwise")
     labels = _labels(labels, task, outputs)
     described = {"inputs": inputs, "outputs": outputs, "encoder": encoder, "task": task, "labels": labels}
+    if task == "text-classification":
+        info = info.model_copy(update={"problem_type": problem_type})
     return info.model_copy(update=described), _position_rows(tables, fed)
 
 

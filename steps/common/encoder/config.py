@@ -4,11 +4,12 @@ import json
 import re
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from engine import Json, StepError
+from steps.artifacts import ProblemType
 from steps.common.encoder.families import Family
 from steps.common.wording import bullets
 
@@ -46,6 +47,7 @@ KEYS: dict[str, tuple[Any, str]] = {
     "num_labels": _INDEX,
     "pad_token_id": _INDEX,
     "pool_act": _NAME,
+    "problem_type": (ProblemType, f"one of {', '.join(get_args(ProblemType))}"),
     "pruned_heads": (dict[int, set[int]], "a mapping from layers to lists of heads"),
     "relative_attention_num_buckets": _COUNT,
     "task_id": _INDEX,

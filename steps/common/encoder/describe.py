@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from engine import Json, StepError
-from steps.artifacts import EncoderInfo
+from steps.artifacts import EncoderInfo, ProblemType
 from steps.common.encoder import tasks
 from steps.common.encoder.config import KEYS, Config, flatten, model_type_of
 from steps.common.encoder.families import FAMILIES
 from steps.common.encoder.resolve import encoder_info
 
 
-def describe_config(values: Json) -> tuple[EncoderInfo, list[str] | None]:
-    """The encoder's sizes, and the labels of its head if that has any."""
+def describe_config(values: Json) -> tuple[EncoderInfo, list[str] | None, ProblemType | None]:
+    """The encoder's sizes, and the labels and problem type of its head if that has any."""
     values = flatten(values)
     model_type = model_type_of(values)
     # ERNIE's own configs name no type, and other models mostly spell their keys as BERT does.
@@ -26,4 +26,4 @@ def describe_config(values: Json) -> tuple[EncoderInfo, list[str] | None]:
                 del config.values[config.spelling(key)]
     task = tasks.stated_task(config)
     labels = tasks.stated_labels(config) if task in (*tasks.LABELLED, None) else None
-    return encoder_info(config, model_type), labels
+    return encoder_info(config, model_type), labels, config.get("problem_type")

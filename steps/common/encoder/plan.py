@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from engine import StepError, did_you_mean
-from steps.artifacts import EncoderInfo, Record, Task, TensorSpec
+from steps.artifacts import EncoderInfo, ProblemType, Record, Task, TensorSpec
 from steps.common.encoder import Pooling, tasks
 from steps.common.encoder.resolve import Arithmetic, Resolved, resolve
 from steps.common.encoder.sentence import SentenceHead, plan_sentence_head
@@ -20,6 +20,7 @@ class ModelPlan(Record):
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
     labels: list[str] | None
+    problem_type: ProblemType | None
     encoder: EncoderInfo
     arithmetic: Arithmetic
     head: list[str]
@@ -64,6 +65,7 @@ def plan_model(
         inputs=_specs("int64", dict.fromkeys(_input_names(inputs, resolved, contents), _TOKENS)),
         outputs=_specs("float32", _output_shapes(chosen, head, labels, sentence, resolved)),
         labels=labels,
+        problem_type=config.get("problem_type") if chosen == "text-classification" else None,
         encoder=resolved.info,
         arithmetic=resolved.arithmetic,
         head=head,

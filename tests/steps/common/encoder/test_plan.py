@@ -212,3 +212,20 @@ def test_remnants_of_pre_training_matter_only_for_fill_mask(tmp_path):
     assert planned(tmp_path, source, task="feature-extraction")[0].head == []
     with pytest.raises(StepError, match=r"lacks cls\.predictions\.bias\n"):
         planned(tmp_path, source)
+
+
+def test_a_classifiers_problem_type_reaches_the_model_from_a_checkpoint_and_from_an_onnx_file(tmp_path):
+    source = copied(HF["bert-sequence"], tmp_path, problem_type="multi_label_classification")
+    model = exported(tmp_path, source)
+    assert model.info.problem_type == "multi_label_classification"
+    from_file = loaded(tmp_path, model.path, config=source / "config.json")
+    assert from_file.info.problem_type == "multi_label_classification"
+
+
+def test_the_problem_type_can_be_set_but_not_misspelt(tmp_path):
+    assert planned(tmp_path, HF["bert-sequence"])[0].problem_type is None
+    patched = loaded(tmp_path, HF["bert-sequence"], {"problem_type": "regression"}).folder
+    assert plan_model(patched, print).problem_type == "regression"
+    assert plan_model(patched, print, task="feature-extraction").problem_type is None
+    with pytest.raises(StepError, match="not one of single_label_classification, multi"):
+        loaded(tmp_path, HF["bert-sequence"], {"problem_type": "multilabel"})

@@ -127,11 +127,11 @@ def test_a_pruned_width_with_two_likely_readings_is_refused(tmp_path):
 
 
 def test_a_config_alone_describes_a_graph():
-    info, labels = describe_config(read_config(HF["roberta-token"]))
+    info, labels, _ = describe_config(read_config(HF["roberta-token"]))
     assert (info.family, info.layers, info.heads, info.max_length) == ("roberta", 2, 2, 64)
     assert labels == ["O", "B-PER", "I-PER", "B-LOC"]
 
 
 def test_another_kind_of_model_may_mean_something_else_by_a_key():
-    info, _ = describe_config({"model_type": "segformer", "num_attention_heads": [1, 2], "hidden_size": 8})
+    info, *_ = describe_config({"model_type": "segformer", "num_attention_heads": [1, 2], "hidden_size": 8})
     assert (info.heads, info.hidden_size) == (None, 8)
