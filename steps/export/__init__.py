@@ -4,7 +4,6 @@ import gc
 
 from engine import Context, link, step
 from steps.artifacts import Checkpoint, OnnxModel, Program
-from steps.common.paddle_flags import ignore_paddle_flags
 from steps.export.options import ExportOptions
 
 
@@ -25,6 +24,8 @@ from steps.export.options import ExportOptions
 )
 def export(model: Checkpoint | Program, options: ExportOptions, context: Context) -> OnnxModel:
     """Convert a checkpoint or a Paddle inference program to ONNX, and check the result against Paddle."""
+    from steps.common.reference.paddle_runtime import ignore_paddle_flags
+
     ignore_paddle_flags()
     from steps.export.build import draft_model, write_checked
     from steps.export.prepare import prepare

@@ -11,8 +11,8 @@ from engine import StepError
 from steps.artifacts import ModelInfo
 from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
 from steps.common.reference import Runner
+from steps.common.reference.paddle_runtime import paddle_reason
 from steps.common.samples import generated_feeds
-from steps.export.upgrade import paddle_reason
 
 # Of an output's largest value. Rounding stays far below it, and a wrong op far above.
 TOLERANCE = 1e-3

@@ -17,7 +17,7 @@ from steps.common.graph.session import Tensors
 from steps.common.programs.pir import PirProgram
 from steps.common.programs.run import open_program
 from steps.common.reference import Reference, Runner, open_layer
-from steps.common.user_layer import users_errors
+from steps.common.reference.user_layer import users_errors
 from steps.export.convert import Convertible, read_weights
 from steps.export.input_specs import layer_inputs, program_inputs, read_examples
 from steps.export.options import ExportOptions

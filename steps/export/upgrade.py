@@ -12,6 +12,7 @@ import paddle
 
 from engine import StepError
 from steps.common.programs.pir import PirProgram
+from steps.common.reference.paddle_runtime import paddle_reason
 
 
 def upgrade(path: Path, scratch: Path) -> PirProgram:
@@ -35,13 +36,6 @@ def upgrade(path: Path, scratch: Path) -> PirProgram:
             hint="Load the model's checkpoint instead, or its code with `layer`.",
         ) from None
     return PirProgram.read(upgraded)
-
-
-def paddle_reason(error: BaseException) -> str:
-    """The line of a Paddle error that says what is wrong, without its call stacks."""
-    lines = [line.strip() for line in str(error).rpartition("Summary:")[2].splitlines() if line.strip("- ")]
-    telling = [line for line in lines if "Error: " in line or line.startswith("(")]
-    return (telling or lines or [type(error).__name__])[0].partition(" (at ")[0]
 
 
 def _write_each_variable_once(block: Any) -> None:

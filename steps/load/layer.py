@@ -5,7 +5,7 @@ from pathlib import Path
 
 from engine import Context, StepError
 from steps.artifacts import Checkpoint
-from steps.common.user_layer import write_layer
+from steps.common.reference.user_layer import write_layer
 from steps.load.checkpoints.pdparams import read_pdparams
 from steps.load.checkpoints.safetensors_file import read_safetensors
 from steps.load.options import LayerCode

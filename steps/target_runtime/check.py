@@ -1,20 +1,21 @@
 """Compares the fitted model with the one that it was made from, in the installed onnxruntime."""
 
 import filecmp
+from functools import partial
 
 import numpy as np
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.common.graph.session import RUNTIME_ERRORS, Tensors, run_session
+from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
 from steps.common.samples import builtin_texts, generated_feeds
-from steps.target_runtime.sessions import open_plainly
 
 _ROWS = 6
 # A replaced node runs in another kernel, which may round otherwise.
 _TOLERANCE = {"float16": 1e-3}
 _DEFAULT_TOLERANCE = 1e-5
 _HINT = "Declare a later onnxruntime, or export with an older opset, so that no node is converted."
+_open_as_written = partial(open_session, extensions=True, optimize=False, quiet=True)
 
 
 def check_same(source: OnnxModel, result: OnnxModel, context: Context) -> str:
@@ -23,7 +24,7 @@ def check_same(source: OnnxModel, result: OnnxModel, context: Context) -> str:
         return "the same bytes"
     answers = _answers(source, context)
     try:
-        session = open_plainly(result.path)
+        session = _open_as_written(result.path)
         pairs = [(wanted, run_session(session, feeds)) for feeds, wanted in answers]
     except RUNTIME_ERRORS as error:
         raise StepError(f"the model no longer runs at the lower opsets: {error}", hint=_HINT) from None
@@ -34,7 +35,7 @@ def check_same(source: OnnxModel, result: OnnxModel, context: Context) -> str:
 
 
 def _answers(model: OnnxModel, context: Context) -> list[tuple[Tensors, Tensors]]:
-    session, answers = open_plainly(model.path), []
+    session, answers = _open_as_written(model.path), []
     for feeds in _samples(model.info):
         try:
             answers.append((feeds, run_session(session, feeds)))

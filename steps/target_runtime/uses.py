@@ -8,9 +8,8 @@ import onnx_ir as ir
 from onnx import helper
 
 from engine import StepError
-from steps.common.graph.session import RUNTIME_ERRORS
+from steps.common.graph.session import RUNTIME_ERRORS, open_session
 from steps.target_runtime.runtimes import all_runtimes, short_type
-from steps.target_runtime.sessions import open_plainly
 
 UNKNOWN = "?"
 """The type of a sequence or map, or of a value in a subgraph that onnx could not infer."""
@@ -86,10 +85,10 @@ def _typed_copy(model: ir.Model) -> ir.Graph:
         ir_version=model.ir_version,
     )
     try:
-        described = open_plainly(proto.SerializeToString()).get_outputs()
+        session = open_session(proto.SerializeToString(), extensions=True, optimize=False, quiet=True)
     except RUNTIME_ERRORS as error:
         raise StepError(f"the installed onnxruntime cannot load the model: {error}") from None
-    for output, description in zip(proto.graph.output, described, strict=True):
+    for output, description in zip(proto.graph.output, session.get_outputs(), strict=True):
         if element := ir.DataType.__members__.get(short_type(description.type).upper()):
             output.type.tensor_type.elem_type = element
     if any(model.graph.subgraphs()):

@@ -3,17 +3,17 @@
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
 from steps.common.feeds import fixed_length
-from steps.validate.batches import fixed_batch
-from steps.validate.costs import check_costs
-from steps.validate.decisions import decider_for
-from steps.validate.limits import limits_for
+from steps.validate.checks.costs import check_costs
+from steps.validate.checks.limits import limits_for
+from steps.validate.checks.parity import Parity
+from steps.validate.checks.stages import check_stages
+from steps.validate.checks.tokens import token_gate
+from steps.validate.inputs.batches import fixed_batch
+from steps.validate.inputs.suite import Suite, choose_suite
+from steps.validate.measures.decisions import decider_for
+from steps.validate.measures.scoring import scorer_for
 from steps.validate.options import ValidateOptions
-from steps.validate.parity import Parity
-from steps.validate.recordings import record_model, record_source
-from steps.validate.scoring import scorer_for
-from steps.validate.stages import check_stages
-from steps.validate.suite import Suite, choose_suite
-from steps.validate.tokens import token_gate
+from steps.validate.running.recordings import record_model, record_source
 
 
 def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:

@@ -1,7 +1,8 @@
 import pytest
 
-from steps.validate import recordings, validate
+from steps.validate import validate
 from steps.validate.options import ValidateOptions
+from steps.validate.running import recordings
 from tests.steps.validate.toys import failed, lookup, noise
 
 TASK = "sentence-embedding"

@@ -2,10 +2,10 @@
 
 from engine import Context
 from steps.artifacts import OnnxModel
-from steps.validate import gates
-from steps.validate.batches import Batch
+from steps.validate.checks import gates
+from steps.validate.inputs.batches import Batch
 from steps.validate.options import ValidateOptions
-from steps.validate.recordings import CPU, Recording
+from steps.validate.running.recordings import CPU, Recording
 
 
 def size_mb(model: OnnxModel) -> float:

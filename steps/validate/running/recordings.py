@@ -16,10 +16,9 @@ from pydantic import Field
 from engine import Context, StepError, host_id
 from steps.artifacts import ModelInfo, OnnxModel, Record, TensorSpec
 from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
-from steps.common.paddle_flags import ignore_paddle_flags
 from steps.common.reference import open_reference
-from steps.validate.batches import Batch
-from steps.validate.paddle_speed import choose_fast_kernels, paddle_threads
+from steps.common.reference.paddle_runtime import choose_fast_kernels, ignore_paddle_flags, paddle_threads
+from steps.validate.inputs.batches import Batch
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # Paddle raises the built-in ones.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo
 from steps.common.graph.session import Tensors
-from steps.validate.metrics import spearman
+from steps.validate.measures.metrics import spearman
 
 Kind = Literal["label", "span", "boundary", "rank"]
 

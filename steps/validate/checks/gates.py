@@ -3,11 +3,11 @@
 import math
 
 from engine import Gate
-from steps.validate.batches import Batch
-from steps.validate.closeness import Closeness
-from steps.validate.decisions import Agreement, Decider
-from steps.validate.limits import FLOAT_NOISE, Limits
-from steps.validate.recordings import Run
+from steps.validate.checks.limits import FLOAT_NOISE, Limits
+from steps.validate.inputs.batches import Batch
+from steps.validate.measures.closeness import Closeness
+from steps.validate.measures.decisions import Agreement, Decider
+from steps.validate.running.recordings import Run
 
 _FAULT = "The model does not compute what the source does."
 _ROUNDING = "quantize can do better with its own min_cosine, or with calibration on your texts."

@@ -6,12 +6,12 @@ import numpy as np
 
 from engine import Chart, Table
 from steps.artifacts import OnnxModel
-from steps.validate.batches import Batch
-from steps.validate.closeness import compare
-from steps.validate.costs import size_mb
-from steps.validate.gates import closeness_gates, soundness_gates
-from steps.validate.parity import Parity
-from steps.validate.recordings import Recording, record_model
+from steps.validate.checks.costs import size_mb
+from steps.validate.checks.gates import closeness_gates, soundness_gates
+from steps.validate.checks.parity import Parity
+from steps.validate.inputs.batches import Batch
+from steps.validate.measures.closeness import compare
+from steps.validate.running.recordings import Recording, record_model
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from steps.common.samples import Arrays, Texts, builtin_texts, read_data
 from steps.common.tokenizer import load_tokenizer
 from steps.common.tokenizer.files import has_tokenizer
 from steps.common.tokenizer.source import SourceTokenizer
-from steps.validate.batches import Batches
-from steps.validate.tensor_batches import array_batches, generated_batches
-from steps.validate.text_batches import text_batches, with_masks
+from steps.validate.inputs.batches import Batches
+from steps.validate.inputs.tensor_batches import array_batches, generated_batches
+from steps.validate.inputs.text_batches import text_batches, with_masks
 
 _SHOWN_CHARACTERS = 160
 _CAUTIOUS_LENGTH = 64

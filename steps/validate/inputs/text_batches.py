@@ -9,7 +9,7 @@ from steps.artifacts import ModelInfo
 from steps.common.feeds import fixed_length, token_feeds
 from steps.common.samples import Texts
 from steps.common.tokenizer.source import SourceTokenizer, Tokens
-from steps.validate.batches import Batch, Batches, filled, plan_batches
+from steps.validate.inputs.batches import Batch, Batches, filled, plan_batches
 
 _FILL_MASK_POSITIONS = 3
 

@@ -9,11 +9,11 @@ from engine import Context, StepError
 from steps.artifacts import ModelInfo, TensorSpec
 from steps.common.graph.session import Tensors
 from steps.common.tokenizer.source import SourceTokenizer
-from steps.validate import labels, metrics
-from steps.validate.closeness import cosine, row_vector
-from steps.validate.decisions import Decider
+from steps.validate.inputs.suite import Suite
+from steps.validate.measures import labels, metrics
+from steps.validate.measures.closeness import cosine, row_vector
+from steps.validate.measures.decisions import Decider
 from steps.validate.options import Metric, ValidateOptions
-from steps.validate.suite import Suite
 
 Score = Callable[[Iterable[Tensors]], float]
 """Takes the answers to a suite's main batches."""

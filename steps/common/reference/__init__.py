@@ -82,7 +82,7 @@ class SourceLayer:
 
 def open_layer(folder: Path, reference: Reference, note: Callable[[str], None]) -> SourceLayer:
     if reference.kind == "layer":
-        from steps.common.user_layer import build_user_layer, keywords, named_outputs
+        from steps.common.reference.user_layer import build_user_layer, keywords, named_outputs
 
         layer = build_user_layer(folder, note)
         return SourceLayer(layer, keywords(layer, [spec.name for spec in reference.inputs]), named_outputs)

@@ -1,4 +1,4 @@
-"""Paddle's defaults make the source several times slower than it need be, and it is most of validation."""
+"""Paddle's settings for a build, and its errors. Importing this does not load it."""
 
 import os
 import sys
@@ -7,6 +7,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _MOST_THREADS = 4
+
+
+def ignore_paddle_flags() -> None:
+    """They are in no cache key, and FLAGS_enable_pir_api=0 breaks tracing. Call this before Paddle loads."""
+    if "paddle" not in sys.modules:
+        for name in [name for name in os.environ if name.startswith("FLAGS_")]:
+            del os.environ[name]
 
 
 def choose_fast_kernels() -> None:
@@ -27,3 +34,10 @@ def paddle_threads(threads: int | None) -> Iterator[None]:
         yield
     finally:
         set_threads(1)
+
+
+def paddle_reason(error: BaseException) -> str:
+    """The line of a Paddle error that says what is wrong, without its call stacks."""
+    lines = [line.strip() for line in str(error).rpartition("Summary:")[2].splitlines() if line.strip("- ")]
+    telling = [line for line in lines if "Error: " in line or line.startswith("(")]
+    return (telling or lines or [type(error).__name__])[0].partition(" (at ")[0]

@@ -6,14 +6,14 @@ import numpy as np
 
 from engine import Context, Table
 from steps.artifacts import ModelInfo
-from steps.validate import gates
-from steps.validate.batches import Batch
-from steps.validate.closeness import Closeness, compare, worst_rows
-from steps.validate.decisions import Decider, agreement
-from steps.validate.limits import FLOAT_NOISE, Limits
-from steps.validate.recordings import Recording
-from steps.validate.scoring import Scorer
-from steps.validate.suite import Suite
+from steps.validate.checks import gates
+from steps.validate.checks.limits import FLOAT_NOISE, Limits
+from steps.validate.inputs.batches import Batch
+from steps.validate.inputs.suite import Suite
+from steps.validate.measures.closeness import Closeness, compare, worst_rows
+from steps.validate.measures.decisions import Decider, agreement
+from steps.validate.measures.scoring import Scorer
+from steps.validate.running.recordings import Recording
 
 _SHOWN_ROWS = 5
 

@@ -1,0 +1,1 @@
+"""Holds measurements against their limits, and writes the findings."""

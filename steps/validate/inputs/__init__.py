@@ -1,0 +1,1 @@
+"""What a model is validated on, in batches of varied shapes."""

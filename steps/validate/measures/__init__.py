@@ -1,0 +1,1 @@
+"""Turns recorded answers into numbers."""
