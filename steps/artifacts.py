@@ -174,7 +174,7 @@ class OnnxModel(Artifact):
         files |= {f"{{stem}}.tokenizer/{file.name}": f"tokenizer/{file.name}" for file in vocabulary}
         packages = ["onnxruntime", *(["onnxruntime-extensions"] if "ai.onnx.contrib" in info.opsets else [])]
         manifest = {
-            **info.model_dump(include={"task", "labels", "encoder", "precision", "layout"}),
+            **info.model_dump(include={"task", "labels", "problem_type", "encoder", "precision", "layout"}),
             "signature": {
                 "inputs": [spec.model_dump() for spec in info.released_inputs],
                 "outputs": [spec.model_dump() for spec in info.released_outputs],

@@ -5,6 +5,11 @@ import json
 from engine import Json, escape_markdown
 
 _MOST_LABELS = 30
+_READINGS = {
+    "single_label_classification": "One label applies: take the softmax of the logits.",
+    "multi_label_classification": "Any number of labels may apply: take the sigmoid of each logit.",
+    "regression": "It is a regression: the logits are the predicted values.",
+}
 
 
 def model_card(entry: Json, has_vocabulary: bool) -> str:
@@ -28,6 +33,8 @@ def model_card(entry: Json, has_vocabulary: bool) -> str:
             f", and {len(labels) - _MOST_LABELS} more in the manifest" if len(labels) > _MOST_LABELS else ""
         )
         lines += ["", f"Labels, in order: {', '.join(map(escape_markdown, labels[:_MOST_LABELS]))}{more}."]
+    if reading := _READINGS.get(entry["problem_type"]):
+        lines += ["", reading]
     return "\n".join([*lines, "", "```python", *_snippet(entry), "```"])
 
 

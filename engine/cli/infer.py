@@ -51,7 +51,7 @@ def command(
         document = {"version": 1, "task": model.info.task, "results": answers, "similarities": cosines}
         click.echo(json.dumps(document))
     else:
-        click.echo(printable("\n".join(describe(answers, cosines))))
+        click.echo(printable("\n".join(describe(model, answers, cosines))))
 
 
 def _arguments(

@@ -15,6 +15,7 @@ from steps.common.feeds import fixed_length, token_feeds
 from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
 from steps.common.tokenizer import load_tokenizer
 from steps.common.tokenizer.source import SourceTokenizer
+from steps.releases.passage import PassageFinder
 
 BATCH = 16
 _TOKEN_ROLES = ("input_ids", "attention_mask", "token_type_ids")
@@ -46,6 +47,7 @@ class ReleasedModel:
             step=entry["step"],
             **entry["signature"],
             **{key: entry[key] for key in ("task", "labels", "precision", "encoder")},
+            problem_type=entry.get("problem_type"),  # Older releases lack it.
             text=tokenizer and TextInput(**tokenizer),
         )
 
@@ -57,6 +59,15 @@ class ReleasedModel:
     def tokenizer(self) -> SourceTokenizer:
         folder = self.release / f"{self.stem}.tokenizer"
         return load_tokenizer(folder, self.info.text.special_tokens if self.info.text else None)
+
+    @cached_property
+    def passages(self) -> PassageFinder:
+        return PassageFinder(self.tokenizer)
+
+    @property
+    def mask_token(self) -> Json | None:
+        added = self.tokenizer.spec["added_tokens"]
+        return next((token for token in added if token["content"].lower() in ("[mask]", "<mask>")), None)
 
     def run(self, feeds: Tensors) -> Tensors:
         try:
@@ -78,6 +89,14 @@ class ReleasedModel:
         per_token = any(_is_per_token(role, rank) for role, rank in outputs.items())
         return bool(self.info.text) and per_token and "attention_mask" not in outputs
 
+    @property
+    def _max_length(self) -> int:
+        """Where `attach_tokenizer` would cut texts by default."""
+        limits = [fixed_length(self.info), self.info.encoder.max_length, self.tokenizer.model_max_length]
+        if self.info.task == "sentence-embedding":
+            limits.append(self.tokenizer.sentence_max_length)
+        return min(filter(None, limits), default=512)
+
     def _batch(self, texts: list[str], pairs: list[str] | None) -> Iterator[Row]:
         if self.info.text:
             columns = {"text": texts, **({"text_pair": pairs} if pairs else {})}
@@ -85,8 +104,7 @@ class ReleasedModel:
             tokens = {role: outputs.pop(role) for role in _TOKEN_ROLES if role in outputs}
             ids, mask = tokens.get("input_ids"), tokens.get("attention_mask")
         else:
-            limit = fixed_length(self.info) or self.info.encoder.max_length or self.tokenizer.model_max_length
-            encoded = self.tokenizer.encode(texts, pairs, max_length=limit or 512)
+            encoded = self.tokenizer.encode(texts, pairs, max_length=self._max_length)
             outputs, ids, mask = self.run(token_feeds(self.info, encoded)), encoded.ids, encoded.mask
         for index, text in enumerate(texts):
             length = None if mask is None else int(mask[index].sum())

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence, Set
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Entity = tuple[int, int, str]
+from steps.common.tags import entities
 
 
 def accuracy(truth: Sequence[Hashable], predicted: Sequence[Hashable]) -> float:
@@ -25,23 +25,6 @@ def entity_f1(truth: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]
         for rows in (truth, predicted)
     )
     return _f1(wanted, found)
-
-
-def entities(tags: Sequence[str]) -> list[Entity]:
-    """Each entity's first word, last word and type, from tags in the IOB, IOBES or BILOU scheme, or bare."""
-    found: list[Entity] = []
-    is_open = False
-    for index, tag in enumerate(tags):
-        prefix, kind = (tag[0], tag[2:]) if tag[1:2] in ("-", "_") else ("I", tag)
-        if tag == "O":
-            is_open = False
-            continue
-        if is_open and prefix not in "BSU" and found[-1][2] == kind:
-            found[-1] = (found[-1][0], index, kind)
-        else:
-            found.append((index, index, kind))
-        is_open = prefix not in "ELSU"
-    return found
 
 
 def spearman(first: ArrayLike, second: ArrayLike) -> float:

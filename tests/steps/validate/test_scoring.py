@@ -109,10 +109,3 @@ def test_spearman_shares_ranks_between_ties():
 
 def test_f1_of_many_classes_is_their_mean():
     assert metrics.f1([0, 1, 2, 0, 1, 2], [0, 2, 1, 0, 0, 1], 3) == pytest.approx((0.8 + 0 + 0) / 3)
-
-
-@pytest.mark.parametrize(
-    "tags", ["B-A I-A O B-B B-B", "I-A I-A O I-B B-B", "B-A E-A O S-B S-B", "B-A L-A O U-B U-B"]
-)
-def test_every_tagging_scheme_gives_the_same_entities(tags):
-    assert metrics.entities(tags.split()) == [(0, 1, "A"), (3, 3, "B"), (4, 4, "B")]
