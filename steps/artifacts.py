@@ -147,7 +147,7 @@ class OnnxModel(Artifact):
 
     @property
     def tokenizer_folder(self) -> Path:
-        """The source's tokenizer files. Absent if it has none."""
+        """The source's tokenizer files. `has_tokenizer` tells whether a vocabulary is among them."""
         return self.folder / "tokenizer"
 
     @property
@@ -171,6 +171,8 @@ class OnnxModel(Artifact):
         # Whoever tokenizes, or reads the outputs token by token, needs the vocabulary.
         needs_vocabulary = info.text is None or bool(info.text.exposed) or info.task == "fill-mask"
         vocabulary = sorted(self.tokenizer_folder.glob("*")) if needs_vocabulary else []
+        if [file.name for file in vocabulary] == ["sentence_bert_config.json"]:  # It travels without one too.
+            vocabulary = []
         files |= {f"{{stem}}.tokenizer/{file.name}": f"tokenizer/{file.name}" for file in vocabulary}
         packages = ["onnxruntime", *(["onnxruntime-extensions"] if "ai.onnx.contrib" in info.opsets else [])]
         manifest = {

@@ -3,7 +3,7 @@
 import json
 from typing import Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, TypeAdapter, field_validator, model_validator
 
 from engine import Context, Json, Options, StepError, did_you_mean, link, step
 from steps.artifacts import Checkpoint
@@ -25,6 +25,9 @@ class PatchConfigOptions(Options):
         for key, value in values.items():
             if value is None:
                 raise ValueError(f"{key} has no value. To remove it, list it under `unset`")
+        if isinstance(labels := values.get("id2label"), dict | list):
+            # Asking for text makes the engine give a label such as `no` or `1.10` as it was typed.
+            TypeAdapter(dict[str, dict[Any, str] | list[str]]).validate_python({"id2label": labels})
         try:
             as_json: Json = json.loads(json.dumps(values, allow_nan=False))
         except (TypeError, ValueError):

@@ -11,7 +11,7 @@ from steps.attach_tokenizer.hard_texts import hard_texts
 from steps.attach_tokenizer.settings import text_input
 from steps.common.graph import store
 from steps.common.tokenizer import check, load_tokenizer
-from steps.common.tokenizer.files import copy_tokenizer_files, tokenizer_files
+from steps.common.tokenizer.files import copy_tokenizer_files, replace_tokenizer, tokenizer_files
 from steps.common.tokenizer.source import SourceTokenizer
 
 
@@ -19,7 +19,8 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
     files = model.tokenizer_folder
     if options.tokenizer:
         files = context.scratch / "tokenizer"
-        copy_tokenizer_files(tokenizer_files(options.tokenizer), files, options.tokenizer)
+        own, other = tokenizer_files(model.tokenizer_folder), tokenizer_files(options.tokenizer)
+        copy_tokenizer_files(replace_tokenizer(own, other, options.tokenizer, context.note), files)
     source = load_tokenizer(files, {str(role): token for role, token in options.special_tokens.items()})
     for note in source.notes:
         context.note(note)

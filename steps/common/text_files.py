@@ -3,10 +3,14 @@
 import codecs
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from engine import Json, StepError
 from steps.common.damage import refuse_lfs_pointer
+
+T = TypeVar("T")
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = {
@@ -22,15 +26,19 @@ class EncodingError(StepError):
     """A file is not in the expected encoding. Code pages look alike, so none is guessed."""
 
 
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise StepError(f"cannot read {path}: {error.strerror}", hint="Check the path.") from None
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
     """A file's text, with "\\n" line ends. The encoding is its byte order mark's, `encoding`, or UTF-8.
 
     Split the result with `split("\\n")`: `splitlines` also breaks at characters that are part of a line.
     """
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise StepError(f"cannot read {path}: {error.strerror}", hint="Check the path.") from None
+    raw = read_bytes(path)
     refuse_lfs_pointer(raw, path)
     encoding = _marked_encoding(raw) or encoding or _unmarked_encoding(raw)
     try:
@@ -41,7 +49,10 @@ def read_text(path: Path, encoding: str | None = None) -> str:
             f"{path}:{line} is not {encoding.upper()} text (byte 0x{raw[error.start]:02x})",
             hint="It may be in a Windows code page, such as cp1252 or gbk. Save it as UTF-8.",
         ) from None
-    return text.replace("\r\n" if "\n" in text else "\r", "\n")
+    if "\n" not in text:
+        return text.replace("\r", "\n")
+    # Text that is converted for Windows twice, as Python's csv module can do, ends its lines in CR CR LF.
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n")
 
 
 def read_json(path: Path) -> Json:
@@ -68,11 +79,23 @@ def parse_json(text: str, path: Path, line: int = 1) -> Any:
         ) from None
 
 
+def typed(kind: type[T], value: Any, file: str) -> T:
+    """What `file` holds, as a `kind`. A quoted number or flag is read as it is meant."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise StepError(f'{file} has a wrong "{key}": {first["msg"]}', hint="Correct the file.") from None
+
+
 def _json_hint(text: str) -> str:
     if not text.strip():
         return "The file is empty. Download or save it again."
     if "\n<<<<<<< " in f"\n{text}":
         return "It has merge-conflict markers. Finish the merge."
+    if text.lstrip().startswith("```"):
+        return "Remove the ``` lines around it."
     if text.lstrip().startswith("<"):
         return "It looks like a web page saved in the file's place. Download the file itself."
     return "JSON takes double quotes, and no comments or trailing commas."

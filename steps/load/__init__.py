@@ -8,7 +8,8 @@ from steps.artifacts import Checkpoint, OnnxModel, Program
 from steps.common.encoder.store import write_config
 from steps.common.text_files import read_json
 from steps.load import checkpoints
-from steps.load.detect import Found, config_name, detect, needed_names
+from steps.load.detect import Found, detect
+from steps.load.needed import config_name, needed_names
 from steps.load.options import LoadOptions, ProgramFormat
 from steps.load.sources import open_source, pin_sources
 from steps.load.sources.files import Files, files_beside, folder_files
@@ -62,10 +63,13 @@ def load(options: LoadOptions, context: Context) -> Checkpoint | Program | OnnxM
             hint="For a program or your own layer, give `roles` to export. A checkpoint needs none.",
             option="roles",
         )
-    folder = files.fetch_all(needed_names(files, found, options))
+    if files.named is None and "/" in found.main:
+        context.note(f"the model is taken from {found.main}; `file` can name another")
+    names = needed_names(files, found, options)
+    folder = files.fetch_all(names)
     try:
         copy_tokenizer(files, found, options, context)
-        return _read(files, folder, found, options, context)
+        return _read(files, folder, names, found, options, context)
     except StepError as error:
         # The user knows the source by its own name, not by the folder that it was fetched or unpacked into.
         message = error.message.replace(str(folder), files.label)
@@ -74,14 +78,14 @@ def load(options: LoadOptions, context: Context) -> Checkpoint | Program | OnnxM
 
 
 def _read(
-    files: Files, folder: Path, found: Found, options: LoadOptions, context: Context
+    files: Files, folder: Path, names: list[str], found: Found, options: LoadOptions, context: Context
 ) -> Checkpoint | Program | OnnxModel:
     if found.kind == "checkpoint":
         checkpoints.read_checkpoint(
             folder,
             context,
             format=options.format,  # type: ignore[arg-type]
-            names=found.others,
+            names=names,
             file=files.named,
             config=options.config,
         )

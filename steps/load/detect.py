@@ -1,16 +1,10 @@
-"""Tells from a source's file names what model it holds, and which of its files that model needs."""
+"""Tells from a source's file names what model it holds."""
 
-import mmap
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
-from posixpath import basename, dirname, join, normpath, splitext
+from posixpath import basename, dirname, join, splitext
 from typing import Literal
 
 from engine import StepError
-from steps.common.damage import read_head
-from steps.common.tokenizer.files import TOKENIZER_FILES
 from steps.common.wording import some
 from steps.load import checkpoints
 from steps.load.options import LoadOptions, ProgramFormat
@@ -23,11 +17,8 @@ _LOOKED_FOR: dict[str, str] = {
     "fluid-program": "__model__ with __params__, or with a file for each variable",
     "onnx": "NAME.onnx",
 }
-_CONFIGS = ("config.json", "ernie_config.json", "model_config.json")
 _SHOWN = 12
 _LAYER_WEIGHTS = (".pdparams", ".safetensors")
-# How protobuf writes the key "location" of an ONNX tensor's external data, then its value's length.
-_LOCATION = re.compile(rb"\n\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x7f])")
 
 
 @dataclass(frozen=True)
@@ -62,48 +53,6 @@ def detect(files: Files, options: LoadOptions) -> Found:
     if graphs:
         return _only(files, graphs)
     raise _unknown(files, options)
-
-
-def needed_names(files: Files, found: Found, options: LoadOptions) -> list[str]:
-    """Every file of the source that `load` reads."""
-    names = [found.main, *found.others, config_name(files, found, options)]
-    if found.kind == "onnx":
-        names += external_data_names(files, found.main)
-    if options.tokenizer is None:
-        names += tokenizer_names(files, found.main)
-    return sorted({name for name in names if name and name in files.names})
-
-
-def tokenizer_names(files: Files, main: str = "") -> list[str]:
-    return _nearest(files, main, TOKENIZER_FILES)
-
-
-def config_name(files: Files, found: Found, options: LoadOptions) -> str | None:
-    """The config that describes a graph or a layer. A checkpoint's reader finds its own."""
-    if options.config or found.kind == "checkpoint":
-        return None
-    return next(iter(_nearest(files, found.main, _CONFIGS)), None)
-
-
-def external_data_names(files: Files, model: str) -> list[str]:
-    """Found by a search of the file's bytes, since the onnx library is too slow to import before a build."""
-    path = files.fetch(model)
-    read_head(path, files.describe(model))
-    names = set()
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        for match in _LOCATION.finditer(content):
-            length = match[1][0] if len(match[1]) == 1 else match[1][0] - 0x80 + (match[1][1] << 7)
-            location = content[match.end() : match.end() + length].decode(errors="replace")
-            names.add(normpath(join(dirname(model), location)))
-    return sorted(names.intersection(files.names))
-
-
-def _nearest(files: Files, main: str, wanted: Iterable[str]) -> list[str]:
-    """Those of the `wanted` files that are in or beside `main`, or else in the nearest folder above it."""
-    for folder in (PurePosixPath(main), *PurePosixPath(main).parents):
-        if present := [name for file in wanted if (name := (folder / file).as_posix()) in files.names]:
-            return present
-    return []
 
 
 def _layer(files: Files, candidates: list[str]) -> Found:

@@ -17,7 +17,7 @@ from steps.common.description.describe import describe_graph, with_length_limit
 from steps.common.graph.session import RUNTIME_ERRORS, run_session
 from steps.common.graph.store import write_model
 from steps.common.reference import Reference, open_onnx
-from steps.load.detect import external_data_names
+from steps.load.needed import external_data_names
 from steps.load.sources.files import Files
 
 _QUANTIZED_OPS = ("Quant", "Dequant", "DynamicQuant", "QLinear", "QAttention", "MatMulInteger", "ConvInteger")

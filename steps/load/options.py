@@ -68,6 +68,9 @@ class LoadOptions(Options):
             raise ValueError("a hub model is written hf:owner/name; `revision` and `file` take the rest")
         if not _is_https(source):
             raise ValueError("expected a path, an https:// address or hf:owner/name")
+        if page := _hub_page(source):
+            rest = ", and its branch or file with `revision` or `file`" if page["rest"] else ""
+            raise ValueError(f"that is the hub's web page. Name the model as {HUB}{page['name']}{rest}")
         return source
 
     @field_validator("tokenizer")
@@ -101,7 +104,8 @@ class LoadOptions(Options):
 
     def other_files(self) -> Mapping[str, Path]:
         """A source that is one file brings those beside it that belong to it: weights, config, tokenizer."""
-        from steps.load.detect import detect, needed_names
+        from steps.load.detect import detect
+        from steps.load.needed import needed_names
         from steps.load.sources.files import files_beside
 
         if not (isinstance(self.source, Path) and self.source.is_file()):
@@ -112,6 +116,13 @@ class LoadOptions(Options):
         except StepError:  # An archive, or a fault that the step will report.
             return {}
         return {name: files.fetch(name) for name in names if name != files.named}
+
+
+def _hub_page(address: str) -> re.Match[str] | None:
+    from huggingface_hub.constants import HUGGINGFACE_CO_URL_HOME
+
+    path = r"(?P<name>[\w.-]+/[\w.-]+)(/tree/main|(?P<rest>/(tree|blob)/.*))?/?([?#].*)?"
+    return re.fullmatch(re.escape(HUGGINGFACE_CO_URL_HOME) + path, address)
 
 
 def _is_https(address: str) -> bool:

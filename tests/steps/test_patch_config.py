@@ -2,7 +2,9 @@ import pytest
 from pydantic import ValidationError
 
 from engine import StepError
+from engine.builds import load_builds
 from engine.testing import run_step
+from steps.common.encoder.plan import plan_model
 from steps.common.encoder.store import WEIGHTS_FILE, read_config
 from steps.export import export
 from steps.patch_config import PatchConfigOptions, patch_config
@@ -121,3 +123,14 @@ def test_labels_set_here_reach_the_manifest(tmp_path):
         "maybe",
         "yes",
     ]
+
+
+@pytest.mark.parametrize("labels", ["{0: false, 1: 1.10, 2: +1}", "[false, 1.10, +1]"])
+def test_labels_stay_as_they_were_typed(tmp_path, labels):
+    (tmp_path / "recipe.yaml").write_text(
+        "version: 1\nsteps:\n  - {uses: load, with: {source: 'hf:a/b'}}\n"
+        f"  - {{uses: patch_config, with: {{set: {{id2label: {labels}}}}}}}\n"
+    )
+    [build] = load_builds([tmp_path / "recipe.yaml"], {})
+    patched = loaded(tmp_path, HF["bert-sequence"], build.tasks["patch_config"].options.set)
+    assert plan_model(patched.folder, print).labels == ["false", "1.10", "+1"]

@@ -156,7 +156,7 @@ def flatten(values: Json) -> Json:
     )
     model_type = _class_model_type(str(encoder["init_class"]))
     if model_type == "roberta":
-        model_type = "roberta-2.4-bpe" if encoder.get("pad_token_id") == 1 else "roberta-2.4"
+        model_type = "roberta-2.4-bpe" if encoder.get("pad_token_id") in (1, "1") else "roberta-2.4"
     merged = {"model_type": model_type} | encoder | values
     flat = {
         key: value for key, value in merged.items() if value is not encoder and not key.startswith("init_")

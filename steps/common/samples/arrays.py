@@ -1,5 +1,6 @@
 """Reads a user's .npz file as feeds for a model's core."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,11 @@ from steps.common.samples.data import Arrays
 
 def read_arrays(file: DataFile, info: ModelInfo) -> Arrays:
     """Arrays are found by an input's name or its role. The others are left alone."""
-    stored = _load(file)
-    feeds = {spec.name: _feed(stored, spec, info, file) for spec in info.inputs}
+    wanted = {name for spec in info.inputs for name in (spec.name, spec.role)}
+    stored, held = _load(file, wanted | {file.label, "label", "labels"})
+    feeds = {spec.name: _feed(stored, held, spec, info, file) for spec in info.inputs}
     if file.label is not None and file.label not in stored:
-        raise StepError(
-            f'{file.path} has no array "{file.label}"', hint=did_you_mean(str(file.label), stored)
-        )
+        raise StepError(f'{file.path} has no array "{file.label}"', hint=did_you_mean(str(file.label), held))
     label = next((name for name in (file.label, "label", "labels") if name in stored), None)
     labels = {} if label is None else {str(label): stored[str(label)]}
     rows = {name: len(array) if array.ndim else 0 for name, array in {**feeds, **labels}.items()}
@@ -32,10 +32,13 @@ def read_arrays(file: DataFile, info: ModelInfo) -> Arrays:
     return Arrays(feeds, next((array.tolist() for array in labels.values()), None))
 
 
-def _load(file: DataFile) -> Tensors:
+def _load(file: DataFile, wanted: Collection[str | int | None]) -> tuple[Tensors, list[str]]:
+    """The `wanted` arrays that the file has, and the names of all."""
     try:
         with file.path.open("rb") as handle, np.lib.npyio.NpzFile(handle, allow_pickle=False) as archive:
-            return {name: np.asarray(archive[name]) for name in archive.files}
+            return {
+                name: np.asarray(archive[name]) for name in archive.files if name in wanted
+            }, archive.files
     except Exception as error:  # A damaged archive raises whatever zipfile, zlib or the header's parser does.
         raise StepError(
             f"cannot read {file.path} as an .npz file: {error}",
@@ -43,12 +46,14 @@ def _load(file: DataFile) -> Tensors:
         ) from None
 
 
-def _feed(stored: Tensors, spec: TensorSpec, info: ModelInfo, file: DataFile) -> NDArray[Any]:
+def _feed(
+    stored: Tensors, held: list[str], spec: TensorSpec, info: ModelInfo, file: DataFile
+) -> NDArray[Any]:
     name = spec.name if spec.name in stored else spec.role
     if name not in stored:
         raise StepError(
             f'{file.path} has no array for the input "{spec.name}"',
-            hint=f"It holds: {', '.join(stored) or 'nothing'}. "
+            hint=f"It holds: {', '.join(held) or 'nothing'}. "
             f"The model takes: {', '.join(each.name for each in info.inputs)}.",
         )
     array, where = stored[name], f'"{name}" in {file.path}'

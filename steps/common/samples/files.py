@@ -7,8 +7,9 @@ from engine import StepError
 from steps.artifacts import ModelInfo
 from steps.common.data_file import DataFile
 from steps.common.samples.arrays import read_arrays
-from steps.common.samples.columns import Columns, Pairs, choose_columns, split_header
+from steps.common.samples.columns import Columns, Pairs, choose_columns
 from steps.common.samples.data import Arrays, Texts, embeds_texts, takes_pairs
+from steps.common.samples.header import split_header
 from steps.common.samples.tables import Table, delimited_rows, json_table, line_rows
 from steps.common.text_files import EncodingError, read_text
 
@@ -100,6 +101,8 @@ def _describe(table: Table, columns: Columns) -> str:
         return "a text on each line"
     chosen = [(part, index) for part, index in vars(columns).items() if index is not None]
     uses = ", ".join(f"{part} from {_column_name(table, index)}" for part, index in chosen)
+    if table.names_line:
+        return f"header on line {table.names_line}, {uses}"
     return uses if table.names else f"no header, {uses}"
 
 

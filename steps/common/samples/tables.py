@@ -15,6 +15,7 @@ from steps.common.text_files import parse_json
 # A comma is the likeliest to be part of a text or a number, so it is tried last.
 _DELIMITERS = "\t;,"
 _DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?(?=\n)', re.IGNORECASE)
+_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
@@ -29,6 +30,8 @@ class Table:
 
     names: list[str] | None
     rows: list[Row]
+    names_line: int | None = None
+    """Where the names are, if rows above them were left out."""
 
     @property
     def width(self) -> int:
@@ -43,23 +46,33 @@ def name_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
+def is_number(cell: Any) -> bool:
+    return _NUMBER.fullmatch(str(cell)) is not None
+
+
 def line_rows(text: str) -> list[Row]:
     return [Row(number, [line.strip()]) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
 def json_table(text: str, path: Path) -> Table:
     """Each line is an object, a list of cells, or a text."""
-    if text.lstrip().startswith("[\n"):
+    if _is_one_array(text, path):
         raise StepError(
             f"{path} holds one JSON array", hint="Write each row as a JSON object on its own line."
         )
     records = {line: parse_json(source, path, line) for line, [source] in line_rows(text)}
     objects = [record for record in records.values() if isinstance(record, dict)]
-    names = {name_key(name): name for record in objects for name in record}
+    # Rows may spell a name differently. But `id` and `_id` in one row are two columns.
+    twice = {key for record in objects for key, count in Counter(map(name_key, record)).items() if count > 1}
+
+    def column_of(name: str) -> str:
+        return name if name_key(name) in twice else name_key(name)
+
+    names = {column_of(name): name for record in objects for name in record}
     rows = []
     for line, record in records.items():
         if isinstance(record, dict):
-            by_key = {name_key(name): value for name, value in record.items()}
+            by_key = {column_of(name): value for name, value in record.items()}
             rows.append(Row(line, [by_key.get(key) for key in names]))
         elif objects:
             raise StepError(f"{path}:{line} is not a JSON object", hint="Write every line like the others.")
@@ -67,6 +80,16 @@ def json_table(text: str, path: Path) -> Table:
             rows.append(Row(line, record if isinstance(record, list) else [record]))
     require_one_width(rows, path)
     return Table(list(names.values()) if objects else None, rows)
+
+
+def _is_one_array(text: str, path: Path) -> bool:
+    """As opposed to a file of one row, which is two texts and a label at most."""
+    try:
+        whole = parse_json(text, path) if text.lstrip().startswith("[") else []
+    except StepError:
+        return False
+    has_lines = "\n" in text.strip()
+    return (has_lines and bool(whole)) or len(whole) > 3 or any(isinstance(item, dict) for item in whole)
 
 
 def delimited_rows(text: str, path: Path) -> list[Row]:

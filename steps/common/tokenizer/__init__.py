@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engine import StepError
+
 if TYPE_CHECKING:
     from steps.common.tokenizer.source import SourceTokenizer
 
@@ -13,4 +15,10 @@ def load_tokenizer(folder: Path, special_tokens: Mapping[str, str] | None = None
     # Imported late, so that `files` costs the engine's parent process nothing.
     from steps.common.tokenizer.reading import read_tokenizer
 
-    return read_tokenizer(folder, special_tokens or {})
+    try:
+        return read_tokenizer(folder, special_tokens or {})
+    except StepError as error:
+        # The folder is our copy of the files, whose place would mean nothing to the user.
+        raise StepError(
+            error.message.replace(f"{folder}/", ""), hint=error.hint, option=error.option
+        ) from None

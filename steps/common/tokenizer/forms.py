@@ -53,8 +53,9 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
         raise StepError(f"{path.name} has no vocabulary", hint="Save it again.")
     _number_added_tokens(spec)
     # Where the two files disagree, transformers follows tokenizer_config.json, so training did too.
+    # Only its generic class does not. Where the file names no class, it takes the model's.
     normalizer = spec["normalizer"] or {}
-    if normalizer.get("type") == "BertNormalizer" and settings.kind:
+    if normalizer.get("type") == "BertNormalizer" and (settings.kind or not settings.tokenizer_class):
         for key, name in (
             ("lowercase", "do_lower_case"),
             ("strip_accents", "strip_accents"),
@@ -115,7 +116,8 @@ def from_vocab_lines(path: Path, settings: Settings, notes: list[str]) -> Json:
 
 def from_vocab_json(path: Path, settings: Settings, notes: list[str]) -> Json:
     _require_kind(settings, _BPE_KINDS, path)
-    vocab, merges = read_vocab_json(path), read_merges(path.with_name("merges.txt"))
+    vocab = read_vocab_json(path)
+    merges = read_merges(path.with_name("merges.txt"), vocab)
     return _spec(
         piece_normalizer=_prefix_space(settings),
         pre_tokenizer=BYTE_LEVEL_SPLIT,

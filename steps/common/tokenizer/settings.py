@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
-from engine import Json, StepError
-from steps.common.text_files import read_json
+from engine import Json
+from steps.common.text_files import read_json, typed
+from steps.common.tokenizer.files import SENTENCE_FILE
+from steps.common.tokenizer.vocabularies import TokenId
 
 ROLES = ("cls_token", "sep_token", "pad_token", "unk_token", "mask_token", "bos_token", "eos_token")
 # transformers writes 1e30 for "no limit".
@@ -29,10 +31,12 @@ def _from_string(value: Any) -> Any:
 
 
 def _limit(value: Any) -> Any:
-    return None if isinstance(value, int | float) and value >= _NO_LIMIT else value
+    number = float(value) if isinstance(value, str) else value
+    return None if isinstance(number, int | float) and number >= _NO_LIMIT else number
 
 
 _Token = Annotated[Token, BeforeValidator(_from_string)]
+_Length = Annotated[int | None, BeforeValidator(_limit)]
 
 
 class Settings(BaseModel):
@@ -47,7 +51,7 @@ class Settings(BaseModel):
     add_prefix_space: bool | None = None
     split_special_tokens: bool = False
     truncation_side: Literal["left", "right"] | None = None
-    model_max_length: Annotated[int | None, BeforeValidator(_limit)] = None
+    model_max_length: _Length = Field(None, validation_alias=AliasChoices("model_max_length", "max_len"))
     cls_token: _Token | None = None
     sep_token: _Token | None = None
     pad_token: _Token | None = None
@@ -56,7 +60,7 @@ class Settings(BaseModel):
     bos_token: _Token | None = None
     eos_token: _Token | None = None
     additional_special_tokens: list[_Token] | None = None
-    added_tokens_decoder: dict[int, Token] = {}
+    added_tokens_decoder: dict[TokenId, Token] = {}
     added_tokens: dict[str, int] = {}
     max_seq_length: int | None = None
     lower_case_first: bool = False
@@ -79,27 +83,25 @@ class Settings(BaseModel):
         return {role: token for role in ROLES if (token := getattr(self, role))}
 
 
+class _SentenceSettings(BaseModel):
+    max_seq_length: _Length = None
+    do_lower_case: bool | None = None
+
+
 def read_settings(folder: Path) -> Settings:
     def read(name: str) -> Json:
         return read_json(folder / name) if (folder / name).is_file() else {}
 
-    sentence = read("sentence_bert_config.json")
-    files = {
-        "tokenizer_config.json": read("tokenizer_config.json"),
-        "special_tokens_map.json": read("special_tokens_map.json"),
-        "added_tokens.json": {"added_tokens": read("added_tokens.json")},
-        "sentence_bert_config.json": {
-            "max_seq_length": sentence.get("max_seq_length"),
-            "lower_case_first": sentence.get("do_lower_case", False),
-        },
-    }
     merged: Json = {}
-    for name, values in files.items():
-        try:
-            Settings.model_validate(values)
-        except ValidationError as error:
-            first = error.errors()[0]
-            key = ".".join(map(str, first["loc"]))
-            raise StepError(f'{name} has a wrong "{key}": {first["msg"]}', hint="Correct the file.") from None
+    for name in ("tokenizer_config.json", "special_tokens_map.json"):
+        typed(Settings, values := read(name), name)  # On its own first, so that an error names the file.
         merged |= values
-    return Settings.model_validate(merged)
+    sentence = typed(_SentenceSettings, read(SENTENCE_FILE), SENTENCE_FILE)
+    return Settings.model_validate(
+        merged
+        | {
+            "added_tokens": typed(dict[str, TokenId], read("added_tokens.json"), "added_tokens.json"),
+            "max_seq_length": sentence.max_seq_length,
+            "lower_case_first": bool(sentence.do_lower_case),
+        }
+    )

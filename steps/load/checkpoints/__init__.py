@@ -20,7 +20,7 @@ def read_checkpoint(
 ) -> None:
     """Read the checkpoint in `folder` into `context.out`, where the tokenizer's files already are.
 
-    `names` are the files below `folder` that `needed_files` chose.
+    `names` are the files below `folder` that may be read.
     """
     from steps.load.checkpoints.convert import convert
 

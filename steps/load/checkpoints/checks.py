@@ -39,7 +39,8 @@ def check_values(arrays: Arrays, contents: Contents, source: Source) -> None:
 
 def _shape_faults(contents: Contents, source: Source) -> list[str]:
     naming = contents.family.naming
-    expected = _expected(contents, has_token_types=source.config.values.get("type_vocab_size") != 0)
+    stated_types = source.config.values.get("type_vocab_size")
+    expected = _expected(contents, has_token_types=stated_types not in (0, "0"))
     sizes = _agreed_sizes(contents, expected)
     if "projection.weight" not in naming.names:
         sizes["embedding"] = sizes.get("hidden", 0)

@@ -15,8 +15,9 @@ from steps.common.encoder.store import Contents, SentenceSettings, StoredTensor
 from steps.common.encoder.tensors import is_linear_weight
 from steps.common.wording import some
 from steps.load.checkpoints.checks import check_tensors, check_values
-from steps.load.checkpoints.formats import CheckpointFormat, find_weights, nearest
+from steps.load.checkpoints.formats import CheckpointFormat, find_weights
 from steps.load.checkpoints.readers import Arrays
+from steps.load.checkpoints.sentence_files import listing_among
 from steps.load.checkpoints.sentence_modules import read_sentence_modules, read_sentence_settings
 from steps.load.checkpoints.source import Source, open_checkpoint
 from steps.load.checkpoints.vocabulary import check_vocabulary
@@ -45,8 +46,8 @@ def convert(
     decoder_is_words = "decoder" in arrays and np.array_equal(arrays["decoder"], arrays.get("words", ()))
     if decoder_is_words:
         del arrays["decoder"]
-    listing = nearest(names, weights, ["modules.json"])
-    modules, dense = read_sentence_modules(folder / listing) if listing else ([], {})
+    listing = listing_among(names)
+    modules, dense = read_sentence_modules(folder, names, listing) if listing else ([], {})
     for name, (source_name, array) in dense.items():
         arrays[name], source_names[name] = _as_float32(array, source_name, context.note), source_name
     contents = Contents(
@@ -61,7 +62,7 @@ def convert(
         },
         decoder_is_words=decoder_is_words,
         sentence_modules=modules,
-        sentence_settings=read_sentence_settings(folder / listing) if listing else SentenceSettings(),
+        sentence_settings=read_sentence_settings(folder, names, listing) if listing else SentenceSettings(),
     )
     check_tensors(contents, source)
     check_values(arrays, contents, source)
@@ -108,9 +109,8 @@ def _report(source: Source, parameters: int, context: Context) -> None:
         "unused": unused,
     }
     # With the pad id 1, both versions number real tokens alike.
-    if (source.library, source.model_type) == ("paddlenlp", "roberta") and source.config.values.get(
-        "pad_token_id"
-    ) != 1:
+    is_paddlenlp_roberta = (source.library, source.model_type) == ("paddlenlp", "roberta")
+    if is_paddlenlp_roberta and source.config.values.get("pad_token_id") not in (1, "1"):
         context.note(
             "positions are numbered as PaddleNLP 2.5 and later do; if 2.4 trained this model, "
             "give load a `config` whose model_type is roberta-2.4"

@@ -1,7 +1,6 @@
 """Which files of a folder are a checkpoint. Works on names alone, so that only those files are fetched."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -10,15 +9,14 @@ from typing import Literal
 from engine import StepError
 from steps.common.encoder.families import Library
 from steps.common.wording import some
+from steps.load.checkpoints.sentence_files import LISTING, SETTINGS
+from steps.load.names import nearest_file
 
 CheckpointFormat = Literal["fluid", "dygraph", "paddlenlp", "huggingface", "paddle-static"]
 
 INDEX = ".index.json"
 _FLUID_VARIABLE = "encoder_layer_0_*"
 _SAFETENSORS = ("model.safetensors", f"model.safetensors{INDEX}")
-_SENTENCE_FILE = re.compile(
-    r"modules\.json|config_sentence_transformers\.json|\d+_\w+/(config\.json|model\.safetensors)"
-)
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ CONFIG_NAMES: dict[str, tuple[Library, ...]] = {
 def needed_files(
     names: Collection[str], format: CheckpointFormat | None = None, file: str | None = None
 ) -> list[str]:
-    """The checkpoint's files in a listing, without the tokenizer's. Empty if it holds no checkpoint."""
+    """The checkpoint's files in a listing, without its tokenizer's and modules'. Empty if it holds none."""
     weights = find_weights(names, format, file)
     if weights is None:
         return []
@@ -67,12 +65,9 @@ def needed_files(
         }
     else:
         needed = {weights}
-    needed.update(filter(None, (nearest(names, weights, [name]) for name in CONFIG_NAMES)))
-    if listing := nearest(names, weights, ["modules.json"]):
-        place = listing.removesuffix("modules.json")
-        needed.update(
-            name for name in names if name.startswith(place) and _SENTENCE_FILE.fullmatch(name, len(place))
-        )
+    needed.update(filter(None, (nearest_file(names, weights, [name]) for name in CONFIG_NAMES)))
+    if listing := nearest_file(names, weights, [LISTING]):
+        needed.update(filter(None, [listing, nearest_file(names, listing, [SETTINGS])]))
     return sorted(needed)
 
 
@@ -108,13 +103,6 @@ def find_weights(names: Collection[str], format: CheckpointFormat | None, file: 
             if fnmatchcase(name, "pytorch_model*.bin"):
                 raise _torch_error(name)
     return None
-
-
-def nearest(names: Collection[str], weights: str, wanted: Sequence[str]) -> str | None:
-    """The first wanted file that lies with the weights, or else in the nearest folder above them."""
-    folders = (PurePosixPath(weights), *PurePosixPath(weights).parents)
-    candidates = ((folder / name).as_posix() for folder in folders for name in wanted)
-    return next((name for name in candidates if name in names), None)
 
 
 def _named_weights(names: Collection[str], format: CheckpointFormat | None, file: str) -> str | None:

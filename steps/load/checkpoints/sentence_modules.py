@@ -1,84 +1,100 @@
 """Reads the modules that sentence-transformers puts after an encoder."""
 
+from collections.abc import Collection
 from pathlib import Path
+from posixpath import join, normpath
 from typing import Any
 
 from numpy.typing import NDArray
+from pydantic import BaseModel, PositiveInt
 
-from engine import Json, StepError
+from engine import Json, StepError, did_you_mean
 from steps.common.encoder.store import SentenceModule, SentenceSettings
-from steps.common.text_files import parse_json, read_json, read_text
+from steps.common.text_files import read_json, typed
 from steps.load.checkpoints.safetensors_file import read_safetensors
+from steps.load.checkpoints.sentence_files import CONFIG, SETTINGS, WEIGHTS, listed_modules
+from steps.load.names import nearest_file
 
 Named = dict[str, tuple[str, NDArray[Any]]]
 """By canonical name: a tensor's name in the source, and its array."""
 
+_FLAGS = ("pooling_mode_", "include_prompt", "use_residual")
 
-def read_sentence_modules(listing: Path) -> tuple[list[SentenceModule], Named]:
-    """The modules that modules.json lists, in order, and the weights of the dense ones."""
-    folder = listing.parent
+
+class _Dense(BaseModel):
+    in_features: PositiveInt
+    out_features: PositiveInt
+    bias: bool = True
+
+
+class _Settings(BaseModel):
+    prompts: dict[str, str | None] | None = None
+    default_prompt_name: str | None = None
+    truncate_dim: PositiveInt | None = None
+
+
+def read_sentence_modules(
+    folder: Path, names: Collection[str], listing: str
+) -> tuple[list[SentenceModule], Named]:
+    """The modules that `listing` lists, in order, and the weights of the dense ones. Reads only `names`."""
     modules: list[SentenceModule] = []
     tensors: Named = {}
-    for kind, place in _listed(listing):
+    for kind, place in listed_modules(folder / listing, listing):
         if kind == "Transformer" and not modules:
             continue
+        config_name, weights_name = (normpath(join(place, file)) for file in (CONFIG, WEIGHTS))
         config: Json = {}
         if kind in ("Pooling", "Dense"):
-            if place not in {path.parent.name for path in folder.glob("*/config.json")}:
+            # With no folder of its own, a module would take the encoder's config for its own.
+            if config_name not in names or place.strip("/.") == listing.rpartition("/")[0]:
                 raise StepError(
-                    f"modules.json lists a {kind} module, but {place}/config.json is missing",
-                    hint="Download or copy the whole folder, with its subfolders.",
+                    f"modules.json lists a {kind} module, but {place}/{CONFIG} is missing",
+                    hint="Download or copy the whole folder, with its subfolders, and name it as the source.",
                 )
-            config = read_json(folder / place / "config.json")
+            config = _read_config(folder, config_name)
         if kind == "Dense":
+            if weights_name not in names:
+                raise StepError(
+                    f"modules.json lists a Dense module, but {weights_name} is missing",
+                    hint="To convert a pytorch_model.bin, load the model with sentence-transformers "
+                    "and save it.",
+                )
             number = sum(module.kind == "Dense" for module in modules)
-            tensors |= _dense_tensors(folder, place, config, f"dense.{number}")
+            dense = typed(_Dense, config, config_name)
+            tensors |= _dense_tensors(folder, weights_name, dense, f"dense.{number}")
         modules.append(SentenceModule(kind=kind, config=config))
     return modules, tensors
 
 
-def read_sentence_settings(listing: Path) -> SentenceSettings:
-    path = listing.with_name("config_sentence_transformers.json")
-    settings = read_json(path) if path.is_file() else {}
-    prompts, width = settings.get("prompts"), settings.get("truncate_dim")
-    prompt = prompts.get(str(settings.get("default_prompt_name"))) if isinstance(prompts, dict) else None
-    if width is not None and (type(width) is not int or width < 1):
+def read_sentence_settings(folder: Path, names: Collection[str], listing: str) -> SentenceSettings:
+    name = nearest_file(names, listing, [SETTINGS])
+    settings = typed(_Settings, read_json(folder / name) if name else {}, SETTINGS)
+    prompts, default = settings.prompts or {}, settings.default_prompt_name
+    if default and default not in prompts:
         raise StepError(
-            f"{path.name} has truncate_dim: {width!r:.60}, which is not a whole number above 0",
-            hint="Correct it or remove it.",
+            f"{SETTINGS} has default_prompt_name: {default!r}, but no prompt of that name",
+            hint=did_you_mean(default, prompts) if prompts else "Add it under prompts, or remove the key.",
         )
-    return SentenceSettings(prompt=str(prompt or ""), truncate_dim=width)
+    return SentenceSettings(prompt=prompts.get(default or "") or "", truncate_dim=settings.truncate_dim)
 
 
-def _listed(path: Path) -> list[tuple[str, str]]:
-    entries = parse_json(read_text(path), path)
-    if not isinstance(entries, list) or not all(
-        isinstance(entry, dict) and "type" in entry for entry in entries
-    ):
-        raise StepError(
-            "modules.json is not a list of modules with their types", hint="Save the model again."
-        )
-    types = [str(entry["type"]) for entry in entries]
-    # Another package's class may share a name with one of sentence-transformers' and do something else.
-    kinds = [name.rpartition(".")[2] if name.startswith("sentence_transformers.") else name for name in types]
-    return [(kind, str(entry.get("path", ""))) for kind, entry in zip(kinds, entries, strict=True)]
+def _read_config(folder: Path, name: str) -> Json:
+    """With true flags: the text "false" would count as true."""
+    config = read_json(folder / name)
+    flags = {key: value for key, value in config.items() if key.startswith(_FLAGS)}
+    return config | typed(dict[str, bool | None], flags, name)
 
 
-def _dense_tensors(folder: Path, place: str, config: Json, name: str) -> Named:
-    file = f"{place}/model.safetensors"
-    if not (folder / file).is_file():
-        raise StepError(
-            f"modules.json lists a Dense module, but {file} is missing",
-            hint="To convert a pytorch_model.bin, load the model with sentence-transformers and save it.",
-        )
+def _dense_tensors(folder: Path, file: str, dense: _Dense, name: str) -> Named:
     arrays = read_safetensors(folder / file)
-    outputs = config.get("out_features")
-    shapes = {"weight": [outputs, config.get("in_features")]} | (
-        {"bias": [outputs]} if config.get("bias", True) else {}
-    )
+    shapes = {"weight": [dense.out_features, dense.in_features]}
+    if dense.bias:
+        shapes["bias"] = [dense.out_features]
+    elif "linear.bias" in arrays:
+        raise StepError(f"{file} has a bias, but its {CONFIG} has bias: false", hint="Save the model again.")
     for kind, shape in shapes.items():
         array = arrays.get(f"linear.{kind}")
         if array is None or list(array.shape) != shape:
             fault = "is missing" if array is None else f"has shape {list(array.shape)}, not {shape}"
-            raise StepError(f"linear.{kind} in {file} {fault}", hint=f"Check it against {place}/config.json.")
+            raise StepError(f"linear.{kind} in {file} {fault}", hint=f"Check it against its {CONFIG}.")
     return {f"{name}.{kind}": (f"linear.{kind} in {file}", arrays[f"linear.{kind}"].T) for kind in shapes}

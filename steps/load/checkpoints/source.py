@@ -10,8 +10,9 @@ from steps.common.encoder.families import FAMILIES, Library
 from steps.common.text_files import read_json
 from steps.common.wording import some
 from steps.load.checkpoints import recognise, static_names
-from steps.load.checkpoints.formats import CONFIG_NAMES, CheckpointFormat, nearest
+from steps.load.checkpoints.formats import CONFIG_NAMES, CheckpointFormat
 from steps.load.checkpoints.readers import Loaders, open_weights
+from steps.load.names import nearest_file
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,12 @@ def open_checkpoint(folder: Path, names: Collection[str], weights: str, config_p
 
 def _find_config(names: Collection[str], weights: str, library: Library | None) -> str:
     wanted = [name for name, libraries in CONFIG_NAMES.items() if library in (*libraries, None)]
-    if found := nearest(names, weights, wanted):
+    if found := nearest_file(names, weights, wanted):
         return found
     raise StepError(
         f"the source has weights but no {' or '.join(wanted)}",
-        hint="Name the model's config with load's `config`. Weights that are not an encoder's need `layer`.",
+        hint="If the config is in the folder above, name that folder as the source. If it is elsewhere, "
+        "name it with load's `config`. Weights that are not an encoder's need `layer`.",
         option="source",
     )
 

@@ -16,8 +16,7 @@ def check_vocabulary(folder: Path, contents: Contents, note: Callable[[str], Non
         tokens = load_tokenizer(folder).vocab_size
     except StepError as error:
         # The recipe may not need this tokenizer, or may mend it with attach_tokenizer's options.
-        cause = error.message.replace(f"{folder}/", "").replace(str(folder), "the tokenizer's folder")
-        note(f"the vocabulary was not checked against the weights, since it cannot be read: {cause}")
+        note(f"the vocabulary was not checked against the weights, since it cannot be read: {error.message}")
         return
     rows = contents.size("words", 0)
     if tokens > rows:

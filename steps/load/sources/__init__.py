@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from engine import Context, Json, PinContext, StepError, did_you_mean, link
+from engine import Context, Json, PinContext, StepError, did_you_mean, digest_file, link
 from steps.common.damage import read_head
 from steps.load.options import HUB, LoadOptions
-from steps.load.sources.files import Files, files_beside, folder_files, sha256_of
+from steps.load.sources.files import Files, files_beside, folder_files
 
 
 def pin_sources(options: LoadOptions, context: PinContext) -> Json | None:
@@ -68,7 +68,7 @@ def _open_file(files: Files, sha256: str | None, member: str | None, context: Co
     assert files.named is not None
     path, label = files.fetch(files.named), files.describe(files.named)
     head = read_head(path, label)
-    if sha256 and (found := sha256_of(path)) != sha256:
+    if sha256 and (found := digest_file(path)) != sha256:
         raise StepError(
             f"{label} has sha256 {found}, not {sha256}",
             hint="It is damaged or is another file. If you trust it, update `sha256`.",

@@ -32,7 +32,6 @@ _DAMAGE = (
 
 class _Entry(NamedTuple):
     name: str
-    size: int
     is_folder: bool
     open: Callable[[], IO[bytes] | None] | None
     """None for anything but a plain file."""
@@ -47,19 +46,11 @@ def is_archive(name: str, head: bytes) -> bool:
 
 def unpack(archive: Path, label: str, head: bytes, target: Path, context: PinContext) -> None:
     target.mkdir(parents=True)
-    total, length = 0, archive.stat().st_size
+    length = archive.stat().st_size
     try:
         with archive.open("rb") as file:
-            for count, entry in enumerate(
-                _zip_entries(file) if head.startswith(_ZIP) else _tar_entries(file)
-            ):
-                total += entry.size
-                if total > MAX_BYTES or count >= MAX_ENTRIES:
-                    raise StepError(
-                        f"{label} unpacks to more than {MAX_BYTES >> 30} GiB or {MAX_ENTRIES:,} files",
-                        hint="If you trust it, unpack it yourself and name the folder.",
-                        option="source",
-                    )
+            entries = _zip_entries(file, label) if head.startswith(_ZIP) else _tar_entries(file, label)
+            for entry in entries:
                 _write(entry, label, target)
                 context.progress("unpacking", file.tell(), length, "bytes")
     except (*_DAMAGE, OSError) as error:
@@ -103,18 +94,32 @@ def _write(entry: _Entry, label: str, target: Path) -> None:
         shutil.copyfileobj(content, copy, 2**20)
 
 
-def _zip_entries(file: IO[bytes]) -> Iterator[_Entry]:
+def _check_limits(size: int, count: int, label: str) -> None:
+    if size > MAX_BYTES or count > MAX_ENTRIES:
+        raise StepError(
+            f"{label} unpacks to more than {MAX_BYTES >> 30} GiB or {MAX_ENTRIES:,} files",
+            hint="If you trust it, unpack it yourself and name the folder.",
+            option="source",
+        )
+
+
+def _zip_entries(file: IO[bytes], label: str) -> Iterator[_Entry]:
     with zipfile.ZipFile(file) as archive:
+        _check_limits(sum(member.file_size for member in archive.infolist()), len(archive.infolist()), label)
         for member in archive.infolist():
             opener = None if stat.S_ISLNK(member.external_attr >> 16) else partial(archive.open, member)
-            yield _Entry(member.filename, member.file_size, member.filename.endswith(("/", "\\")), opener)
+            yield _Entry(member.filename, member.filename.endswith(("/", "\\")), opener)
 
 
-def _tar_entries(file: IO[bytes]) -> Iterator[_Entry]:
+def _tar_entries(file: IO[bytes], label: str) -> Iterator[_Entry]:
+    """A tar file has no index, so its sizes are known only one entry ahead."""
+    size = 0
     with tarfile.open(fileobj=file) as archive:
-        for member in archive:
+        for count, member in enumerate(archive, start=1):
+            size += member.size
+            _check_limits(size, count, label)
             opener = partial(archive.extractfile, member) if member.isreg() else None
-            yield _Entry(member.name, member.size, member.isdir(), opener)
+            yield _Entry(member.name, member.isdir(), opener)
         # The checksum is at the end of the compressed stream, and tarfile stops short of it.
         assert archive.fileobj is not None
         archive.fileobj.read(2**24)

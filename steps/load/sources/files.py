@@ -1,6 +1,5 @@
 """A source's files, wherever they are."""
 
-import hashlib
 import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -55,8 +54,3 @@ def _list(folder: Path, depth: int) -> list[str]:
         folders[:] = [name for name in folders if len(place.parts) < depth and not name.startswith(".")]
         names += ((place / name).as_posix() for name in files if not name.startswith("."))
     return sorted(names)
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

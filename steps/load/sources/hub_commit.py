@@ -35,7 +35,8 @@ def current_commit(repository: str, revision: str, context: PinContext, option: 
             if error.status and not error.may_pass:
                 raise StepError(
                     f'the hub has no {repository} at revision "{revision}", or it is private ({error})',
-                    hint="Check both names. For a private model, set HF_TOKEN or run `hf auth login`.",
+                    hint="Check both names: a model is written hf:owner/name. "
+                    "For a private one, set HF_TOKEN or run `hf auth login`.",
                     option=option,
                 ) from None
             trouble = f"the hub cannot be reached ({error})"

@@ -8,8 +8,8 @@ from typing import Any
 from huggingface_hub import HfApi, RepoFile, constants, errors, hf_hub_download, try_to_load_from_cache
 from tqdm import tqdm
 
-from engine import Json, PinContext, StepError
-from steps.load.sources.files import Files, sha256_of
+from engine import Json, PinContext, StepError, digest_file
+from steps.load.sources.files import Files
 from steps.load.sources.hub_commit import is_offline, not_downloaded
 from steps.load.sources.records import recall, remember
 
@@ -68,7 +68,7 @@ def _listing(repository: str, commit: str, context: PinContext, option: str) -> 
 
 def _is_intact(path: Path, digest: str) -> bool:
     if len(digest) == 64:
-        return sha256_of(path) == digest
+        return digest_file(path) == digest
     content = path.read_bytes()
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() == digest
 

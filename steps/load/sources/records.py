@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from engine import Json, PinContext
@@ -18,7 +19,16 @@ def recall(context: PinContext, subject: str) -> Json | None:
         is_sound = note["version"] == _VERSION and note["sha256"] == _digest(json.dumps(note["content"]))
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    return dict(note["content"]) if is_sound else None
+    if not is_sound:
+        return None
+    mark_used(_path(context, subject))
+    return dict(note["content"])
+
+
+def mark_used(path: Path) -> None:
+    """`engine cache gc` takes a download's modification time for its last use."""
+    with suppress(OSError):
+        os.utime(path)
 
 
 def remember(context: PinContext, subject: str, content: Json) -> None:

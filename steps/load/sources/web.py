@@ -7,10 +7,9 @@ from http.client import HTTPResponse, IncompleteRead
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-from engine import Json, PinContext, StepError
+from engine import Json, PinContext, StepError, digest_file
 from steps.load.sources import http
-from steps.load.sources.files import sha256_of
-from steps.load.sources.records import recall, remember
+from steps.load.sources.records import mark_used, recall, remember
 
 _TIMEOUT = 30
 _TIMEOUT_WITH_COPY = 5
@@ -48,7 +47,8 @@ def current_digest(url: str, context: PinContext) -> str:
 def fetch(url: str, sha256: str, context: PinContext) -> Path:
     """The file with this digest: an earlier download if that is intact, or else a new one."""
     path = _store(context) / sha256
-    if path.is_file() and sha256_of(path) == sha256:
+    if path.is_file() and digest_file(path) == sha256:
+        mark_used(path)
         return path
     if context.offline:
         raise _not_downloaded(url)

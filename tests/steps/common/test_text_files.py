@@ -15,7 +15,7 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\r\r\n"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_any_unicode_file_gives_the_same_text(saved, encoding, ending):
     assert read_text(saved(TEXT.replace("\n", ending).encode(encoding))) == TEXT
@@ -38,6 +38,7 @@ def test_a_missing_file_is_named(tmp_path):
     [
         (b"", "empty"),
         (b'{\n"a": 1,\n}', "file:3:1"),
+        (b"```json\n{}\n```", "Remove the ``` lines"),
         (b"[1]", "does not hold a JSON object"),
         (b"<!DOCTYPE html>", "web page"),
         (b'{\n<<<<<<< HEAD\n"a": 1}', "merge-conflict"),

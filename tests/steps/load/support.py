@@ -8,6 +8,7 @@ import onnx
 
 from engine.digests import digest_path
 from engine.testing import run_step
+from steps.common.encoder.plan import plan_model
 from steps.load import load
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -22,6 +23,20 @@ def loaded(folder, source, **options):
 
 def digest_of(outcome):
     return digest_path(outcome.artifact.folder)
+
+
+def plan_of(folder, source):
+    return plan_model(loaded(folder, source).artifact.folder, print)
+
+
+def with_modules_renamed():
+    """The files of a sentence model whose modules are not in numbered folders."""
+
+    def renamed(text):
+        return text.replace("1_Pooling", "pooling").replace("2_Dense", "first-dense")
+
+    files = {renamed(name): content for name, content in contents(FIXTURES / "hf/sentence-dense").items()}
+    return files | {"modules.json": renamed(files["modules.json"].decode()).encode()}
 
 
 def contents(folder, prefix=""):

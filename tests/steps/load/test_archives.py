@@ -94,6 +94,14 @@ def test_limits(tmp_path, monkeypatch, content, limit, value):
         load_archive(tmp_path, "a.tgz", content)
 
 
+def test_a_zip_file_that_is_too_large_is_refused_before_anything_is_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "MAX_BYTES", sum(map(len, FILES.values())) - 1)
+    archive = write(tmp_path, {"a.zip": ZIP}) / "a.zip"
+    with pytest.raises(StepError, match="unpacks to more than"):
+        archives.unpack(archive, "a.zip", ZIP, tmp_path / "out", context=None)
+    assert not contents(tmp_path / "out")
+
+
 @pytest.mark.parametrize("pack", [tar_of, zip_of, lambda files: tar_of(files, "w")])
 def test_damage_anywhere_gives_only_our_error(tmp_path, pack):
     whole, seeded = pack({"a/notes.txt": b"some text" * 9, "a/b/more.txt": b"more"}), random.Random(0)

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from huggingface_hub.constants import HUGGINGFACE_CO_URL_HOME as HUB_HOME
 from pydantic import ValidationError
 
 from engine import StepError
@@ -54,6 +55,11 @@ def test_a_checkpoint_wins_over_exports_below_it_unless_told(tmp_path):
 def test_file_may_name_a_folder(tmp_path):
     folder = write(tmp_path / "in", contents(PIR) | contents(SEPARATE, "exported/"))
     assert digest_of(loaded(tmp_path, folder, file="exported")) == digest_of(loaded(tmp_path, SEPARATE))
+
+
+def test_a_model_that_is_found_in_a_subfolder_is_named(tmp_path):
+    notes = loaded(tmp_path, write(tmp_path / "in", contents(PIR, "old/run/"))).findings.notes
+    assert "the model is taken from old/run/model.json" in notes[0]
 
 
 def test_format_reads_a_file_whatever_its_name(tmp_path):
@@ -141,6 +147,8 @@ def test_a_damaged_program_is_named(tmp_path, folder, name, damage, message):
         ({"source": "http://localhost/a.zip"}, "an https:// address"),
         ({"source": "https://localhost:port/a.zip"}, "an https:// address"),
         ({"source": "hf:owner/name/onnx/model.onnx"}, "`revision` and `file` take the rest"),
+        ({"source": f"{HUB_HOME}owner/name?library=onnx"}, "Name the model as hf:owner/name "),
+        ({"source": f"{HUB_HOME}owner/name/tree/v1"}, "hf:owner/name, and its branch or file with"),
         ({"source": ERNIE, "revision": "main"}, "only to an hf:owner/name source"),
         ({"source": ERNIE, "sha256": "0" * 64}, "one file's digest"),
         ({"source": ERNIE / "vocab.txt", "sha256": "abc"}, "64 hexadecimal digits"),

@@ -10,7 +10,14 @@ from engine import StepError
 from engine.testing import _Surroundings
 from tests.checkpoints import HF
 from tests.steps.load.server import serve
-from tests.steps.load.support import contents, digest_of, loaded, save_tiny_model
+from tests.steps.load.support import (
+    contents,
+    digest_of,
+    loaded,
+    plan_of,
+    save_tiny_model,
+    with_modules_renamed,
+)
 
 SOURCE, FIRST, SECOND = "hf:owner/tiny", "a" * 40, "b" * 40
 DOWNLOAD_PATH = "/{repo_id}/resolve/{revision}/{filename}"
@@ -141,3 +148,8 @@ def test_an_onnx_file_brings_its_external_data_and_the_tokenizer_above_it(tmp_pa
     model = loaded(tmp_path, SOURCE, file="onnx/model.onnx").artifact
     assert downloaded(hub) == {*graph, *tokenizer}
     assert contents(model.tokenizer_folder) == tokenizer
+
+
+def test_sentence_modules_are_fetched_from_wherever_modules_json_says(tmp_path, hub):
+    publish(hub, SECOND, with_modules_renamed())
+    assert plan_of(tmp_path, SOURCE) == plan_of(tmp_path, HF["sentence-dense"])

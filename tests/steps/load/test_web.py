@@ -47,6 +47,15 @@ def test_with_sha256_the_server_is_asked_once(tmp_path, server, url, ernie_diges
     assert len(server.requests) == 1
 
 
+def test_what_is_used_again_counts_as_fresh_for_the_cache_gc(tmp_path, server, url):
+    loaded(tmp_path, url)
+    kept = [path for path in (tmp_path / "downloads").rglob("*") if path.is_file()]
+    for path in kept:
+        os.utime(path, (1, 1))
+    loaded(tmp_path, url)
+    assert [path.stat().st_mtime > 1 for path in kept] == [True, True]
+
+
 def test_a_server_that_cannot_say_unchanged_earns_advice(tmp_path, server, url):
     server.sends_tags = False
     assert not loaded(tmp_path, url).warnings

@@ -89,6 +89,35 @@ def test_columns_are_chosen_by_name_or_position(read):
     assert data.reading == 'text from "title", label from "stars"'
 
 
+@pytest.mark.parametrize(
+    "top",
+    [
+        "review,stars\nso so,5\nwe liked it,n/a\nwhat a mess,1\nfine by me,2",
+        "review,stars\nso so,\nwe liked it,5\nwhat a mess,1\nfine by me,2",
+        "review,sentiment\nso so,bad\nwe liked it,good\nwhat a mess,bad\nfine by me,good",
+        "Reviews for May\n\ntext\nso so\nwe liked it\nwhat a mess\nfine by me",
+        "so so,n/a\nwe liked it,5\nwhat a mess,1\nfine by me,2",
+        "so so,neutral\nwe liked it,good\nwhat a mess,good\nfine by me,good",
+    ],
+)
+def test_a_header_is_told_from_the_first_example(read, top):
+    assert read("a.csv", top).texts == ["so so", "we liked it", "what a mess", "fine by me"]
+
+
+def test_header_settles_a_doubtful_first_row(read):
+    assert read("a.csv", "May,\nso so,1\n", header=False).texts == ["May", "so so"]
+    assert read("a.csv", "review,stars\nmeh,two\nso so,3\nfine,4\n", header=True).texts[0] == "meh"
+
+
+def test_a_title_that_is_left_out_is_reported(read):
+    assert read("a.csv", ORDINARY["title.csv"]).reading.startswith("header on line 3, ")
+
+
+def test_keys_of_one_row_that_look_alike_stay_apart(read):
+    data = read("a.jsonl", '{"_label": 7, "text": "so so", "label": 1, "_text": "so"}')
+    assert (data.texts, data.labels) == (["so so"], [1])
+
+
 def test_pairs_go_to_a_model_as_it_takes_them(read):
     content = "A man runs.;A man jogs.;4,5\nA cat sleeps.;Prices fell.;0,25\n"
     paired = read("a.csv", content, model_info(pairs=True))
@@ -107,6 +136,11 @@ def test_pairs_go_to_a_model_as_it_takes_them(read):
         ("a.csv", "text,label\n,1\n,0\n", {}, '"text" of .* is empty'),
         ("a.tsv", SEMICOLONS, {}, 'no tabs, but a ";" on every line'),
         ("a.jsonl", '[\n{"text": "a"}\n]', {}, "one JSON array"),
+        ("a.jsonl", '[{"text": "a"}, {"text": "b"}]', {}, "one JSON array"),
+        ("a.jsonl", '["one", "two", "three", "four"]', {}, "one JSON array"),
+        ("a.csv", "May,\n,\nso so,1\nwe liked it,0\n", {}, "a.csv:1 looks like a title"),
+        ("a.csv", "Details,Values\nreview,stars\nso so,3\nfine,4\n", {}, "a.csv:2 looks like a second row"),
+        ("a.csv", "text,label,label\nso so,1,0\n", {}, '2 columns named "label"'),
         ("a.csv", CLEAN, {"label": "lable"}, 'Did you mean "label"'),
         ("a.csv", CLEAN, {"label": 2}, "numbered 0 to 1"),
         ("a.csv", CLEAN, {"text": 0, "label": 0}, "two uses"),
@@ -144,6 +178,11 @@ def test_arrays_are_cast_to_the_inputs_types(read):
     data = read("a.npz", npz(input_ids=np.int32([[3, 4]]), attention_mask=[[True, False]], labels=[1]))
     assert data.feeds["attention_mask"].dtype == np.int64
     assert (data.feeds["input_ids"].tolist(), data.labels) == ([[3, 4]], [1])
+
+
+def test_arrays_that_the_model_does_not_take_are_not_read(read):
+    data = read("a.npz", npz(input_ids=[[3]], attention_mask=[[1]], notes=np.array([{}])))
+    assert data.feeds["input_ids"].tolist() == [[3]]
 
 
 @seeded

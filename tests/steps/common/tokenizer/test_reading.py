@@ -76,7 +76,7 @@ def test_ernie_m_cuts_pieces_around_chinese_punctuation_and_numbers(tmp_path):
 def test_odd_lines_and_encodings_shift_no_ids(tmp_path, mark, newline, encoding, with_ids):
     tokens = [*SPECIAL.split(), "\u2028", "##\u2028", "\x85", " ", "", "\x0c", "a\x1cb", "word"]
     lines = [f"{token}\t{index}" if with_ids else token for index, token in enumerate(tokens)]
-    (tmp_path / "vocab.txt").write_bytes(mark + newline.join([*lines, "", ""]).encode(encoding))
+    (tmp_path / "vocab.txt").write_bytes(mark + newline.join([*lines, "  ", ""]).encode(encoding))
     tokenizer = load_tokenizer(tmp_path)
     assert (tokenizer.pad_id, tokenizer.vocab_size, ids_of(tmp_path, "word")) == (0, 12, [11])
 
@@ -104,9 +104,10 @@ def test_casing_comes_from_the_config_or_else_from_the_vocabulary(tmp_path, extr
     assert any("do_lower_case" in note for note in load_tokenizer(folder).notes) == (not config)
 
 
-def test_the_other_files_amend_tokenizer_json_as_in_transformers(tmp_path):
+@pytest.mark.parametrize("tokenizer_class", ["BertTokenizer", None])
+def test_the_other_files_amend_tokenizer_json_as_in_transformers(tmp_path, tokenizer_class):
     config = {
-        "tokenizer_class": "BertTokenizer",
+        "tokenizer_class": tokenizer_class,
         "do_lower_case": False,
         "model_max_length": 1e30,
         "added_tokens_decoder": {"141": {"content": "<e1>"}},
@@ -132,6 +133,26 @@ def test_add_prefix_space_is_followed(tmp_path):
     assert tokens_of(tmp_path, "Hello") == ["<s>", "ĠHello", "</s>"]
 
 
+@pytest.mark.parametrize("kept", [0, 0.9])
+def test_merges_that_are_cut_short_are_refused(tmp_path, kept):
+    source = hub_tokenizer("FacebookAI/roberta-base")
+    shutil.copyfile(source / "vocab.json", tmp_path / "vocab.json")
+    lines = (source / "merges.txt").read_bytes().split(b"\n")
+    (tmp_path / "merges.txt").write_bytes(b"\n".join(lines[: int(len(lines) * kept)]))
+    with pytest.raises(StepError, match=r"merges.txt has no merge for \d+ tokens"):
+        load_tokenizer(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("config", "length"),
+    [({"model_max_length": "128"}, 128), ({"model_max_length": "1e+30"}, None), ({"max_len": 64}, 64)],
+)
+def test_the_length_is_read_however_it_is_written(tmp_path, config, length):
+    assert (
+        load_tokenizer(write_files(tmp_path, vocab=ERNIE, tokenizer_config=config)).model_max_length == length
+    )
+
+
 def config(**values):
     return {"vocab.txt": SPECIAL, "tokenizer_config.json": json.dumps(values)}
 
@@ -154,7 +175,17 @@ def config(**values):
         ({"tokenizer.json": '{"model": '}, "not valid JSON"),
         ({"tokenizer.json": '{"a": 1}'}, "not a tokenizer"),
         ({"vocab.json": '{"a": 0}'}, "no merges.txt"),
-        ({"vocab.json": '{"a": "b"}'}, "does not map tokens to ids"),
+        ({"vocab.json": '{"a": "b"}'}, 'vocab.json has a wrong "a"'),
+        ({"vocab.json": '{"a": 0, "b": 1}', "merges.txt": "a b\n"}, "merges.txt:1"),
+        ({"vocab.txt": "token\tid\n[PAD]\t0\n"}, "vocab.txt:2 is a token, a tab and an id, but"),
+        ({"vocab.txt": SPECIAL + "?\n?\n?\n"}, "saved in a code page"),
+        ({"vocab.txt": SPECIAL + '""""\n","\n'}, "a spreadsheet has rewritten it"),
+        ({"vocab.txt": SPECIAL, "added_tokens.json": '{"covid": 99999999999}'}, 'wrong "covid"'),
+        (
+            {"vocab.txt": SPECIAL, "sentence_bert_config.json": '{"do_lower_case": 3}'},
+            'wrong "do_lower_case"',
+        ),
+        ({"vocab.txt": SPECIAL, "tokenizer_config.json": "{"}, "^tokenizer_config.json:1:2 "),
         ({"vocab.json": '{"a": 0}', "merges.txt": "#version: 0.2\na b c\n"}, "merges.txt:2"),
         ({"spiece.model": "version https://git-lfs"}, "not a SentencePiece model"),
     ],

@@ -51,7 +51,7 @@ def test_a_stated_format_must_be_true(tmp_path):
 
 
 def test_only_the_needed_files_of_a_listing_are_chosen():
-    needed = ["1_Pooling/config.json", "config.json", "model.safetensors", "modules.json"]
+    needed = ["config.json", "model.safetensors", "modules.json"]
     others = [
         "pytorch_model.bin",
         "tf_model.h5",
