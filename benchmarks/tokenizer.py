@@ -91,7 +91,8 @@ def _alone(sentences: list[str]) -> Table:
         size, seconds = _open_tokenizer(repository)
         row = [repository.split("/")[1], f"{size / _MEGABYTE:.1f}"]
         for batch in (1, workloads.BATCH):
-            row.append(f"{median(seconds(sentences[i : i + batch]) for i in range(100)) * 1e3:.2f}")
+            batches = [sentences[start : start + batch] for start in range(0, len(sentences), batch)]
+            row.append(f"{median(map(seconds, batches * 5)) * 1e3:.2f}")
         for text in long_texts.values():
             times = (seconds([text[: _MEGABYTE // part]]) for part in (4, 2, 1))
             row.append(" / ".join(f"{value * 1e3:.0f}" for value in times))

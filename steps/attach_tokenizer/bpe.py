@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from engine import Json
 from steps.attach_tokenizer import probing, strings
-from steps.attach_tokenizer.builder import Builder
+from steps.attach_tokenizer.builder import TextBuilder
 from steps.attach_tokenizer.components import unsupported
 from steps.attach_tokenizer.reserved import BREAK, ESCAPES, MARK, MARK_ID
 from steps.attach_tokenizer.strings import SPACES
@@ -19,7 +19,7 @@ _REFUSED_SETTINGS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_
 _SPLIT_DEFAULTS = {"behavior": "Isolated", "invert": False}
 
 
-def encode(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
+def encode(b: TextBuilder, text: ir.Value, spec: Json) -> ir.Value:
     alphabet = probing.byte_alphabet()
     vocab, merged = spec["model"]["vocab"], ["".join(pair) for pair in spec["model"]["merges"]]
     _check(spec, alphabet, merged)
@@ -38,7 +38,7 @@ def encode(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
     return b.look_up([0, MARK_ID, *(vocab[token] for token in tokens)], numbers)
 
 
-def _words(b: Builder, text: ir.Value) -> ir.Value:
+def _words(b: TextBuilder, text: ir.Value) -> ir.Value:
     """Split as `BYTE_LEVEL_SPLIT` does. RE2 cannot look ahead, so a break stands in for its (?!\\S)."""
     text = strings.replace(b, text, f"([{SPACES}])([{SPACES}][^{SPACES}{MARK}])", rf"\1{BREAK}\2")
     letters, digits = (strings.ranges(probing.matching(kind)) for kind in (r"\p{L}", r"\p{N}"))

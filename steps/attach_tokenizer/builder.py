@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from numpy.typing import NDArray
+
+from steps.common.graph.builder import Builder, Operand
+from steps.common.graph.values import Array
 
 EXTENSIONS = "ai.onnx.contrib"
 INT64, STRING = ir.DataType.INT64, ir.DataType.STRING
+END = np.iinfo(np.int64).max
+"""Takes a slice to the end of its axis."""
 _OPSETS = {"": 11, EXTENSIONS: 1, "ai.onnx.ml": 2, "com.microsoft": 1}
 _IR_VERSION = 6
 
-Operand = ir.Value | int | str | list[int] | list[str] | NDArray[Any]
 
-
-class Builder:
+class TextBuilder(Builder):
     def __init__(self) -> None:
         self.graph = ir.Graph([], [], nodes=[], opset_imports=dict(_OPSETS), name="tokenizer")
-        self._constants: dict[str, ir.Value] = {}
-
-    def model(self) -> ir.Model:
-        return ir.Model(self.graph, ir_version=_IR_VERSION)
+        self.model = ir.Model(self.graph, ir_version=_IR_VERSION)
+        super().__init__(self.model, scope="tokenizer")
 
     def text_input(self, name: str) -> ir.Value:
         value = ir.val(name, STRING, ir.Shape(["batch"]))
@@ -38,9 +38,6 @@ class Builder:
         result.name, result.dtype, result.shape = name, element, ir.Shape(shape)
         self.graph.outputs.append(result)
 
-    def op(self, kind: str, *inputs: Operand, **attributes: Any) -> ir.Value:
-        return self._node("", kind, inputs, attributes, 1).outputs[0]
-
     def custom(
         self,
         domain: str,
@@ -48,12 +45,25 @@ class Builder:
         inputs: Sequence[Operand],
         types: Sequence[ir.DataType],
         **attributes: Any,
-    ) -> Sequence[ir.Value]:
-        """An op that onnx does not know. Its checker can crash unless the outputs' types are declared."""
-        outputs = self._node(domain, kind, inputs, attributes, len(types)).outputs
+    ) -> ir.Value:
+        """The first output of an op that onnx does not know. Its checker can crash unless all have types."""
+        outputs = self.ops(kind, *inputs, outputs=len(types), domain=domain, **attributes)
         for output, dtype in zip(outputs, types, strict=True):
             output.dtype = dtype
-        return outputs
+        return outputs[0]
+
+    def strings(self, *items: str | bytes) -> ir.Value:
+        encoded = [item.encode() if isinstance(item, str) else item for item in items]
+        return self.op("Constant", value=ir.StringTensor(encoded, shape=ir.Shape([len(items)])))
+
+    def add(self, a: ir.Value | int, b: ir.Value | int) -> ir.Value | int:
+        """Makes no node for what is known already. Each costs microseconds in every call."""
+        if isinstance(a, int) and isinstance(b, int):
+            return a + b
+        return a if b == 0 else b if a == 0 else self.op("Add", a, b)
+
+    def subtract(self, a: ir.Value | int, b: ir.Value | int) -> ir.Value | int:
+        return self.add(a, -b) if isinstance(b, int) else self.op("Sub", a, b)
 
     def smaller(self, a: Operand, b: Operand) -> ir.Value:
         return self.op("Where", self.op("Less", a, b), a, b)
@@ -64,12 +74,8 @@ class Builder:
     def flat(self, value: ir.Value) -> ir.Value:
         return self.op("Reshape", value, [-1])
 
-    def positions(self, condition: ir.Value) -> ir.Value:
-        """Where a vector is true."""
-        return self.flat(self.op("NonZero", condition))
-
     def all_but_first(self, vector: ir.Value) -> ir.Value:
-        return self.op("Slice", vector, [1], [np.iinfo(np.int64).max])
+        return self.op("Slice", vector, [1], [END])
 
     def all_but_last(self, vector: ir.Value) -> ir.Value:
         return self.op("Slice", vector, [0], [-1])
@@ -77,29 +83,6 @@ class Builder:
     def look_up(self, table: Sequence[int], indices: ir.Value) -> ir.Value:
         return self.op("Cast", self.op("Gather", np.array(table, np.int32), indices), to=int(INT64))
 
-    def _node(
-        self, domain: str, kind: str, inputs: Sequence[Operand], attributes: dict[str, Any], outputs: int
-    ) -> ir.Node:
-        node = ir.node(kind, [self._value(x) for x in inputs], attributes, domain=domain, num_outputs=outputs)
-        node.name = f"tokenizer/{len(self.graph)}/{kind}"
-        for index, output in enumerate(node.outputs):
-            output.name = f"{node.name}:{index}"
-        self.graph.append(node)
-        return node
-
-    def _value(self, operand: Operand) -> ir.Value:
-        # Nodes and not initializers, which would follow the core's weights into an external file.
-        if isinstance(operand, ir.Value):
-            return operand
-        if isinstance(operand, np.ndarray):
-            return self.op("Constant", value=ir.tensor(operand))
-        if repr(operand) not in self._constants:
-            self._constants[repr(operand)] = self.op("Constant", value=_tensor(operand))
-        return self._constants[repr(operand)]
-
-
-def _tensor(literal: int | str | list[int] | list[str]) -> ir.TensorProtocol:
-    items = np.array(literal, dtype=object)
-    if isinstance(items.flat[0], str):
-        return ir.StringTensor([item.encode() for item in items.flat], shape=ir.Shape(items.shape))
-    return ir.tensor(items.astype(np.int64))
+    def _define(self, name: str, array: Array) -> ir.Value:
+        # A node and not an initializer, which would follow the core's weights into an external file.
+        return self.op("Constant", value=ir.tensor(array))

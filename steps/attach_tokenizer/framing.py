@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from steps.artifacts import TextInput
-from steps.attach_tokenizer.builder import INT64, Builder, Operand
+from steps.attach_tokenizer.builder import END, INT64, TextBuilder
 from steps.attach_tokenizer.reserved import EDGE_ID
 from steps.common.tokenizer.source import SourceTokenizer
 
@@ -20,12 +20,16 @@ class Frame:
     columns: ir.Value
 
 
-def frame(b: Builder, ids: ir.Value, source: SourceTokenizer, text: TextInput, width: int | None) -> Frame:
+def frame(
+    b: TextBuilder, ids: ir.Value, source: SourceTokenizer, text: TextInput, width: int | None
+) -> Frame:
     """`ids` holds each row, or each pair's two rows, between edges. `width` fixes the sequence axis."""
-    edges = b.positions(b.op("Equal", ids, EDGE_ID))
-    firsts = b.op("Add", b.all_but_last(edges), 1)
-    starts = _by_side(b, firsts, text.pairs)
-    lengths = _by_side(b, b.op("Sub", b.all_but_first(edges), firsts), text.pairs)
+    edges = b.op("Reshape", b.op("NonZero", b.op("Equal", ids, EDGE_ID)), [-1, 1])
+    starts, lengths = {}, {}
+    sides = "AB" if text.pairs else "A"
+    for index, side in enumerate(sides):
+        starts[side] = b.op("Add", b.op("Slice", edges, [index], [-1], [0], [len(sides)]), 1)
+        lengths[side] = b.op("Sub", b.op("Slice", edges, [index + 1], [END], [0], [len(sides)]), starts[side])
     kept, total = _truncate(b, lengths, source, text)
     if source.truncation_side == "left":
         starts = {side: b.op("Add", starts[side], b.op("Sub", lengths[side], kept[side])) for side in starts}
@@ -35,38 +39,31 @@ def frame(b: Builder, ids: ir.Value, source: SourceTokenizer, text: TextInput, w
     # the template claims all places from its start on, and the parts after it overwrite the excess.
     template = source.template(text.pairs)
     fixed = [source.pad_id, *(index for part in template for index in part.get("ids", ()))]
-    indices: Operand = 0
-    type_ids: Operand = 0
-    cursor: Operand = 0
+    indices: ir.Value | int = 0
+    type_ids: ir.Value | int = template[0]["type_id"]
+    cursor: ir.Value | int = 0
     used = 1
-    for part in template:
-        origin: Operand
-        length: Operand
+    for before, part in zip([None, *template], template, strict=False):
+        length: ir.Value | int
         if "seq" in part:
-            origin, length = b.op("Add", starts[part["seq"]], len(fixed)), kept[part["seq"]]
+            shift, length = b.add(starts[part["seq"]], b.subtract(len(fixed), cursor)), kept[part["seq"]]
         else:
-            origin, length = used, len(part["ids"])
+            shift, length = b.subtract(used, cursor), len(part["ids"])
             used += len(part["ids"])
-        earlier = b.op("Less", columns, cursor)
-        indices = b.op("Where", earlier, indices, b.op("Add", columns, b.op("Sub", origin, cursor)))
-        type_ids = b.op("Where", earlier, type_ids, part["type_id"])
-        cursor = b.op("Add", cursor, length)
+        claimed, earlier = b.add(columns, shift), b.op("Less", columns, cursor)
+        indices = b.op("Where", earlier, indices, claimed) if before else claimed
+        if before and before["type_id"] != part["type_id"]:
+            type_ids = b.op("Where", earlier, type_ids, part["type_id"])
+        cursor = b.add(cursor, length)
     mask = b.op("Cast", b.op("Less", columns, total), to=int(INT64))
     padded = b.op("Gather", b.op("Concat", fixed, ids, axis=0), b.op("Mul", indices, mask))
     return Frame(padded, mask, b.op("Mul", type_ids, mask), columns)
 
 
-def _by_side(b: Builder, per_row: ir.Value, pairs: bool) -> dict[str, ir.Value]:
-    """A `[batch, 1]` column for the first texts, "A", and for the second, "B"."""
-    sides = "AB" if pairs else "A"
-    table = b.op("Reshape", per_row, [-1, len(sides)])
-    return {side: b.op("Gather", table, [index], axis=1) for index, side in enumerate(sides)}
-
-
 def _truncate(
-    b: Builder, lengths: dict[str, ir.Value], source: SourceTokenizer, text: TextInput
+    b: TextBuilder, lengths: dict[str, ir.Value], source: SourceTokenizer, text: TextInput
 ) -> tuple[dict[str, ir.Value], ir.Value]:
-    """How many tokens each side keeps, and each row's whole length. The longer side is cut first."""
+    """`[batch, 1]`: how many tokens each side keeps, and each row's length. The longer side is cut first."""
     first = lengths["A"]
     alone = b.smaller(first, text.max_length - source.special_count(pairs=False))
     alone_total = b.op("Add", alone, source.special_count(pairs=False))

@@ -6,7 +6,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from steps.artifacts import ModelInfo, TextInput
 from steps.attach_tokenizer import added_tokens, bpe, normalizers, strings, unigram, wordpiece
 from steps.attach_tokenizer.added_tokens import Marked
-from steps.attach_tokenizer.builder import Builder
+from steps.attach_tokenizer.builder import TextBuilder
 from steps.attach_tokenizer.components import unsupported
 from steps.attach_tokenizer.framing import Frame, frame
 from steps.common import feeds
@@ -17,8 +17,8 @@ _AFTER_NORMALIZING = {"BPE": bpe.encode, "Unigram": unigram.encode}
 
 
 def build_graph(source: SourceTokenizer, info: ModelInfo, text: TextInput) -> ir.Model:
-    b = Builder()
-    ids = _token_ids(b, strings.flatten(b, _rows(b, text.pairs)), source)
+    b = TextBuilder()
+    ids = _token_ids(b, _rows(b, text.pairs), source)
     tokens = frame(b, ids, source, text, feeds.fixed_length(info))
     by_role = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": tokens.type_ids}
     for spec in info.inputs:
@@ -29,29 +29,36 @@ def build_graph(source: SourceTokenizer, info: ModelInfo, text: TextInput) -> ir
     for role, value in by_role.items():
         b.output(value, TOKENS + role, "int64", ["tokenizer/rows", "tokenizer/columns"])
     b.output(b.op("Shape", b.graph.inputs[0]), ROWS, "int64", [1])
-    model = b.model()
-    RemoveUnusedNodesPass()(model)
-    return model
+    RemoveUnusedNodesPass()(b.model)
+    return b.model
 
 
-def _rows(b: Builder, pairs: bool) -> ir.Value:
-    """The texts in order, each followed by its pair. An empty batch gets one empty row: see `join`."""
-    names = ["text", "text_pair"] if pairs else ["text"]
-    # Stacking fails if the two inputs differ in length, as it should.
-    table = b.op("Concat", *(b.op("Reshape", b.text_input(name), [-1, 1]) for name in names), axis=1)
-    rows = b.flat(table)
-    count = b.larger(b.op("Shape", rows), len(names))
-    return b.op("Slice", b.op("Concat", rows, [""] * len(names), axis=0), [0], count)
+def _rows(b: TextBuilder, pairs: bool) -> ir.Value:
+    """The texts in order, each followed by its pair, and then an empty row, whose edge ends the last.
+
+    An empty batch gets one empty text: see `join`.
+    """
+    inputs = [b.text_input(name) for name in (["text", "text_pair"] if pairs else ["text"])]
+    rows = inputs[0]
+    if pairs:
+        # Stacking fails if the two inputs differ in length, as it should.
+        rows = b.flat(b.op("Concat", *(b.op("Reshape", texts, [-1, 1]) for texts in inputs), axis=1))
+    spare = [""] * (len(inputs) + 1)
+    end = b.op("Where", b.op("Equal", b.op("Shape", inputs[0]), [0]), [len(spare)], [-len(inputs)])
+    return b.op("Slice", b.op("Concat", rows, b.strings(*spare), axis=0), [0], end)
 
 
-def _token_ids(b: Builder, text: ir.Value, source: SourceTokenizer) -> ir.Value:
+def _token_ids(b: TextBuilder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
+    """The ids of all `rows` in one vector, with an edge before each row."""
     spec = source.spec
     kind = spec["model"]["type"]
-    marked = added_tokens.mark_raw(b, text, added_tokens.spellings(spec, normalized=False))
     if kind == "WordPiece":
-        return wordpiece.tokenize(b, marked, spec)
+        return wordpiece.tokenize(b, rows, spec)
     if kind not in _AFTER_NORMALIZING:
         raise unsupported(f"the tokenizer model {kind}")
+    marked = added_tokens.mark_raw(
+        b, strings.flatten(b, rows), added_tokens.spellings(spec, normalized=False)
+    )
     marked = Marked(normalizers.normalize(b, marked.text, spec["normalizer"]), marked.ids)
     marked = added_tokens.mark_more(b, marked, added_tokens.spellings(spec, normalized=True))
     ids = _AFTER_NORMALIZING[kind](b, marked.text, spec)
@@ -60,7 +67,7 @@ def _token_ids(b: Builder, text: ir.Value, source: SourceTokenizer) -> ir.Value:
     return added_tokens.fill_marks(b, ids, marked.ids)
 
 
-def _derived(b: Builder, role: str, tokens: Frame, info: ModelInfo) -> ir.Value:
+def _derived(b: TextBuilder, role: str, tokens: Frame, info: ModelInfo) -> ir.Value:
     if role == "task_type_ids":
         return b.op("Expand", info.encoder.task_id or 0, b.op("Shape", tokens.ids))
     first, padding = feeds.position_numbering(info)

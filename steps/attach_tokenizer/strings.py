@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import onnx_ir as ir
 
-from steps.attach_tokenizer.builder import EXTENSIONS, INT64, STRING, Builder, Operand
+from steps.attach_tokenizer.builder import EXTENSIONS, INT64, STRING, TextBuilder
 from steps.attach_tokenizer.charsmap import write_charsmap
 from steps.attach_tokenizer.reserved import ESCAPES, MARK, UNKNOWN, escape
 from steps.common.tokenizer import sentencepiece
@@ -29,38 +29,40 @@ def ranges(chars: Iterable[str]) -> str:
     return "".join(f"\\x{{{first:x}}}-\\x{{{last:x}}}" for first, last in zip(firsts, lasts, strict=True))
 
 
-def flatten(b: Builder, rows: ir.Value) -> ir.Value:
-    """One escaped string of all `rows`, with a mark on both sides of each."""
+def flatten(b: TextBuilder, rows: ir.Value) -> ir.Value:
+    """One escaped string of all `rows`, with a mark before each."""
     special = "".join(map(literal, ESCAPES))
-    parts = _matches(b, b.op("Concat", [""], rows, [""], axis=0), f"[^{special}]+|[{special}]")
+    parts = matches(b, b.op("Concat", b.strings(""), rows, axis=0), f"[^{special}]+|[{special}]")
     which = label(b, parts, {char: index for index, char in enumerate(ESCAPES)}, default=-1)
-    parts = b.op("Where", b.op("Less", which, 0), parts, b.op("Gather", list(ESCAPES.values()), which))
+    parts = b.op("Where", b.op("Less", which, 0), parts, b.op("Gather", b.strings(*ESCAPES.values()), which))
     return join(b, join(b, parts, axis=1), MARK)
 
 
-def join(b: Builder, parts: ir.Value, separator: str = "", axis: int = 0) -> ir.Value:
-    return b.custom(EXTENSIONS, "StringJoin", [parts, [separator], [axis]], [STRING])[0]
+def join(b: TextBuilder, parts: ir.Value, separator: str = "", axis: int = 0) -> ir.Value:
+    return b.custom(EXTENSIONS, "StringJoin", [parts, b.strings(separator), [axis]], [STRING])
 
 
-def replace(b: Builder, text: ir.Value, pattern: str, replacement: str) -> ir.Value:
+def replace(b: TextBuilder, text: ir.Value, pattern: str, replacement: str) -> ir.Value:
     """The op compiles `pattern` on every run, so keep it small."""
-    return b.custom(EXTENSIONS, "StringRegexReplace", [text, [pattern], [replacement]], [STRING])[0]
+    return b.custom(
+        EXTENSIONS, "StringRegexReplace", [text, b.strings(pattern), b.strings(replacement)], [STRING]
+    )
 
 
-def split(b: Builder, text: ir.Value, pattern: str) -> ir.Value:
+def split(b: TextBuilder, text: ir.Value, pattern: str) -> ir.Value:
     """The matches of `pattern` and the stretches between them, in order."""
-    inputs: list[Operand] = [text, [f"({pattern})"], ["(?s).*"]]
-    return b.custom(EXTENSIONS, "StringRegexSplitWithOffsets", inputs, [STRING, INT64, INT64, INT64])[0]
+    inputs = [text, b.strings(f"({pattern})"), b.strings("(?s).*")]
+    return b.custom(EXTENSIONS, "StringRegexSplitWithOffsets", inputs, [STRING, INT64, INT64, INT64])
 
 
-def find_all(b: Builder, text: ir.Value, pattern: str) -> ir.Value:
+def find_all(b: TextBuilder, text: ir.Value, pattern: str) -> ir.Value:
     """The matches of `pattern`, where the longest alternative wins. It is compiled once, so may be large."""
-    return b.flat(_matches(b, text, pattern))
+    return b.flat(matches(b, text, pattern))
 
 
-def label(b: Builder, parts: ir.Value, labels: Mapping[str, int], default: int) -> ir.Value:
+def label(b: TextBuilder, parts: ir.Value, labels: Mapping[str, int], default: int) -> ir.Value:
     table = {"keys_strings": list(labels), "values_int64s": list(labels.values()), "default_int64": default}
-    return b.custom("ai.onnx.ml", "LabelEncoder", [parts], [INT64], **table)[0]
+    return b.custom("ai.onnx.ml", "LabelEncoder", [parts], [INT64], **table)
 
 
 def escaped_rules(changes: Mapping[str, str]) -> dict[str, str]:
@@ -69,7 +71,7 @@ def escaped_rules(changes: Mapping[str, str]) -> dict[str, str]:
     return {ESCAPES.get(old, old): escape(new) for old, new in {**unchanged, **changes}.items()}
 
 
-def rewrite(b: Builder, text: ir.Value, rules: Mapping[str, str]) -> ir.Value:
+def rewrite(b: TextBuilder, text: ir.Value, rules: Mapping[str, str]) -> ir.Value:
     """Apply the longest rule at each place, by encoding with a model that knows only bytes and decoding."""
     model = new_model(ModelType.CHAR)
     model.trainer.byte_fallback = True
@@ -78,12 +80,7 @@ def rewrite(b: Builder, text: ir.Value, rules: Mapping[str, str]) -> ir.Value:
     pieces = b.op(
         "Cast", encode(b, text, model, {old.encode(): new for old, new in rules.items()}), to=int(INT64)
     )
-    return join(b, b.op("Gather", _byte_strings(b), pieces))
-
-
-def _byte_strings(b: Builder) -> ir.Value:
-    strings = [b"", *(bytes([byte]) for byte in range(256))]
-    return b.op("Constant", value=ir.StringTensor(strings, shape=ir.Shape([len(strings)])))
+    return join(b, b.op("Gather", b.strings(b"", *(bytes([byte]) for byte in range(256))), pieces))
 
 
 def new_model(kind: ModelType, *, words: bool = False) -> sentencepiece.Model:
@@ -97,19 +94,30 @@ def new_model(kind: ModelType, *, words: bool = False) -> sentencepiece.Model:
     return model
 
 
-def encode(b: Builder, texts: ir.Value, model: sentencepiece.Model, rules: Mapping[bytes, str]) -> ir.Value:
-    """The numbers of the pieces of all `texts` in one vector, after `rules` were applied."""
+def encode(
+    b: TextBuilder,
+    texts: ir.Value,
+    model: sentencepiece.Model,
+    rules: Mapping[bytes, str],
+    *,
+    edges: bool = False,
+) -> ir.Value:
+    """The numbers of the pieces of all `texts` in one vector, after `rules` were applied.
+
+    With `edges`, each text starts with -1: the number of the opening piece, which the model does not have.
+    """
     model.normalizer.precompiled_charsmap = write_charsmap(rules)
     no, alpha = np.array([False]), np.array([0], np.float32)
     return b.custom(
         EXTENSIONS,
         "SentencepieceTokenizer",
-        [texts, [0], alpha, no, no, no],
+        [texts, [0], alpha, np.array([edges]), no, no],
         [ir.DataType.INT32, INT64],
         model=base64.b64encode(model.SerializeToString(deterministic=True)).decode(),
-    )[0]
+    )
 
 
-def _matches(b: Builder, texts: ir.Value, pattern: str) -> ir.Value:
+def matches(b: TextBuilder, texts: ir.Value, pattern: str) -> ir.Value:
+    """A row of matches for each of `texts`, padded with empty strings. This op alone reads past a NUL."""
     settings = {"tokenexp": pattern, "mark": 0, "mincharnum": 1, "pad_value": ""}
-    return b.custom("com.microsoft", "Tokenizer", [texts], [STRING], **settings)[0]
+    return b.custom("com.microsoft", "Tokenizer", [texts], [STRING], **settings)

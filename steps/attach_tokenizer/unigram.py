@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from engine import Json
 from steps.attach_tokenizer import strings
-from steps.attach_tokenizer.builder import Builder
+from steps.attach_tokenizer.builder import TextBuilder
 from steps.attach_tokenizer.components import unsupported
 from steps.attach_tokenizer.reserved import ESCAPES, MARK, MARK_ID
 from steps.attach_tokenizer.scores import exact_scores, rounded
@@ -18,7 +18,7 @@ from steps.common.tokenizer.sentencepiece import WORD_START, ModelType
 _STAND_INS = {char: chr(0x10FFF0 + index) for index, char in enumerate(ESCAPES)}
 
 
-def encode(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
+def encode(b: TextBuilder, text: ir.Value, spec: Json) -> ir.Value:
     _check(spec)
     unknown = spec["model"]["unk_id"]
     vocab = spec["model"]["vocab"]
@@ -38,7 +38,7 @@ def encode(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
     return b.op("Compress", ids, b.op("Not", repeated))
 
 
-def recut(b: Builder, ids: ir.Value, recuts: dict[int, list[int]], count: int) -> ir.Value:
+def recut(b: TextBuilder, ids: ir.Value, recuts: dict[int, list[int]], count: int) -> ir.Value:
     """Replace each of the `count` possible ids by none, one or several."""
     # A mark's id is -1, so it indexes the last entry.
     results = [recuts.get(index, [index]) for index in (*range(count), MARK_ID)]
@@ -50,7 +50,7 @@ def recut(b: Builder, ids: ir.Value, recuts: dict[int, list[int]], count: int) -
     return b.look_up(list(chain(*results)), b.op("Compress", b.flat(places), b.flat(used)))
 
 
-def _words(b: Builder, text: ir.Value, metaspace: Json) -> ir.Value:
+def _words(b: TextBuilder, text: ir.Value, metaspace: Json) -> ir.Value:
     """Each word with its ▁, and each mark."""
     if metaspace["whitespace_match"] == "any_unicode":
         text = strings.replace(b, text, f"[{SPACES}]+{MARK}", MARK)

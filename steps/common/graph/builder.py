@@ -17,9 +17,9 @@ Operand = ir.Value | Array | np.generic | int | list[int] | None
 class Builder:
     """Appends nodes named `<scope>/<operator>`. Call `normalize.tidy` when all are in place."""
 
-    def __init__(self, model: ir.Model) -> None:
+    def __init__(self, model: ir.Model, scope: str = "") -> None:
         self._model = model
-        self._scope = ""
+        self._scope = scope
         self._taken = set(ir.convenience.create_value_mapping(model.graph))
         self._constants: dict[tuple[Any, ...], list[tuple[Array, ir.Value]]] = {}
 
@@ -53,9 +53,13 @@ class Builder:
         for known, value in alike:
             if np.array_equal(known, array):
                 return value
+        value = self._define(name, array)
+        alike.append((array, value))
+        return value
+
+    def _define(self, name: str, array: Array) -> ir.Value:
         value = ir.val(self._name(name), const_value=ir.tensor(array))
         self._model.graph.register_initializer(value)
-        alike.append((array, value))
         return value
 
     def _path(self, name: str) -> str:

@@ -6,10 +6,10 @@ The tokenizer graph has one output for each of the core's inputs, of the same na
 
 from collections.abc import Iterator
 
-import numpy as np
 import onnx_ir as ir
 
 from engine import StepError
+from steps.common.graph.builder import Builder
 
 TOKENS = "tokenizer/tokens/"
 ROWS = "tokenizer/rows"
@@ -37,7 +37,7 @@ def join(tokenizer: ir.Model, core: ir.Model, exposed: list[str]) -> ir.Model:
 
     results = [(value.name, fed.get(value, value), value.shape) for value in graph.outputs]
     results += [(name, produced[TOKENS + name], ir.Shape(["batch", "sequence"])) for name in exposed]
-    bounds = _row_bounds(graph, produced[ROWS])
+    bounds = _row_bounds(core, produced[ROWS])
     graph.outputs.clear()
     for name, value, shape in results:
         # A result that has no axis, or may have none, has no rows to drop.
@@ -65,17 +65,10 @@ def _merge_versions(tokenizer: ir.Model, core: ir.Model) -> None:
     core.ir_version = max(core.ir_version, tokenizer.ir_version)
 
 
-def _row_bounds(graph: ir.Graph, rows: ir.Value) -> list[ir.Value]:
+def _row_bounds(model: ir.Model, rows: ir.Value) -> list[ir.Value]:
     """The start and end of a slice that keeps nothing for an empty batch, and all for any other."""
-
-    def add(kind: str, *inputs: ir.Value, **attributes: ir.TensorProtocol) -> ir.Value:
-        node = ir.node(kind, inputs, attributes, name=f"tokenizer/output/{kind}")
-        node.outputs[0].name = node.name
-        graph.append(node)
-        return node.outputs[0]
-
-    zero, everything = (add("Constant", value=ir.tensor(np.array([n], np.int64))) for n in (0, 2**63 - 1))
-    return [zero, add("Where", add("Equal", rows, zero), zero, everything)]
+    b = Builder(model, scope="tokenizer/output")
+    return [b.constant("start", [0]), b.op("Where", b.op("Equal", rows, [0]), [0], [2**63 - 1])]
 
 
 def _make_names_unique(graph: ir.Graph) -> None:

@@ -18,6 +18,9 @@ _RANGES = [
 _SPECIAL = [
     *" \t\n\r\x85\xa0\u3000\u2028\0\x1c\u200b\u200d\ufe0f\ufeff\ufffd▁'#.,1",
     "##",
+    "\x01",
+    "\ufdd0\ufdef",
+    "\ufdd10",
     "'s",
     "'ll",
     "\r\n",

@@ -3,11 +3,13 @@
 import json
 from functools import cache
 
+import onnx_ir as ir
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, Truncation, models
 from tokenizers import normalizers as n
 from tokenizers import piece_normalizers as pieces
 from tokenizers import pre_tokenizers as pre
+from tokenizers.processors import TemplateProcessing
 
 from engine import StepError
 from steps.common.tokenizer.check import first_difference
@@ -26,6 +28,11 @@ WORDS = [
     "n\0l",
     AddedToken("RNA", normalized=False),
     AddedToken("<left>", lstrip=True),
+    AddedToken("<right>", rstrip=True, normalized=False),
+]
+TAGS = [
+    *(AddedToken(text, normalized=False) for text in ("<e>", "<e>>", "<E", "#", "##s", "[SEP]s", "@user")),
+    AddedToken("<left>", lstrip=True, normalized=False),
     AddedToken("<right>", rstrip=True, normalized=False),
 ]
 
@@ -76,6 +83,19 @@ def unigram(*after_charsmap, **changes):
     return tokenizer
 
 
+def with_model(tokenizer, **settings):
+    spec = json.loads(tokenizer.to_str())
+    return Tokenizer.from_str(json.dumps(spec | {"model": spec["model"] | settings}))
+
+
+def with_reserved_characters(**changes):
+    """A vocabulary that holds what the graph spells its own signs with."""
+    vocab = json.loads(shrunk("google-bert/bert-base-uncased"))["model"]["vocab"]
+    odd = ["▁", "▁a", "a▁", "▁▁", *map(chr, range(0xFDD0, 0xFDF0)), "\ufdd0\ufdef", "\ufdd10"]
+    tokens = [*vocab, *odd, *(f"##{token}" for token in odd)]
+    return with_model(wordpiece(**changes), vocab={token: index for index, token in enumerate(tokens)})
+
+
 def saved(tokenizer, folder):
     tokenizer.save(folder / "tokenizer.json")
     return folder
@@ -84,6 +104,12 @@ def saved(tokenizer, folder):
 VARIANTS = {
     "wordpiece": wordpiece,
     "wordpiece with added words": lambda: wordpiece(words=WORDS),
+    "wordpiece with tags": lambda: wordpiece(words=TAGS),
+    "wordpiece with a word among the tags": lambda: wordpiece(words=[*TAGS, WORDS[-3]]),
+    "wordpiece with reserved characters": with_reserved_characters,
+    "wordpiece that keeps control characters": lambda: with_reserved_characters(
+        normalizer=n.BertNormalizer(clean_text=False)
+    ),
     "wordpiece with other components": lambda: wordpiece(
         normalizer=n.Sequence([n.NFD(), n.Lowercase(), n.StripAccents()]),
         pre_tokenizer=pre.Sequence([pre.WhitespaceSplit(), pre.Digits(individual_digits=True)]),
@@ -116,6 +142,12 @@ def test_pairs_of_random_texts_with_the_arena_off(tmp_path, name):
     assert_same_tokens(run, library, texts, texts[1:] + texts[:1], max_length=65)
 
 
+@pytest.mark.parametrize("name", ["wordpiece", "wordpiece with tags", "wordpiece with reserved characters"])
+def test_berts_usual_settings_compile_no_pattern_in_a_call(tmp_path, name):
+    model = attach(tmp_path, saved(VARIANTS[name](), tmp_path))
+    assert not [node for node in ir.load(model.path).graph if node.op_type.startswith("StringRegex")]
+
+
 @pytest.mark.parametrize(("max_length", "side"), [(8, "right"), (9, "right"), (9, "left")])
 def test_pairs_of_all_lengths_are_cut_longest_first(tmp_path, max_length, side):
     tokenizer = wordpiece(normalizer=None, truncation=Truncation(128, direction=side))
@@ -128,15 +160,30 @@ def test_pairs_of_all_lengths_are_cut_longest_first(tmp_path, max_length, side):
     )
 
 
+A, B, CLS, SEP = {"seq": "A"}, {"seq": "B"}, {"ids": [101]}, {"ids": [102]}
+ONE, TWO = {"type_id": 1}, {"type_id": 2}
+
+
+@pytest.mark.parametrize(
+    ("single", "pair"),
+    [
+        ([A], [A, B | ONE]),
+        ([A, SEP, CLS | TWO], [A, SEP, B | ONE, SEP | ONE, CLS | TWO]),
+        ([CLS | ONE, A], [CLS | ONE, A, SEP, SEP | ONE, B]),
+    ],
+)
+def test_other_templates(tmp_path, single, pair):
+    tokenizer = wordpiece(normalizer=None, post_processor=TemplateProcessing(single, pair))
+    texts = ["a b c", "", "d " * 20, "e"]
+    for pairs in (None, texts[::-1]):
+        model = attach(tmp_path, saved(tokenizer, tmp_path), pairs=bool(pairs), max_length=12)
+        assert_same_tokens(open_text_model(model.path), tokenizer.compile(), texts, pairs, max_length=12)
+
+
 def test_ernie_m_cuts_pieces_again(tmp_path):
     model = attach(tmp_path, ernie_m_files(tmp_path), pairs=True, max_length=33)
     texts = ["你好 12km, the丂丄 [MASK] 12", *HARD_TEXTS]
     assert first_difference(model, texts, texts[::-1]) is None
-
-
-def with_model(tokenizer, **settings):
-    spec = json.loads(tokenizer.to_str())
-    return Tokenizer.from_str(json.dumps(spec | {"model": spec["model"] | settings}))
 
 
 @pytest.mark.parametrize(
