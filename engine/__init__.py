@@ -1,4 +1,7 @@
-"""Recipes to a DAG to cached execution to a release. These names are all that a step needs."""
+"""Recipes to a DAG to cached execution to a release.
+
+These names are all that a step needs. `engine.builds` loads and runs recipes.
+"""
 
 from engine.api.artifact import Artifact, Deliverable, link
 from engine.api.context import Context, PinContext

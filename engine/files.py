@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,15 @@ InnerPath = Annotated[str, AfterValidator(_inside)]
 def user_path(typed: str | Path) -> Path:
     """With ~ expanded. `Path.expanduser` would raise for a name such as ~backup.yaml."""
     return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
+def require_spelling(name: str) -> None:
+    """Raises ValueError if the locale keeps Python from naming such a file."""
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:
+        encoding = sys.getfilesystemencoding()
+        raise ValueError(f'this locale ({encoding}) cannot spell "{name}". Set LANG=C.UTF-8') from None
 
 
 @contextmanager

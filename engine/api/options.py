@@ -1,13 +1,14 @@
 """A step's options, and the types of those that name files."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
 
-from engine.files import user_path
+from engine.files import require_spelling, user_path
 
 # Neither a drive letter nor a folder such as run-2025-01-02T10:30.
 _SCHEME = re.compile(r"[a-z]{2,}:|[a-z][a-z0-9+.-]+://", re.IGNORECASE)
@@ -33,6 +34,7 @@ class Options(BaseModel):
 def _existing_path(value: Any, info: ValidationInfo) -> Path:
     if not isinstance(value, str | Path) or value == "":
         raise ValueError("expected the path of a file or folder")
+    require_spelling(str(value))
     base: Path = info.context["base_of"](value) if info.context else Path.cwd()
     try:
         path = base / user_path(value)
@@ -40,8 +42,16 @@ def _existing_path(value: Any, info: ValidationInfo) -> Path:
     except OSError as error:
         raise ValueError(f"cannot open {value}: {error}") from None
     if not exists:
-        raise ValueError(f"{path} does not exist. Paths are relative to the file that names them")
+        raise ValueError(f"{path} does not exist. {_why_absent(str(value), base)}")
     return path.absolute()
+
+
+def _why_absent(typed: str, base: Path) -> str:
+    if "\\" in typed:
+        return "Write / between folders"
+    if any((base / user_path(unicodedata.normalize(form, typed))).exists() for form in ("NFC", "NFD")):
+        return "One that looks the same stores its accents another way: copy the name from a listing"
+    return "Paths are relative to the file that names them"
 
 
 def is_address(text: str) -> bool:
@@ -53,11 +63,11 @@ def _path_or_address(value: Any, info: ValidationInfo) -> Path | str:
 
 
 _AS_TEXT = PlainSerializer(str, when_used="json")
+_PATH_SCHEMA = WithJsonSchema({"type": "string", "format": "path"})
+_LOCATION_SCHEMA = WithJsonSchema({"type": "string", "format": "location"})
 
-InputPath = Annotated[Path, PlainValidator(_existing_path), _AS_TEXT, WithJsonSchema({"type": "string"})]
+InputPath = Annotated[Path, PlainValidator(_existing_path), _AS_TEXT, _PATH_SCHEMA]
 """A file or folder of the user's. Its content is part of the cache key; its place is not."""
 
-Location = Annotated[
-    Path | str, PlainValidator(_path_or_address), _AS_TEXT, WithJsonSchema({"type": "string"})
-]
+Location = Annotated[Path | str, PlainValidator(_path_or_address), _AS_TEXT, _LOCATION_SCHEMA]
 """An `InputPath`, or an address such as `https://...`, which stays a string."""

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, Union, get_args, get_origin, get_type_hints, overload
 
 from engine.api.artifact import Artifact
 from engine.api.context import Context, PinContext
@@ -38,6 +38,11 @@ class Step:
         return self.function(**inputs, **{name: value for name, value in extras.items() if name in wanted})
 
 
+@overload
+def step(function: Callable[..., Artifact], /) -> Step: ...
+
+
+@overload
 def step(
     *,
     tools: Iterable[str] = (),
@@ -45,7 +50,19 @@ def step(
     pin: Callable[[Any, PinContext], Json | None] | None = None,
     host_bound: Callable[[Any], bool] | None = None,
     exclusive: bool = False,
-) -> Callable[[Callable[..., Artifact]], Step]:
+) -> Callable[[Callable[..., Artifact]], Step]: ...
+
+
+def step(
+    function: Callable[..., Artifact] | None = None,
+    /,
+    *,
+    tools: Iterable[str] = (),
+    gives: Callable[[Any], Kinds] | None = None,
+    pin: Callable[[Any, PinContext], Json | None] | None = None,
+    host_bound: Callable[[Any], bool] | None = None,
+    exclusive: bool = False,
+) -> Step | Callable[[Callable[..., Artifact]], Step]:
     """Make a step of a function that takes artifacts, `options` and `context`, and returns an artifact.
 
     Args:
@@ -77,7 +94,7 @@ def step(
             name, function, inputs, options, output, tuple(sorted(tools)), gives, pin, host_bound, exclusive
         )
 
-    return define
+    return define(function) if function else define
 
 
 def _kinds(function: Callable[..., Artifact], part: str, hint: Any) -> Kinds:

@@ -75,7 +75,9 @@ def collect_garbage(store: Store, max_size: int | None, max_age: float | None) -
     dropped = [item.path for item in results if item.path not in kept]
     unused = {path: size for path, _, size in downloads if path not in kept}
     unused |= {path: size for path, _, size in blobs if path.name not in needed}
-    notes = (file for area in ("logs", "history", "locks") for file in _files(store.area(area)))
+    # Holding a lock does not change its file's time.
+    areas = ("logs", "history") if live else ("logs", "history", "locks")
+    notes = (file for area in areas for file in _files(store.area(area)))
     for path in (
         *dropped,
         *unused,

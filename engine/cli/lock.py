@@ -8,8 +8,8 @@ import click
 from engine.cli import flags
 from engine.cli.progress import watch
 from engine.cli.summary import conclude
-from engine.lock.commands import lock
 from engine.recipe.load import load_builds
+from engine.run.locks import lock
 from engine.run.settings import Settings
 
 
@@ -32,5 +32,5 @@ def command(
     """Build recipes, and record their sources, tools and digests in <recipe stem>.lock."""
     builds = load_builds(paths, variables)
     with watch(quiet=quiet, verbose=verbose) as observer:
-        report = lock(builds, Settings(**settings), observer, update=update, partial=bool(variables))
+        report = lock(builds, Settings(**settings), observer, update=update)
     return conclude(report, as_json=as_json, quiet=quiet, verbose=verbose)

@@ -9,11 +9,11 @@ from engine.cli import flags
 from engine.cli.progress import watch
 from engine.cli.summary import conclude
 from engine.errors import UsageError
-from engine.lock.commands import verify
 from engine.recipe.load import load_builds
 from engine.recipe.problems import shown
 from engine.release.check import is_release, verify_release
 from engine.report.model import RunReport
+from engine.run.locks import verify
 from engine.run.settings import Settings
 
 

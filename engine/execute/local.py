@@ -7,7 +7,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -46,6 +46,8 @@ def execute(job: Job, cache: Cache, listener: Listener, stop: Event, recheck: Ca
                 except StepFailedError as error:
                     error.seconds = time.monotonic() - started
                     raise
+                finally:
+                    _save_memos(folder / "memos", cache, recheck)
                 seconds = time.monotonic() - started
         finally:
             shutil.rmtree(folder, ignore_errors=True)
@@ -99,6 +101,15 @@ def _run(job: Job, cache: Cache, folder: Path, known: KnownFiles, listener: List
         findings=findings,
         host=host_id(),
     )
+
+
+def _save_memos(folder: Path, cache: Cache, recheck: Callable[[], None]) -> None:
+    """Those of a step that failed count too: it is run again with another threshold."""
+    if memos := [memo for file in folder.glob("*") if (memo := Result.decode(file.read_bytes(), file.name))]:
+        with suppress(StepFailedError, OSError):
+            recheck()
+            for memo in memos:
+                cache.store.write_result(memo, cache.folder)
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from engine.cache.trees import KnownFiles, ingest
 from engine.digests import digest_json, digest_path
 from engine.errors import EngineError, StepError, from_os_error
 from engine.execute.job import Job, StepFailedError, unpack
+from engine.files import write_atomically
 from engine.registry.installed import steps_in
 from engine.registry.plugins import mount, place_in
 
@@ -46,6 +47,7 @@ class _Parent:
 class _Memory:
     def __init__(self, job: Job, cache: Cache, folder: Path) -> None:
         self._job, self._cache, self._known = job, cache, KnownFiles()
+        self._made = folder / "memos"
         self._folders: dict[str, Path] = {}
         for name, tree in job.inputs.items():
             self._known.learn(tree, folder / "inputs" / name)
@@ -72,7 +74,8 @@ class _Memory:
         unfinished.mkdir()
         build(unfinished)
         result = Result(material=material, kind="memo", files=ingest(self._cache, unfinished, self._known))
-        self._cache.save(result)
+        # Only the parent can tell whether the code is still that of the key, so it does the saving.
+        write_atomically(self._made / result.key, result.encode())
         return self._open(result)
 
     def _open(self, result: Result) -> Path:

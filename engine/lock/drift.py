@@ -1,9 +1,9 @@
 """How a build differs from its lock."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
-from engine.lock.file import LockedBuild
-from engine.run.explain import changes
+from engine.differences import changes
+from engine.lock.file import Lock, LockedBuild
 
 
 def recipe_drift(locked: LockedBuild, now: LockedBuild, all_ids: Mapping[str, object]) -> Iterator[str]:
@@ -21,6 +21,13 @@ def recipe_drift(locked: LockedBuild, now: LockedBuild, all_ids: Mapping[str, ob
     yield from (f"{task_id}: the step is gone" for task_id in locked.steps if task_id not in all_ids)
     if locked.release != now.release:
         yield f"`release` is {now.release}, not {locked.release}"
+
+
+def gone_builds(lock: Lock, names: Collection[str]) -> Iterator[str]:
+    """`names` are those of all builds that the recipe makes without --var."""
+    for name, build in lock.builds.items():
+        if name not in names and not build.from_var:
+            yield f'the recipe no longer makes the build "{name}"'
 
 
 def first_other_bytes(locked: LockedBuild, now: LockedBuild) -> str | None:

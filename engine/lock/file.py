@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import ValidationError
 
-from engine.document import Document
+from engine.document import Document, first_fault, newer_format
 from engine.errors import UsageError
 from engine.files import write_atomically
 from engine.recipe.problems import shown
@@ -21,6 +21,8 @@ class LockedBuild(Document):
     """The SHA-256 of each released artifact file."""
     queries: dict[str, str] = {}
     """By step id, a digest that covers the queries of its addresses, which `options` leaves out."""
+    from_var: bool = False
+    """It was locked with --var, so the recipe alone need not make it."""
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
@@ -52,16 +54,13 @@ def read_lock(recipe: Path) -> Lock | None:
         raise UsageError(f"{shown(path)} has an unresolved merge conflict", hint=hint)
     try:
         document = json.loads(content)
-        if isinstance(document, dict) and (version := document.get("version")) != 1:
-            message = f"{shown(path)} is in format version {version}, and this engine reads version 1"
-            raise UsageError(
-                message, hint="Upgrade onnx-recipe-engine." if isinstance(version, int) else hint
-            )
+        if not (isinstance(document, dict) and "version" in document):
+            raise ValueError("it states no version")
+        if newer := newer_format(shown(path), document["version"]):
+            raise newer
         return Lock.model_validate(document)
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise UsageError(f"{shown(path)} is not a lock file: {where}: {first['msg']}", hint=hint) from None
+        raise UsageError(f"{shown(path)} is not a lock file: {first_fault(error)}", hint=hint) from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{shown(path)} is not a lock file: {error}", hint=hint) from None
 

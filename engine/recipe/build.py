@@ -34,6 +34,8 @@ class Build:
     plugins: tuple[Path, ...]
     place: Place
     """Where it is named."""
+    siblings: frozenset[str] | None = None
+    """The names of all builds of its recipe. None if --var set a variable, which may give other ones."""
 
     def leading_to(self, task_id: str) -> set[str]:
         """The ids of a task and of all that it needs."""

@@ -79,13 +79,8 @@ class Dag:
             return None
         uses = node.child("uses")
         step = steps.get(uses.text or "") if uses else None
-        misplaced = [key for key in node.fields if step and key in step.options.model_fields]
-        for key in misplaced:
-            if key not in ("id", "uses", "skip", "timeout"):
-                self._problems.append(
-                    Problem(f'"{key}" is an option', node.fields[key].key, "Put it under `with`.")
-                )
-                node = node.without(key)
+        if step:
+            node = self._with_options_in_place(node, step)
         entry = validate(StepEntry, node, self._problems, "a step")
         if entry is None or uses is None:
             return None
@@ -109,6 +104,18 @@ class Dag:
             return None
         self._drafts[draft.id] = draft
         return draft
+
+    def _with_options_in_place(self, node: Node, step: Step) -> Node:
+        """Options beside `uses` are reported, and then taken as meant, so that they are not missed too."""
+        options = step.options.model_fields.keys() - StepEntry.model_fields.keys()
+        misplaced = {key: value for key, value in node.fields.items() if key in options}
+        for key, value in misplaced.items():
+            self._refuse(f'"{key}" is an option', value.key, "Put it under `with`.")
+        if not misplaced:
+            return node
+        written = node.fields.get("with", node.fields["uses"])
+        moved = replace(written, value=misplaced | written.fields, text=None)
+        return replace(node, value=node.without(*misplaced).fields | {"with": moved})
 
     def _connect(self, draft: _Draft, before: list[_Draft | None]) -> None:
         written = draft.node.fields["from"] if draft.entry.from_ is not None else None

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from engine.document import newer_format
 from engine.errors import closest, did_you_mean
+from engine.recipe.limits import MAX_DEPTH
 from engine.recipe.model import RecipeFile
-from engine.recipe.parse import MAX_DEPTH, parse_file
+from engine.recipe.parse import parse_file
 from engine.recipe.problems import Problem, RecipeError, shown
 from engine.recipe.tree import Node
 from engine.recipe.validation import validate
@@ -51,9 +53,8 @@ def _misspelt_variables(base: Node, variables: Node, used: set[str]) -> Iterator
 
 def _refuse_newer_format(recipe: Node) -> None:
     version = recipe.child("version")
-    if version and type(version.value) is int and version.value > 1:
-        message = f"this recipe is in format version {version.value}, and this engine reads version 1"
-        raise RecipeError([Problem(message, version.place, "Upgrade onnx-recipe-engine.")])
+    if version and (error := newer_format("this recipe", version.text)):
+        raise RecipeError([Problem(error.message, version.place, error.hint)])
 
 
 def _merge_recipes(base: Node, heir: Node, problems: list[Problem]) -> Node:

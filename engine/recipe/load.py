@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,8 @@ from engine.files import user_path
 from engine.recipe.build import Build
 from engine.recipe.dag import Dag
 from engine.recipe.extends import read_merged
-from engine.recipe.model import RecipeFile
+from engine.recipe.limits import MAX_BUILDS, MAX_MATRIX_VALUES, MAX_STEPS
+from engine.recipe.model import RecipeFile, is_name
 from engine.recipe.parse import parse_argument
 from engine.recipe.problems import Problem, RecipeError, shown
 from engine.recipe.tree import Node
@@ -21,11 +23,10 @@ from engine.recipe.variables import Variables, references
 from engine.registry.installed import installed_steps
 from engine.registry.plugins import plugin_steps
 
-MAX_BUILDS = 1000
-MAX_STEPS = 1000
 
-
-def load_builds(paths: Iterable[str | Path], variables: Mapping[str, str] | None = None) -> list[Build]:
+def load_builds(
+    paths: str | Path | Iterable[str | Path], variables: Mapping[str, str] | None = None
+) -> list[Build]:
     """The builds of recipe files and of folders of them. `variables` are as typed after `--var`."""
     problems: list[Problem] = []
     overrides = {name: parse_argument(name, text) for name, text in (variables or {}).items()}
@@ -33,7 +34,7 @@ def load_builds(paths: Iterable[str | Path], variables: Mapping[str, str] | None
     declared: set[str] = set()
     used = references(*overrides.values())
     all_read = True
-    for path in _recipe_files(paths, problems):
+    for path in _recipe_files([paths] if isinstance(paths, str | Path) else paths, problems):
         try:
             recipe = read_merged(path, problems)
             declared.update(_section(recipe, "vars"), _section(recipe, "matrix"))
@@ -98,27 +99,44 @@ def _builds_of(
     steps = _available_steps(dict(zip(header.plugins, plugin_nodes, strict=True)))
 
     builds = []
-    for definitions in _combinations(recipe, overrides):
+    combinations = _combinations(recipe, overrides)
+    for definitions in combinations:
         variables = Variables(definitions, problems)
-        dag = Dag(variables.substitute(entries).items, steps, problems)
-        naming = {"name": Node(path.stem, recipe.place, path.stem)}
-        naming |= {
-            key: variables.substitute(recipe.fields[key])
-            for key in ("name", "release")
-            if key in recipe.fields
-        }
-        named = validate(RecipeFile, replace(recipe, value=naming), problems, "a recipe")
-        if named and named.release:
-            places = {stem: node.place for stem, node in naming["release"].fields.items() if not node.broken}
-            release = {stem: dag.find(named.release[stem], place) for stem, place in places.items()}
-        else:
-            release = {"model": dag.last and dag.find(dag.last, recipe.place)}
+        listed = variables.substitute(entries).items
+        if variables.values * len(combinations) > MAX_MATRIX_VALUES:
+            raise _large_matrix(recipe, f"{MAX_MATRIX_VALUES:,} values")
+        dag = Dag(listed, steps, problems)
+        naming = {"name": recipe.child("name") or _default_name(path, recipe, problems)}
+        naming |= {"release": recipe.fields["release"]} if "release" in recipe.fields else {}
+        written = variables.substitute(replace(recipe, value=naming))
+        named = validate(RecipeFile, written, problems, "a recipe")
+        release = _release(named.release if named else None, written, dag)
         if named and named.name:
-            found = {stem: task_id for stem, task_id in release.items() if task_id}
-            builds.append(
-                Build(named.name, path, dag.tasks(), found, tuple(header.plugins), naming["name"].place)
-            )
-    return builds
+            # macOS stores the accents of a file's name apart from their letters, and other systems do not.
+            name, place = unicodedata.normalize("NFC", named.name), written.fields["name"].place
+            builds.append(Build(name, path, dag.tasks(), release, tuple(header.plugins), place))
+    if overrides.keys() & combinations[0].keys():
+        return builds
+    siblings = frozenset(build.name for build in builds)
+    return [replace(build, siblings=siblings) for build in builds]
+
+
+def _default_name(path: Path, recipe: Node, problems: list[Problem]) -> Node:
+    if is_name(path.stem):
+        return Node(path.stem, recipe.place, path.stem)
+    hint = "Add `name: ...` with letters, digits, spaces and ._+=@()- alone."
+    problems.append(Problem(f'the file\'s stem "{path.stem}" cannot name a release', recipe.place, hint))
+    return Node(None, recipe.place)
+
+
+def _release(stems: Mapping[str, str] | None, written: Node, dag: Dag) -> dict[str, str]:
+    """File stem to task id, for the steps that exist."""
+    if stems:
+        nodes = _section(written, "release").items()
+        found = {stem: dag.find(stems[stem], node.place) for stem, node in nodes if not node.broken}
+    else:
+        found = {"model": dag.last and dag.find(dag.last, written.place)}
+    return {stem: task_id for stem, task_id in found.items() if task_id}
 
 
 def _available_steps(plugins: Mapping[Path, Node]) -> dict[str, Step]:
@@ -137,18 +155,21 @@ def _available_steps(plugins: Mapping[Path, Node]) -> dict[str, Step]:
     return steps
 
 
-def _combinations(recipe: Node, overrides: Mapping[str, Node]) -> Iterator[dict[str, Node]]:
+def _combinations(recipe: Node, overrides: Mapping[str, Node]) -> list[dict[str, Node]]:
     matrix = _section(recipe, "matrix")
     axes = {
         name: [overrides[name]] if name in overrides else node.items or [node]
         for name, node in matrix.items()
     }
-    if (count := math.prod(map(len, axes.values()))) > MAX_BUILDS:
-        message = f"this matrix makes {count:,} builds, and the limit is {MAX_BUILDS:,}"
-        raise RecipeError([Problem(message, recipe.fields["matrix"].key, "Split it over several recipes.")])
+    if math.prod(map(len, axes.values())) > MAX_BUILDS:
+        raise _large_matrix(recipe, f"{MAX_BUILDS:,} builds")
     fixed = {name: overrides.get(name, node) for name, node in _section(recipe, "vars").items()}
-    for values in itertools.product(*axes.values()):
-        yield fixed | dict(zip(axes, values, strict=True))
+    return [fixed | dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def _large_matrix(recipe: Node, limit: str) -> RecipeError:
+    message = f"this matrix is too large: the limit is {limit}"
+    return RecipeError([Problem(message, recipe.fields["matrix"].key, "Split it over several recipes.")])
 
 
 def _repeated_names(builds: list[Build]) -> Iterator[Problem]:

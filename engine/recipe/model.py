@@ -1,19 +1,28 @@
 """The shape of a recipe file."""
 
 import re
+import unicodedata
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from engine.api.options import InputPath, Options
+from engine.files import require_spelling
+
+
+def is_name(name: str) -> bool:
+    # \w matches neither an accent that is stored apart from its letter nor the vowel signs of Hindi or Thai.
+    letters = name[:1] + "".join(char for char in name[1:] if unicodedata.category(char)[0] != "M")
+    return bool(re.fullmatch(r"\w([\w .+=@()-]{0,98}[\w)])?", letters)) and len(name.encode()) <= 200
 
 
 def _one_file_name(name: str) -> str:
-    if not re.fullmatch(r"\w([\w .+=@()-]{0,98}[\w)])?", name) or len(name.encode()) > 200:
+    if not is_name(name):
         raise ValueError(
             f'"{name}" cannot name a file. Use up to 100 letters, digits, spaces and ._+=@()- '
-            "with a letter or digit first"
+            "with a letter or digit first and last"
         )
+    require_spelling(name)
     return name
 
 

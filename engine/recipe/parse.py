@@ -9,12 +9,10 @@ from typing import Any
 
 import yaml
 
+from engine.errors import closest
+from engine.recipe.limits import MAX_BYTES, MAX_DEPTH, MAX_VALUES
 from engine.recipe.problems import Place, Problem, RecipeError, shown
 from engine.recipe.tree import Node
-
-MAX_BYTES = 2**20
-MAX_DEPTH = 40
-MAX_VALUES = 100_000
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -24,6 +22,9 @@ _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]{0,99})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 # As text that was copied from a web page has them: in the indentation, or after a key.
 _NO_BREAK_SPACE = re.compile(r"[ -]*(\w+: *)?\xa0")
+_CONFLICT_MARKER = re.compile(r"<{7}|>{7}|\|{7}|={7}$")
+_COLON_WITHOUT_SPACE = re.compile(r"\w+:\S")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_PRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -33,7 +34,8 @@ def parse_file(path: Path, problems: list[Problem]) -> Node:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise RecipeError([Problem(f"cannot read {shown(path)}: {error.strerror}")]) from None
+        hint = _where_else(path) if isinstance(error, FileNotFoundError) else None
+        raise RecipeError([Problem(f"cannot read {shown(path)}: {error.strerror}", hint=hint)]) from None
     if len(content) > MAX_BYTES:
         hint = "Keep data in a file of its own, and name that file in the recipe."
         raise RecipeError([Problem(f"{shown(path)} is larger than a recipe may be (1 MiB)", hint=hint)])
@@ -43,6 +45,9 @@ def parse_file(path: Path, problems: list[Problem]) -> Node:
 def parse_argument(name: str, text: str) -> Node:
     """The value of `--var name=text`: a scalar, or a YAML list or mapping in brackets."""
     place = Place(None, 1, 1, 0, f"--var {name}={text}")
+    if _SURROGATE.search(text):  # What Python makes of bytes that are no text in the locale's encoding.
+        hint = "Set LANG=C.UTF-8, and give it as UTF-8."
+        raise RecipeError([Problem(f'the value of "{name}" is not text in this locale', place, hint)])
     if not text.startswith(("[", "{")):
         return Node(scalar(text) if text else "", place, text)
     problems: list[Problem] = []
@@ -58,6 +63,13 @@ def scalar(text: str) -> str | int | float | bool | None:
     if _INTEGER.fullmatch(text):
         return int(text)
     return float(text) if _FLOAT.fullmatch(text) and math.isfinite(float(text)) else text
+
+
+def _where_else(path: Path) -> str:
+    beside = {other.stem: other for other in sorted(path.parent.glob("*.y*ml"))}
+    if close := closest(path.stem, beside):
+        return f'Did you mean "{shown(beside[close])}"?'
+    return "Name a recipe. `engine init SOURCE -o FILE` writes one for a model."
 
 
 def _decode(content: bytes, path: Path) -> str:
@@ -98,7 +110,7 @@ class _Parser:
 
     def refuse_damage(self) -> None:
         for number, line in enumerate(self.lines):
-            if line.startswith(("<<<<<<<", ">>>>>>>")):
+            if _CONFLICT_MARKER.match(line):
                 problem = Problem("a merge conflict is unresolved", self.place(number, 0, 7), "Resolve it.")
                 raise RecipeError([problem])
             if found := _NO_BREAK_SPACE.match(line):
@@ -115,7 +127,7 @@ class _Parser:
         if "\t" in place.excerpt[: place.column]:
             return Problem("a tab is used to indent", place, "YAML takes spaces only.")
         hint = "Check the indentation and the brackets, and quote values that hold ': ' or start with a sign."
-        if re.search(r"[\[{].*(?<![\"'])\$\{", place.excerpt):
+        if re.match(r"[^\[{]*[\[{].*(?<![\"'])\$\{", place.excerpt):
             hint = 'Inside { } or [ ], a variable needs quotes: "${name}".'
         elif "escape" in str(error.problem) or "\\" in place.excerpt:
             hint = "A backslash is special in double quotes. Use single quotes, or / in paths."
@@ -159,6 +171,9 @@ class _Parser:
             key, value = self.node(event, depth), self.node(next(self.events), depth)
             if key.text is None:
                 raise self.error("a key must be a plain word", event, "Write it as key: value.")
+            empty = value.text == "" and value.value is None
+            if empty and _COLON_WITHOUT_SPACE.match(key.text):
+                raise self.error(f'"{key.text}" is read as one word', event, "Put a space after the colon.")
             if key.text == "<<":
                 for other in value.items or [value]:
                     if not isinstance(other.value, dict):
@@ -169,7 +184,7 @@ class _Parser:
                 self.problems.append(Problem(f'duplicate key "{key.text}"', key.place, hint))
             else:
                 # An empty value has no text to point at.
-                place = key.place if value.text == "" and value.value is None else value.place
+                place = key.place if empty else value.place
                 own[key.text] = replace(value, key=key.place, place=place)
         return merged | own
 
@@ -190,4 +205,4 @@ class _Parser:
 def _extent(node: Node) -> tuple[int, int]:
     """How many values a node holds, and how deep they nest."""
     below = [_extent(child) for child in (*node.fields.values(), *node.items)]
-    return 1 + sum(size for size, _ in below), max((height + 1 for _, height in below), default=0)
+    return node.weight + sum(size for size, _ in below), max((height + 1 for _, height in below), default=0)

@@ -26,6 +26,11 @@ class Node:
     def items(self) -> "list[Node]":
         return self.value if isinstance(self.value, list) else []
 
+    @property
+    def weight(self) -> int:
+        """How many values it counts as, without its children. A long text counts as several."""
+        return 1 + len(self.text or "") // 100
+
     def child(self, part: str | int) -> "Node | None":
         if isinstance(part, int) and 0 <= part < len(self.items):
             return self.items[part]
@@ -37,7 +42,8 @@ class Node:
             yield from child.walk()
 
     def without(self, *keys: str) -> "Node":
-        return replace(self, value={key: node for key, node in self.fields.items() if key not in keys})
+        dropped = set(keys)
+        return replace(self, value={key: node for key, node in self.fields.items() if key not in dropped})
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):

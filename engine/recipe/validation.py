@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from engine.errors import closest, did_you_mean
+from engine.recipe.limits import MAX_MISTAKES
 from engine.recipe.parse import scalar
 from engine.recipe.problems import Problem
 from engine.recipe.tree import Node
@@ -50,7 +51,7 @@ def validate(
     if parsed is not None:
         problems.extend(_booleans_taken_as_numbers(node, parsed.model_dump(by_alias=True), owner))
         return parsed
-    problems.extend(_explain(model, node, errors, owner, noun))
+    problems.extend(_explain(model, node, errors[:MAX_MISTAKES], owner, noun))
     return _attempt(model, node.without(*(str(error["loc"][0]) for error in errors if error["loc"])))[0]
 
 
@@ -145,6 +146,10 @@ def _wrong_value(node: Node, path: Sequence[str | int], errors: list[ErrorDetail
         for choice in re.findall(r"'([^']*)'", error["ctx"]["expected"])
     ]
     guess = closest(node.text or "", choices)
+    if wanted == _PLAIN_WORDS["float_type"] and re.fullmatch(r"-?\d+,\d+", node.text or ""):
+        guess = str(node.text).replace(",", ".")
+    if _PLAIN_WORDS["dict_type"] in wanted and re.match(r"\w+:[^\s/]", node.text or ""):
+        guess = str(node.text).replace(":", ": ", 1)
     hint = f"Expected {wanted}." + (f' Did you mean "{guess}"?' if guess else "")
     return Problem(f"{subject} cannot be {_described(node)}", node.place, hint)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from engine.errors import did_you_mean
-from engine.recipe.parse import MAX_BYTES, MAX_DEPTH, MAX_VALUES
+from engine.recipe.limits import MAX_BYTES, MAX_DEPTH, MAX_VALUES
 from engine.recipe.problems import Place, Problem, RecipeError
 from engine.recipe.tree import Node
 
@@ -16,12 +16,13 @@ _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)(\}?)")
 class Variables:
     definitions: Mapping[str, Node]
     problems: list[Problem]
+    values: int = 0
+    """How many it has gone through."""
     _open: list[str] = field(default_factory=list)
-    _work: int = 0
 
     def substitute(self, node: Node, depth: int = 0) -> Node:
-        self._work += 1
-        if self._work > 2 * MAX_VALUES or depth > 2 * MAX_DEPTH:
+        self.values += node.weight
+        if self.values > 2 * MAX_VALUES or depth > 2 * MAX_DEPTH:
             raise RecipeError([_too_large(node.place)])
         if isinstance(node.value, dict):
             return replace(node, value={k: self.substitute(v, depth + 1) for k, v in node.value.items()})

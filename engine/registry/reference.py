@@ -9,6 +9,7 @@ from engine.api.findings import Json
 from engine.api.step import Kinds, Step
 
 _TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
+_FORMATS = {"path": "path", "location": "path or address"}
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ def _values(schema: Json, definitions: Json) -> str:
     if schema.get("type") == "array":
         inner = _values(schema["items"], definitions) if schema.get("items") else ""
         return f"list of {inner}" if inner else "list"
+    if schema.get("format") in _FORMATS:
+        return _FORMATS[schema["format"]]
     if "properties" in schema:
         return f"{{{', '.join(schema['properties'])}}}"
     return "mapping" if schema.get("type") == "object" else _TYPES.get(schema.get("type", ""), "any value")

@@ -7,7 +7,7 @@ from engine.digests import digest_file
 from engine.errors import RefusedError
 from engine.recipe.problems import shown
 from engine.release.contents import CARD, SUMS
-from engine.release.manifest import MANIFEST, Manifest, has_manifest
+from engine.release.manifest import MANIFEST, Manifest, has_manifest, refuse_newer_release
 from engine.release.provenance import PROVENANCE
 
 # File managers drop these into any folder that they show.
@@ -19,6 +19,7 @@ def is_release(folder: Path) -> bool:
 
 
 def verify_release(release: Path) -> None:
+    refuse_newer_release(release)
     digests = listed_digests(release)
     found = differences(release, digests) if digests else [f"{SUMS} is missing or empty"]
     if not found:
@@ -46,8 +47,8 @@ def listed_digests(release: Path) -> dict[str, str]:
 
 
 def files_of(release: Path) -> set[str]:
-    found = (path for path in release.rglob("*") if not path.is_dir() and path.name not in _LITTER)
-    return {path.relative_to(release).as_posix() for path in found}
+    found = (path for path in release.rglob("*") if path.is_symlink() or not path.is_dir())
+    return {path.relative_to(release).as_posix() for path in found if path.name not in _LITTER}
 
 
 def differences(release: Path, digests: dict[str, str]) -> list[str]:

@@ -1,11 +1,10 @@
 """How two releases' manifests differ."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from engine.api.findings import Json
-from engine.release.manifest import Manifest, source_name
-from engine.run.explain import differences
+from engine.differences import differences
+from engine.release.manifest import Manifest, source_facts, source_name
 
 
 def compare_manifests(old: Manifest, new: Manifest) -> dict[str, list[str]]:
@@ -27,7 +26,7 @@ def compare_manifests(old: Manifest, new: Manifest) -> dict[str, list[str]]:
     for stem in (stem for stem in new.models if stem in old.models):
         models += differences(_described(old.models[stem]), _described(new.models[stem]), f"{stem}: ")
     return {
-        "sources": list(differences(dict(_sources(old)), dict(_sources(new)), "")),
+        "sources": list(differences(_sources(old), _sources(new), "")),
         "steps": steps,
         "options": options,
         "tools": list(differences(old.tools, new.tools, "")),
@@ -39,12 +38,8 @@ def model_size(release: Path, entry: Json) -> int:
     return sum((release / name).stat().st_size for name in entry["files"])
 
 
-def _sources(manifest: Manifest) -> Iterator[tuple[str, Json]]:
-    for source in manifest.sources:
-        yield (
-            source_name(source),
-            {key: value for key, value in source.items() if key not in ("step", "option")},
-        )
+def _sources(manifest: Manifest) -> Json:
+    return {source_name(source): source_facts(source) for source in manifest.sources}
 
 
 def _described(entry: Json) -> Json:

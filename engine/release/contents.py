@@ -4,14 +4,16 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from engine.api.findings import Json
 from engine.api.markdown import escape_markdown
 from engine.cache.result import Blob, Result
 from engine.errors import EngineError
-from engine.release.manifest import MANIFEST, Manifest, StepRecord, sources_of
+from engine.release.manifest import MANIFEST, Manifest, StepRecord, source_facts, source_name, sources_of
 from engine.release.provenance import PROVENANCE, statement
 
 SUMS = "SHA256SUMS"
 CARD = "README.md"
+_DOCUMENTS = (MANIFEST, SUMS, CARD, PROVENANCE)
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def contents_of(
             key.replace("{stem}", stem): result.files[file] for key, file in result.deliverable.files.items()
         }
         for path, blob in files.items():
-            if blobs.setdefault(path, blob) != blob or path in (MANIFEST, SUMS, CARD, PROVENANCE):
+            if blobs.setdefault(path, blob) != blob or path.partition("/")[0] in _DOCUMENTS:
                 hint = "Give the entries of `release` other names."
                 raise EngineError(f"two different files of the release are called {path}", hint=hint)
         digests = {path: blob.sha256 for path, blob in files.items()}
@@ -59,5 +61,11 @@ def _card(manifest: Manifest, sections: list[str]) -> bytes:
         f"Built by onnx-recipe-engine with the steps {steps}. `{MANIFEST}` lists the sources, options and "
         f"tool versions. Check the files with `sha256sum -c {SUMS}` or `engine verify .`"
     )
-    parts = [f"# {escape_markdown(manifest.name)}", *filter(None, sections), "## Origin", origin]
+    sources = "\n".join(f"- {_describe(source)}" for source in manifest.sources)
+    parts = filter(None, [f"# {escape_markdown(manifest.name)}", *sections, "## Origin", origin, sources])
     return ("\n\n".join(part.strip() for part in parts) + "\n").encode()
+
+
+def _describe(source: Json) -> str:
+    facts = ", ".join(f"{key} {value}" for key, value in source_facts(source).items())
+    return escape_markdown(f"{source_name(source)}: {facts}")

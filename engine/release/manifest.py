@@ -2,14 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import ValidationError
+from pydantic import AfterValidator, ValidationError
 
 from engine.api.findings import Json
 from engine.digests import digest_in
-from engine.document import Document
+from engine.document import Document, first_fault, newer_format
 from engine.errors import RefusedError, UsageError
+from engine.files import InnerPath
 from engine.recipe.problems import shown
 
 MANIFEST = "manifest.json"
@@ -29,11 +30,21 @@ class StepRecord(Document):
     """The digest of its artifact."""
 
 
+class _Released(Document):
+    step: str
+    files: dict[InnerPath, str]
+
+
+def _names_its_files(entry: Json) -> Json:
+    _Released.model_validate(entry)
+    return entry
+
+
 class Manifest(Document):
     format: str = FORMAT
     version: Literal[1] = 1
     name: str
-    models: dict[str, Json]
+    models: dict[str, Annotated[Json, AfterValidator(_names_its_files)]]
     """By file stem: `step`, `files` with their digests, and what the artifact says of itself."""
     sources: list[Json]
     steps: dict[str, StepRecord]
@@ -48,16 +59,21 @@ class Manifest(Document):
         if not has_manifest(release):
             hint = "Name a folder that `engine run` wrote, such as dist/NAME."
             raise UsageError(f"{shown(release)} is not a release: it lacks a release's {MANIFEST}", hint=hint)
+        refuse_newer_release(release)
         try:
             return cls.model_validate_json(path.read_bytes())
         except ValidationError as error:
-            first = error.errors()[0]
-            if first["loc"] == ("version",):
-                message = (
-                    f"{shown(path)} is in format version {first['input']}, and this engine reads version 1"
-                )
-                raise UsageError(message, hint="Upgrade onnx-recipe-engine.") from None
-            raise RefusedError(f"{shown(path)} is damaged: {first['msg']}", hint="Build it again.") from None
+            message = f"{shown(path)} is damaged: {first_fault(error)}"
+            raise RefusedError(message, hint="Build it again.") from None
+
+
+def refuse_newer_release(folder: Path) -> None:
+    try:
+        version = json.loads((folder / MANIFEST).read_bytes())["version"]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return  # Damage is for the caller to name.
+    if has_manifest(folder) and (newer := newer_format(shown(folder), version)):
+        raise newer
 
 
 def has_manifest(folder: Path) -> bool:
@@ -85,6 +101,10 @@ def sources_of(steps: dict[str, StepRecord]) -> list[Json]:
 
 def source_name(source: Json) -> str:
     return ".".join(source[key] for key in ("step", "option") if key in source)
+
+
+def source_facts(source: Json) -> Json:
+    return {key: value for key, value in source.items() if key not in ("step", "option")}
 
 
 def _digests_in(value: object) -> list[str]:

@@ -14,7 +14,7 @@ from engine.files import locked
 from engine.recipe.problems import shown
 from engine.release.check import differences, files_of, listed_digests
 from engine.release.contents import SUMS, Contents
-from engine.release.manifest import has_manifest
+from engine.release.manifest import has_manifest, refuse_newer_release
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -64,6 +64,7 @@ def _refuse_foreign_folder(release: Path) -> None:
     if release.is_symlink() or not has_manifest(release):
         hint = "Move it away, or choose another --out or `name`."
         raise UsageError(f"{shown(release)} exists and is not a release, so it is not replaced", hint=hint)
+    refuse_newer_release(release)
     if added := sorted(files_of(release) - listed_digests(release).keys() - {SUMS}):
         message = f"replacing {shown(release)} would lose {', '.join(added[:5])}, which it did not come with"
         raise UsageError(message, hint="Move them out of it, or remove the folder.")

@@ -45,10 +45,8 @@ class Specs:
         self._digests: dict[Path, str] = {}
         self._pins: dict[str, Json | StepFailedError | None] = {}
 
-    def of(
-        self, task: Task, listener: Listener, locked_pin: Callable[[Json, str | None], Json | None]
-    ) -> Spec:
-        """`locked_pin` gives the pin that a lock holds for these options and queries, if any."""
+    def of(self, task: Task, listener: Listener, locked_pin: Callable[[Json, Json], Json | None]) -> Spec:
+        """`locked_pin` gives the pin that a lock holds for the options, given without and with queries."""
         files: dict[Path, str] = {}
 
         def stand_in(path: Path) -> Json:
@@ -61,8 +59,8 @@ class Specs:
         if others := task.options.other_files():
             values["(other files)"] = dict(sorted(others.items()))
         options, with_queries = _portable(values, stand_in, redact), _portable(values, stand_in, without_user)
-        queries = digest_json(with_queries) if with_queries != options else None
-        pin = locked_pin(options, queries) or self._pin(task, with_queries, listener)
+        queries = queries_digest(options, with_queries)
+        pin = locked_pin(options, with_queries) or self._pin(task, with_queries, listener)
         step = task.step
         material = {
             "uses": step.name,
@@ -113,6 +111,12 @@ class Specs:
         if isinstance(answer := self._pins[question], StepFailedError):
             raise answer
         return answer
+
+
+def queries_digest(options: Json, with_queries: Json) -> str | None:
+    """Of those of `with_queries` that are among `options`, or None if none of them has a query."""
+    whole = {name: with_queries[name] for name in options}
+    return digest_json(whole) if whole != options else None
 
 
 def _portable(value: Any, stand_in: Callable[[Path], Json], clean: Callable[[str], str]) -> Any:

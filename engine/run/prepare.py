@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from pathlib import Path
 
 from engine.api.findings import Json
 from engine.errors import EngineError, RefusedError, UsageError, did_you_mean
-from engine.lock.drift import recipe_drift
-from engine.lock.file import LockedBuild, lock_path, read_lock
+from engine.lock.drift import gone_builds, recipe_drift
+from engine.lock.file import Lock, LockedBuild, lock_path, read_lock
 from engine.recipe.build import Build, Task
 from engine.recipe.problems import shown
-from engine.run.keys import Specs
+from engine.run.keys import Specs, queries_digest
 from engine.run.observer import Observer, StepListener
 from engine.run.settings import Settings
 from engine.run.state import BuildState, StepState
@@ -20,7 +21,7 @@ Locks = Mapping[str, LockedBuild]
 
 def read_locks(builds: Iterable[Build]) -> Locks:
     builds = list(builds)
-    files = {recipe: read_lock(recipe) for recipe in {build.recipe for build in builds}}
+    files = _lock_files(builds)
     return {
         b.name: lock.builds[b.name] for b in builds if (lock := files[b.recipe]) and b.name in lock.builds
     }
@@ -57,42 +58,45 @@ def specify(state: BuildState, specs: Specs, lock: LockedBuild | None, observer:
             return
 
 
-def check_lock(
-    state: BuildState, lock: LockedBuild | None, strict: bool, warn: Callable[[str], None]
-) -> None:
-    build = state.build
-    path = lock_path(build.recipe)
-    if lock is None:
-        drift = [f'it has no build named "{build.name}"'] if path.exists() else []
-    else:
-        drift = list(recipe_drift(lock, state.as_locked(), build.tasks))
-    hint = f"Undo the change, or accept it with `engine lock {shown(build.recipe)}`."
-    if strict and not path.exists():
-        hint = f"Write it with `engine lock {shown(build.recipe)}`."
-        state.errors.append(RefusedError(f"--locked needs {shown(path)}, which does not exist", hint=hint))
-    elif strict and drift:
-        state.errors.append(
-            RefusedError("\n".join([f"{build.name} differs from {shown(path)}", *drift]), hint=hint)
-        )
-    elif drift:
-        more = f" (and {len(drift) - 1} more)" if len(drift) > 1 else ""
-        warn(f"{build.name} differs from {shown(path)}: {drift[0]}{more}. `engine lock` updates it.")
+def check_locks(states: list[BuildState], locks: Locks, strict: bool, warn: Callable[[str], None]) -> None:
+    """A build that differs from its lock fails if `strict`, and else gets a warning."""
+    files = _lock_files(state.build for state in states)
+    for state in (state for state in states if not state.exit_status):
+        build, path = state.build, shown(lock_path(state.build.recipe))
+        command = f"`engine lock {shown(build.recipe)}`"
+        if (file := files[build.recipe]) is None:
+            if strict:
+                message = f"--locked needs {path}, which does not exist"
+                state.errors.append(RefusedError(message, hint=f"Write it with {command}."))
+            continue
+        drift = [f'it has no build named "{build.name}"']
+        if build.name in locks:
+            drift = list(recipe_drift(locks[build.name], state.as_locked(), build.tasks))
+        drift += gone_builds(file, build.siblings) if build.siblings else ()
+        if drift and strict:
+            message = "\n".join([f"{build.name} differs from {path}", *drift])
+            state.errors.append(RefusedError(message, hint=f"Undo the change, or accept it with {command}."))
+        elif drift:
+            more = f" (and {len(drift) - 1} more)" if len(drift) > 1 else ""
+            warn(f"{build.name} differs from {path}: {drift[0]}{more}. `engine lock` updates it.")
 
 
-def _locked_pin(lock: LockedBuild | None, task: Task, options: Json, queries: str | None) -> Json | None:
+def _lock_files(builds: Iterable[Build]) -> dict[Path, Lock | None]:
+    return {recipe: read_lock(recipe) for recipe in dict.fromkeys(build.recipe for build in builds)}
+
+
+def _locked_pin(lock: LockedBuild | None, task: Task, options: Json, with_queries: Json) -> Json | None:
     """A pin holds for the options that it was resolved for, whatever the step is called now.
 
     Another query may name another file or only sign the address afresh. Resolving it again tells which.
     """
     if lock is None:
         return None
+    written = task.options.model_dump(by_alias=True, exclude_unset=True)
     for task_id, record in sorted(lock.steps.items(), key=lambda item: item[0] != task.id):
-        # An option that a later version added, and that is unset, changes nothing.
-        same_options = _given(record.options) == _given(options) and lock.queries.get(task_id) == queries
-        if record.uses == task.step.name and same_options:
+        # An option that a later version added changes nothing unless the recipe sets it.
+        known = {name: value for name, value in options.items() if name in record.options or name in written}
+        same_queries = lock.queries.get(task_id) == queries_digest(known, with_queries)
+        if record.uses == task.step.name and record.options == known and same_queries:
             return record.pin
     return None
-
-
-def _given(options: Json) -> Json:
-    return {name: value for name, value in options.items() if value not in (None, {}, [])}

@@ -24,7 +24,7 @@ from engine.run import explain
 from engine.run.jobs import job_for
 from engine.run.keys import Specs
 from engine.run.observer import Observer, StepListener, WarningOnce
-from engine.run.prepare import Locks, check_lock, read_locks, select, specify
+from engine.run.prepare import Locks, check_locks, read_locks, select, specify
 from engine.run.scheduler import Scheduler
 from engine.run.settings import Settings
 from engine.run.state import BuildState, StepState
@@ -71,9 +71,7 @@ class Run:
     cluster: "Cluster | None"
 
     def check_locks(self) -> None:
-        for state in self.states:
-            if not state.exit_status:
-                check_lock(state, self.locks.get(state.build.name), self.settings.locked, self.observer.warn)
+        check_locks(self.states, self.locks, self.settings.locked, self.observer.warn)
 
     def carry_out(self, finish: Callable[[BuildState], None]) -> RunReport:
         jobs = self.settings.jobs or (self.cluster.slots if self.cluster else host.default_jobs())
@@ -106,7 +104,7 @@ class Run:
             contents = state.contents()
             publish(contents, self.settings.out / name, self.cache)
             state.released = shown(self.settings.out / name)
-            state.files = {name: blob.size for name, blob in contents.blobs.items()}
+            state.files = {file: blob.size for file, blob in contents.blobs.items()}
 
     def _call_for(self, build: BuildState, step: StepState, force: bool, stop: Event) -> Callable[[], Done]:
         assert step.spec is not None

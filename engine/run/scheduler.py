@@ -43,7 +43,7 @@ class Scheduler:
         finish: Callable[[BuildState], None],
     ) -> None:
         """`finish` is called for each build as soon as all its steps are done."""
-        self._builds, self._cache, self._settings, self._observer = builds, cache, settings, observer
+        self._cache, self._settings, self._observer = cache, settings, observer
         self._execute, self._finish = execute, finish
         self._position = {build: index for index, build in enumerate(builds)}
         self._to_advance = deque(build for build in builds if not build.exit_status)

@@ -73,3 +73,17 @@ def test_a_limit_needs_a_unit(project):
         "is not a number with one of the units"
         in project.engine("cache", "gc", "--max-age", "30", status=2).stderr
     )
+
+
+def test_gc_leaves_a_running_build_its_locks_however_old(project):
+    project.toy_recipe("steps: [{uses: write}, {uses: nap_alone, with: {until: go}}]")
+    process = project.start("run", "toy.yaml")
+    project.wait_for_pids()
+    [lock] = project.cache.glob("v1/locks/machine-*")
+    os.utime(lock, (0, 0))
+    project.engine("cache", "gc")
+    kept = lock.exists()
+    project.record("go")
+    finish(process)
+    project.engine("cache", "gc")
+    assert (kept, lock.exists()) == (True, False)

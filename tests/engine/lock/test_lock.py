@@ -175,8 +175,50 @@ def test_the_log_of_a_step_that_fails_in_verify_is_kept(locked):
         ("<<<<<<< HEAD\n", "unresolved merge conflict"),
         ('{"version": 1, "builds": {"toy": {}}}', "is not a lock file: builds.toy.steps"),
         ("", "is not a lock file"),
+        ("{}", "is not a lock file: it states no version"),
     ],
 )
 def test_a_lock_that_cannot_be_read_is_never_passed_over(locked, content, message):
     locked.write("toy.lock", content)
     assert message in locked.run(status=2).stderr
+
+
+MATRIX = "name: 'toy-${word}'\nmatrix: {word: %s}\nsteps: [{uses: write, with: {text: '${word}'}}]"
+
+
+def test_a_build_that_is_left_only_in_the_lock_is_drift(project):
+    project.toy_recipe(MATRIX % "[a, b]")
+    project.engine("lock", "toy.yaml")
+    project.engine("lock", "toy.yaml", "--var", "word=b")
+    project.run("toy.yaml", "--locked", "--var", "word=a")
+    project.toy_recipe(MATRIX % "[a]")
+    message = 'the recipe no longer makes the build "toy-b"'
+    assert message in project.run("toy.yaml", "--locked", status=3).stderr
+    assert message in project.run().json["warnings"][0]
+    project.engine("lock", "toy.yaml")
+    project.run("toy.yaml", "--locked")
+
+
+def test_a_build_that_only_a_variable_makes_can_be_locked_beside_the_others(project):
+    project.toy_recipe(MATRIX % "[a]")
+    project.engine("lock", "toy.yaml")
+    project.engine("lock", "toy.yaml", "--var", "word=extra")
+    project.run("toy.yaml", "--locked")
+    project.run("toy.yaml", "--locked", "--var", "word=extra")
+    assert project.released("toy-extra") == "extra"
+
+
+def test_two_recipes_cannot_share_a_lock(project):
+    project.toy_recipe("steps: [{uses: write}]")
+    project.toy_recipe("name: other\nsteps: [{uses: write}]", "toy.yml")
+    assert "would share toy.lock" in project.engine("lock", ".", status=2).stderr
+
+
+def test_a_pin_outlasts_an_option_that_a_later_version_adds(locked):
+    edit("toys.py", "source: Location", "source: Location\n    retries: int = 3")(locked)
+    move_head(locked, "second")
+    locked.run()
+    assert locked.released() == "first!."
+    edit("toy.yaml", "with: {source", "with: {retries: 5, source")(locked)
+    locked.run()
+    assert locked.released() == "second!."

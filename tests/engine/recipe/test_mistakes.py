@@ -122,3 +122,26 @@ def test_an_excerpt_shows_no_password(project):
     ran = project.run(status=2)
     assert "https://example.org/a" in ran.stderr
     assert not any(secret in ran.stderr + ran.stdout for secret in ("hunter2", "sig=abc"))
+
+
+def test_a_needed_option_beside_uses_is_one_mistake(mistakes):
+    assert mistakes("steps: [{uses: grow, megabytes: 1, from: a}, {id: a, uses: write}]") == [
+        (1, 22, '"megabytes" is an option', "Put it under `with`.")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("written", "hint"),
+    [("{text:a}", "Put a space after the colon."), ("\n      text:a", 'Did you mean "text: a"?')],
+)
+def test_a_colon_with_no_space_after_it(mistakes, written, hint):
+    [(*_, given)] = mistakes(f"steps:\n  - uses: write\n    with: {written}")
+    assert hint in given
+
+
+@pytest.mark.parametrize(
+    ("typed", "hint"), [("toy", 'Did you mean "toy.yaml"?'), ("hf:owner/name", "engine init SOURCE")]
+)
+def test_a_recipe_that_is_not_there(project, typed, hint):
+    project.toy_recipe("steps: [{uses: write}]")
+    assert hint in project.run(typed, status=2).stderr

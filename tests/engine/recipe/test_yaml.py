@@ -64,6 +64,7 @@ VARIABLE_BOMB = "steps: [{uses: '${a39}'}]\nvars:\n  a0: xx\n" + "".join(
     [
         (b"steps:\n\t- uses: load", "a tab is used to indent"),
         (b"steps:\n<<<<<<< HEAD\n  - uses: a\n=======\n>>>>>>> main", "a merge conflict is unresolved"),
+        (b"steps:\n  - uses: a\n=======\n  - uses: b", "a merge conflict is unresolved"),
         ("name: café".encode("cp1252"), "is not UTF-8 text"),
         (b"steps: [{uses: load, with: {source: ${x}}}]", "a variable needs quotes"),
         (b'name: "C:\\Users"', "A backslash is special"),
@@ -76,6 +77,13 @@ VARIABLE_BOMB = "steps: [{uses: '${a39}'}]\nvars:\n  a0: xx\n" + "".join(
         (b"a: " + b"[" * 500 + b"]" * 500, "nest more than 40 deep"),
         (b"#" * (2**20 + 1), "larger than a recipe may be"),
         (BOMB.encode(), "expands to more than 100,000 values"),
+        (b"a: &a " + b"x" * 500_000 + b"\nb: [" + b"*a," * 30 + b"]", "expands to more than 100,000 values"),
+        (b'name: "' + b"[a] " * 200_000, "unexpected end of stream"),
+        (
+            b"steps: [a]\nmatrix:\n" + b"".join(b"  a%d: [1, 2, 3]\n" % n for n in range(10_000)),
+            "1,000 builds",
+        ),
+        (b"steps: [%b]\nmatrix: {a: [%b]}" % (b"{uses: load}," * 600, b"1," * 1000), "1,000,000 values"),
         (VARIABLE_BOMB.encode(), "variables expand to more"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -158,3 +166,52 @@ def test_utf_16_needs_no_byte_order_mark(project, encoding):
     recipe = project.toy_recipe("steps: [{uses: write, with: {text: été}}]")
     recipe.write_bytes(recipe.read_text(encoding="utf-8").encode(encoding))
     assert load_builds([recipe])[0].tasks["write"].options.text == "été"
+
+
+@pytest.mark.parametrize(("stem", "name"), [("e\u0301te\u0301", "\xe9t\xe9"), ("हिंदी", "हिंदी")])
+def test_a_name_may_hold_combining_marks(project, stem, name):
+    [build] = load_builds([project.toy_recipe("steps: [{uses: write}]", f"{stem}.yaml")])
+    assert build.name == name
+
+
+def test_a_file_whose_stem_is_no_name_needs_a_name(project):
+    with pytest.raises(RecipeError, match=r"(?s)stem \"l'été, v2\" cannot name a release.*Add `name"):
+        load_builds([project.toy_recipe("steps: [{uses: write}]", "l'été, v2.yaml")])
+    [build] = load_builds([project.toy_recipe("name: summer\nsteps: [{uses: write}]", "l'été, v2.yaml")])
+    assert build.name == "summer"
+
+
+@pytest.mark.parametrize(
+    ("written", "hint"),
+    [
+        ("file: data\\a.txt", "Write / between folders."),
+        ("file: \xe9.txt", "stores its accents another way"),
+        ("ratio: 0,99", 'Did you mean "0.99"?'),
+    ],
+)
+def test_habits_from_other_systems_are_named(project, mistakes, written, hint):
+    project.write("e\u0301.txt", "")
+    assert hint in mistakes(f"steps:\n  - uses: write\n    with:\n      {written}")[0][3]
+
+
+def test_a_tilde_is_the_home_folder(project, builds, monkeypatch):
+    file = project.write("home/my data.txt", "")
+    monkeypatch.setenv("HOME", str(file.parent))
+    assert options(builds, "{file: ~/my data.txt}").file == file
+
+
+@pytest.mark.parametrize("line", ["name: café", "extends: café.yaml"])
+def test_a_locale_that_cannot_spell_a_file_name_is_named(project, line):
+    project.environment |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    project.toy_recipe(f"{line}\nsteps: [{{uses: write}}]")
+    assert "Set LANG=C.UTF-8" in project.run(status=2).stderr
+
+
+def test_a_variable_in_another_encoding_is_named(mistakes):
+    [(*_, message, _)] = mistakes("vars: {a: x}\nsteps: [{uses: write, with: {text: '${a}'}}]", a="\udce9")
+    assert message == 'the value of "a" is not text in this locale'
+
+
+def test_a_file_of_nothing_but_mistakes_gets_the_first_ones(mistakes):
+    found = mistakes(f"steps: [{{uses: write, with: {{labels: [{'[],' * 5000}]}}}}]")
+    assert len(found) == 200

@@ -120,3 +120,36 @@ def test_code_that_is_edited_during_a_run_is_not_cached_under_the_old_key(projec
     words.write_text("WORD = 'one'")
     run(builds, settings)
     assert greeting(project) == "one"
+
+
+def test_a_memo_of_code_that_is_edited_during_a_run_is_not_kept(project):
+    words = project.write("words.py", "WORD = 'one'")
+    memo = "(context.memo('word', {}, lambda to: (to / 'a').write_text(words.WORD)) / 'a').read_text()"
+    project.write("mine.py", STEP % ("from . import words", memo))
+    builds = load_builds(project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: greet}]"))
+    settings = Settings(out=project / "dist", cache_dir=project.cache)
+
+    class Editor(Observer):
+        def started(self, build, step, reason):
+            words.write_text("WORD = 'two'")
+
+    assert run(builds, settings, Editor()).exit_status == 1
+    words.write_text("WORD = 'one'")
+    run(builds, settings)
+    assert greeting(project) == "one"
+
+
+def test_the_decorator_needs_no_parentheses(project):
+    project.write("mine.py", STEP.replace("@step()", "@step") % ("", "'bare'"))
+    project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: greet}]")
+    project.run()
+    assert greeting(project) == "bare"
+
+
+def test_a_step_runs_with_the_libraries_telemetry_off(project):
+    switches = ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY")
+    project.environment = {name: value for name, value in project.environment.items() if name not in switches}
+    project.write("mine.py", STEP % ("import os", f"''.join(os.environ[name] for name in {switches})"))
+    project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: greet}]")
+    project.run()
+    assert greeting(project) == "11"

@@ -49,6 +49,7 @@ def test_what_a_release_holds(original):
     digest = hashlib.sha256(b"words").hexdigest()
     assert manifest["models"]["plain"] == {"step": "write", "files": {"plain.txt": digest}, "characters": 5}
     assert manifest["sources"] == [{"step": "write", "option": "file", "sha256": digest}]
+    assert f"- write.file: sha256 {digest}\n" in files["README.md"].decode()
     assert manifest["steps"]["append"]["options"]["text"] == "!"
     assert (original / "dist/toy.report.json").is_file()
 
@@ -141,3 +142,28 @@ def test_the_summary_names_a_released_file_that_no_gate_saw(original):
 def test_another_tools_manifest_is_not_taken_for_a_newer_format(project):
     project.write("site/manifest.json", '{"version": "2.1"}')
     assert "site is not a release" in project.engine("infer", "site", "text", status=2).stderr
+
+
+@pytest.mark.parametrize("keep_release", [False, True])
+def test_a_users_link_to_a_folder_is_never_replaced(released, keep_release):
+    if not keep_release:
+        shutil.rmtree(released / "dist/toy")
+        (released / "dist/toy").mkdir()
+    (released / "dist/toy/data").symlink_to(released / ".toy")
+    released.run(status=2)
+    assert (released / "dist/toy/data").is_symlink()
+
+
+def test_a_stem_cannot_take_the_name_of_a_document(project):
+    project.toy_recipe("steps: [{uses: paint}]\nrelease: {SHA256SUMS: paint}")
+    assert "Give the entries of `release` other names" in project.run(status=1).stderr
+
+
+@pytest.mark.parametrize("files", [None, ["model.txt"], {"../model.txt": "0"}])
+def test_a_manifest_whose_models_name_no_files_is_damaged(released, files):
+    manifest = json.loads(released.released(file="manifest.json"))
+    manifest["models"]["model"]["files"] = files
+    released.write("dist/toy/manifest.json", json.dumps(manifest))
+    assert (
+        "manifest.json is damaged: models.model" in released.engine("infer", "dist/toy", "a", status=3).stderr
+    )

@@ -164,3 +164,10 @@ def test_a_relative_symbolic_link_is_passed_on_as_its_content(project):
     project.toy_recipe("steps: [{uses: write}, {uses: misbehave, with: {how: link, file: b.txt}}]")
     project.run()
     assert project.released() == "mine"
+
+
+def test_a_failed_gate_keeps_its_measurements(project):
+    project.toy_recipe(RECIPE)
+    project.run("toy.yaml", "--var", "most=1", status=3)
+    project.run()
+    assert project.journal().count("measure") == 1

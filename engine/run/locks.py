@@ -1,6 +1,7 @@
 """Writing a lock, and rebuilding against one."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from engine.errors import RefusedError, UsageError
 from engine.lock.drift import first_other_bytes, first_other_file, recipe_drift
@@ -18,14 +19,9 @@ from engine.run.settings import Settings
 from engine.run.state import BuildState
 
 
-def lock(
-    builds: list[Build], settings: Settings, observer: Observer, *, update: bool, partial: bool
-) -> RunReport:
-    """Build, and write the lock of each recipe whose builds all succeed.
-
-    `update` resolves the sources afresh. With `partial` the builds may be only some of a recipe's, so the
-    lock's others are kept.
-    """
+def lock(builds: list[Build], settings: Settings, observer: Observer, *, update: bool) -> RunReport:
+    """Build, and write the lock of each recipe whose builds all succeed. `update` resolves sources afresh."""
+    recipes = _by_recipe(builds)
     made: dict[str, LockedBuild] = {}
 
     def keep(state: BuildState) -> None:
@@ -34,13 +30,32 @@ def lock(
     pins = read_locks(builds)
     with open_run(builds, settings, observer, {} if update else pins) as this:
         report = this.carry_out(keep)
-    for recipe in dict.fromkeys(build.recipe for build in builds):
-        names = [build.name for build in builds if build.recipe == recipe]
-        if all(name in made for name in names):
-            others = old.builds if partial and (old := read_lock(recipe)) else {}
-            write_lock(recipe, Lock(builds=others | {name: made[name] for name in names}))
+    for recipe, own in recipes.items():
+        if all(build.name in made for build in own):
+            entries = {build.name: made[build.name] for build in own}
+            write_lock(recipe, Lock(builds=entries) if own[0].siblings else _added_to_lock(recipe, entries))
             report.notes.append(f"wrote {shown(lock_path(recipe))}")
     return report
+
+
+def _by_recipe(builds: list[Build]) -> dict[Path, list[Build]]:
+    recipes: dict[Path, list[Build]] = {}
+    owners: dict[Path, Path] = {}
+    for build in builds:
+        if (owner := owners.setdefault(lock_path(build.recipe), build.recipe)) != build.recipe:
+            message = f"{shown(owner)} and {shown(build.recipe)} would share {shown(lock_path(owner))}"
+            raise UsageError(message, hint="Rename one of them.")
+        recipes.setdefault(build.recipe, []).append(build)
+    return recipes
+
+
+def _added_to_lock(recipe: Path, entries: dict[str, LockedBuild]) -> Lock:
+    """With --var, a run has only some of a recipe's builds, or ones that it would not make otherwise."""
+    lock = read_lock(recipe) or Lock()
+    for name, entry in entries.items():
+        entry.from_var = name not in lock.builds or lock.builds[name].from_var
+        lock.builds[name] = entry
+    return lock
 
 
 def verify(builds: list[Build], settings: Settings, observer: Observer) -> RunReport:
