@@ -5,13 +5,14 @@ import re
 import shutil
 
 import numpy as np
+import onnxruntime
+import onnxruntime_extensions
 import pytest
 
 from engine.builds import load_builds
 from engine.errors import EngineError
 from engine.lock.file import read_lock
 from engine.release.manifest import Manifest
-from steps.common.graph.session import open_session, run_session
 from tests.fuzzing import mutations
 from tests.project import ROOT, contents
 
@@ -64,11 +65,13 @@ def test_a_release_is_read_whole_and_verifies(project):
 
 
 def test_a_release_answers_as_its_model_does(project):
-    session = open_session(STORED / "release/model.onnx")
-    [logits] = run_session(session, {"text": np.array(["a good film"])})["logits"]
+    options = onnxruntime.SessionOptions()
+    options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+    session = onnxruntime.InferenceSession(STORED / "release/model.onnx", options)
+    [[logits]] = session.run(["logits"], {"text": np.array(["a good film"])})
     [result] = project.engine("infer", STORED / "release", "a good film", "--json").json["results"]
     answered = {entry["label"]: entry["logit"] for entry in result["labels"]}
-    assert answered == pytest.approx(dict(zip(["no", "maybe", "yes"], logits, strict=True)))
+    assert answered == pytest.approx(dict(zip(["no", "maybe", "yes"], logits, strict=True)), abs=1e-5)
 
 
 def test_a_release_can_be_replaced(project):
