@@ -1,32 +1,43 @@
 """Writes a first recipe for a source, for `engine init`."""
 
 import json
-from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from engine import Artifact, Json
 from steps.artifacts import Checkpoint, ModelInfo, OnnxModel, Program, Task
 
-Steps = list[tuple[str, Json, str]]
-"""Each step's name, options and comment."""
+_NO_TOKENIZER = (
+    "the source has no tokenizer files; `engine init --tokenizer` or load's `tokenizer` names them"
+)
 
 
-def first_steps(loading: Json, loaded: Artifact, task: Task | None, prompt: str | None = None) -> Steps:
+@dataclass(frozen=True)
+class Entry:
+    """A step as the recipe lists it."""
+
+    uses: str
+    options: Json = field(default_factory=dict)
+    comment: str = ""
+    left_out: str = ""
+    """Why it does not work on this source. It is then written as a comment."""
+
+
+def first_steps(loading: Json, loaded: Artifact, task: Task | None, prompt: str | None = None) -> list[Entry]:
     """Those that give an ONNX model."""
-    steps: Steps = [("load", loading, "")]
+    steps = [Entry("load", loading)]
     if isinstance(loaded, Checkpoint):
-        steps.append(
-            ("patch_config", {}, "Checks the config against the weights. `set` and `unset` change it.")
-        )
+        comment = "Checks the config against the weights. `set` and `unset` change it."
+        steps.append(Entry("patch_config", comment=comment))
     if isinstance(loaded, Checkpoint | Program):
         options: Json = {"task": task} if task else {}
         if prompt:
             options["prompt_by_caller"] = True
-        steps.append(("export", options, f"Put {prompt!r} before every text." if prompt else ""))
+        steps.append(Entry("export", options, f"Put {prompt!r} before every text." if prompt else ""))
     return steps
 
 
-def checkpoint_steps(loading: Json, checkpoint: Checkpoint, task: Task | None) -> Steps:
+def checkpoint_steps(loading: Json, checkpoint: Checkpoint, task: Task | None) -> list[Entry]:
     """All its steps. What exporting it would give is known without Paddle."""
     from steps.common.encoder.plan import plan_model
 
@@ -39,42 +50,64 @@ def checkpoint_steps(loading: Json, checkpoint: Checkpoint, task: Task | None) -
     return [*first_steps(loading, checkpoint, plan.task, prompt), *later_steps(info, checkpoint)]
 
 
-def later_steps(info: ModelInfo, source: Checkpoint | OnnxModel) -> Steps:
+def later_steps(info: ModelInfo, source: Checkpoint | OnnxModel) -> list[Entry]:
+    """Those that rewrite an ONNX model, and then `validate`."""
     from steps.common.samples import takes_pairs
     from steps.common.tokenizer.files import has_tokenizer
 
-    steps: Steps = []
-    if any(spec.role == "input_ids" for spec in info.inputs):
-        steps.append(("fuse_transformer", {}, "Fuses every layer, and does no work on padding."))
-        if has_tokenizer(source.folder / "tokenizer"):
-            options = {"pairs": True} if takes_pairs(info) else {}
-            steps.append(
-                ("attach_tokenizer", options, "The model then takes strings. `max_length` cuts them shorter.")
-            )
+    takes_tokens = any(spec.role == "input_ids" for spec in info.inputs)
+    reads_text = takes_tokens and has_tokenizer(source.folder / "tokenizer")
+    data = ("pairs.tsv" if takes_pairs(info) else "texts.txt") if reads_text else "inputs.npz"
+    steps = []
+    if takes_tokens:
+        steps.append(Entry("fuse_transformer", comment="Fuses every layer, and does no work on padding."))
+        steps.append(
+            _attach_tokenizer(info.task, takes_pairs(info))
+            if reads_text
+            else Entry("attach_tokenizer", left_out=_NO_TOKENIZER)
+        )
         if info.precision == "fp32":
-            steps.append(("quantize", {}, "int8. `calibration: texts.txt` calibrates on your own texts."))
-    return [*steps, ("validate", {}, "Compares it with the source. `data: texts.txt` uses your own texts.")]
+            steps.append(
+                Entry("quantize", comment=f"int8. `calibration: {data}` calibrates on your own data.")
+            )
+    return [
+        *steps,
+        Entry("validate", comment=f"Compares it with the source. `data: {data}` uses your own data."),
+    ]
 
 
-def recipe_text(name: str, steps: Steps, left_out: Mapping[str, str], schema: str | None = None) -> str:
-    """`left_out` maps steps that are written as comments to the reason."""
+def _attach_tokenizer(task: Task | None, pairs: bool) -> Entry:
+    comment = "The model then takes strings. `max_length` cuts them shorter."
+    if task == "text-classification":
+        # No config says whether a classifier was trained on pairs.
+        comment += (
+            "\nOne logit is usually a reranker's. If it scores single texts, drop `pairs`."
+            if pairs
+            else "\nIf it judges two texts, as in entailment, add `with: {pairs: true}`."
+        )
+    return Entry("attach_tokenizer", {"pairs": True} if pairs else {}, comment)
+
+
+def recipe_text(name: str, steps: list[Entry], schema: str | None = None) -> str:
     lines = [f"# yaml-language-server: $schema={schema}"] if schema else []
     lines += [
-        "# `engine steps NAME` shows each step's options.",
+        "# `engine steps NAME` shows each step's options, which go under `with`.",
         "version: 1",
         f"name: {_yaml(name)}",
         "steps:",
+        *(f"  {line}" for step in steps for line in _step_lines(step)),
     ]
-    for uses, options, comment in steps:
-        entry = [f"- uses: {uses}"]
-        if options:
-            entry.append(
-                f"  with: {{{', '.join(f'{key}: {_yaml(value)}' for key, value in options.items())}}}"
-            )
-        if uses in left_out:
-            comment, entry = f"Left out: {' '.join(left_out[uses].split())}", [f"# {line}" for line in entry]
-        lines += [f"  {line}" for line in [*([f"# {comment}"] if comment else []), *entry]]
     return "\n".join(lines) + "\n"
+
+
+def _step_lines(step: Entry) -> list[str]:
+    lines = [f"- uses: {step.uses}"]
+    if step.options:
+        options = ", ".join(f"{key}: {_yaml(value)}" for key, value in step.options.items())
+        lines.append(f"  with: {{{options}}}")
+    if step.left_out:
+        return [f"# {line}" for line in [f"Left out: {' '.join(step.left_out.split())}", *lines]]
+    return [*(f"# {line}" for line in step.comment.splitlines()), *lines]
 
 
 def _yaml(value: Any) -> str:

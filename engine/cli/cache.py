@@ -11,7 +11,7 @@ import click
 from engine.cache import upkeep
 from engine.cache.store import Store
 from engine.cli import flags
-from engine.cli.output import columns, printable, say, size_text
+from engine.cli.output import columns, counted, printable, say, size_text
 from engine.errors import RefusedError
 
 _BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
@@ -60,11 +60,15 @@ def ls(cache_dir: Path, as_json: bool) -> None:
         [e["key"][:12], e["uses"], size_text(e["size"]), e["used"][:16], printable(e["summary"])]
         for e in listed
     ]
-    total = f"{len(listed)} results in {size_text(size)}; downloads: {size_text(downloads)} ({cache_dir})"
-    click.echo("\n".join([*columns(rows, indent=""), total]))
+    if rows:
+        click.echo("\n".join(columns([["KEY", "STEP", "SIZE", "LAST USED", "SUMMARY"], *rows], indent="")))
+    click.echo(
+        f"{counted(len(listed), 'result')} in {size_text(size)}, with shared files counted once; "
+        f"downloads: {size_text(downloads)} ({cache_dir})"
+    )
 
 
-@command.command()
+@command.command(short_help="Check the cached files, and remove damaged ones.")
 @flags.cache_dir
 def verify(cache_dir: Path) -> None:
     """Check every cached file against its digest, and remove the damaged ones."""
@@ -88,4 +92,4 @@ def gc(max_size: int | None, max_age: int | None, cache_dir: Path) -> None:
     store = Store(cache_dir)
     dropped, freed = upkeep.collect_garbage(store, max_size, max_age)
     left = upkeep.size_of(store, "blobs") + upkeep.size_of(store, "downloads")
-    say(f"Dropped {dropped} results and freed {size_text(freed)}; {size_text(left)} remain.")
+    say(f"Dropped {counted(dropped, 'result')} and freed {size_text(freed)}; {size_text(left)} remain.")

@@ -8,20 +8,21 @@ import click
 from engine.api.findings import Json
 from engine.cli import flags
 from engine.cli.output import printable, size_text, styled
-from engine.cli.releases import onnx_models, open_release, read_texts
+from engine.cli.releases import onnx_models, open_release
 from engine.errors import UsageError
 from engine.release.compare import compare_manifests, model_size
 
 
-@click.command("diff")
-@click.argument("old", type=flags.FOLDER)
-@click.argument("new", type=flags.FOLDER)
+@click.command("diff", short_help="Compare two releases.")
+@click.argument("old", type=flags.PATH)
+@click.argument("new", type=flags.PATH)
 @click.option(
     "--file", "-f", type=flags.EXISTING_FILE, help="Compare the outputs on these texts, not on built-in ones."
 )
 @flags.as_json
 def command(old: Path, new: Path, file: Path | None, as_json: bool) -> None:
     """Compare two releases: sources, options, tools, signatures, sizes, and outputs on sample texts."""
+    from engine.cli.texts import from_file
     from steps.releases.outputs import compare_outputs
 
     before, now = open_release(old), open_release(new)
@@ -43,7 +44,7 @@ def command(old: Path, new: Path, file: Path | None, as_json: bool) -> None:
                 raise UsageError(
                     f"--file does not apply: {stem} has no tokenizer in one release", hint="Drop it."
                 )
-            data = read_texts(file, news[stem]) if file else None
+            data = from_file(file, news[stem].info) if file else None
             models[stem]["outputs"] = compare_outputs(olds[old_stem], news[stem], data)
 
     changes = compare_manifests(before, now)

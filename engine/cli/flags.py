@@ -51,11 +51,11 @@ FOLDER = _UserPath(file_okay=False, path_type=Path)
 FILE = _UserPath(dir_okay=False, path_type=Path)
 EXISTING_FILE = _UserPath(exists=True, dir_okay=False, path_type=Path)
 
+variables = click.option(
+    "--var", "variables", multiple=True, metavar="NAME=VALUE", callback=_pairs, help="Set a variable."
+)
 recipes = together(
-    click.argument("paths", nargs=-1, required=True, metavar="RECIPE_OR_FOLDER...", type=PATH),
-    click.option(
-        "--var", "variables", multiple=True, metavar="NAME=VALUE", callback=_pairs, help="Set a variable."
-    ),
+    click.argument("paths", nargs=-1, required=True, metavar="RECIPE_OR_FOLDER...", type=PATH), variables
 )
 out = click.option("--out", type=FOLDER, default="dist", show_default=True, help="Where releases are.")
 new_file = click.option("--output", "-o", type=FILE, callback=_new_file, help="Write it to this new file.")
@@ -70,7 +70,8 @@ jobs = click.option(
     "--jobs",
     "-j",
     type=click.IntRange(min=1),
-    help="Steps at a time. Default: one for each core and 4 GiB of memory.",
+    metavar="N",
+    help="Steps at a time. Default: one for each core, and at most one for each 4 GiB of memory.",
 )
 keep_going = click.option(
     "--keep-going", "-k", is_flag=True, help="After a failure, build all that does not need it."
@@ -90,7 +91,8 @@ scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Run steps on this Dask cluster (tcp://host:port)."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on standard output.")
+quiet = click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors.")
 verbosity = together(
-    click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors."),
+    quiet,
     click.option("--verbose", "-v", is_flag=True, help="Also print each step's progress, gates and details."),
 )

@@ -6,16 +6,15 @@ from typing import Any
 import click
 
 from engine.cli import flags
-from engine.cli.output import printable, say, warning_line
+from engine.cli.output import deliver_recipe, say, warning_line
 from engine.errors import StepError, UsageError
-from engine.files import write_atomically
 from engine.recipe.parse import parse_file
 from engine.recipe.problems import Problem, RecipeError
 from steps.common.text_files import read_json
 from steps.olive import import_olive
 
 
-@click.command("import-olive")
+@click.command("import-olive", short_help="Turn an Olive workflow into a recipe.")
 @click.argument("config", type=flags.FILE)
 @flags.new_file
 @click.option("--source", help="The model, as a path or hf:owner/name. Default: the config's input_model.")
@@ -28,11 +27,7 @@ def command(config: Path, output: Path | None, source: str | None) -> None:
         raise UsageError(f"{config}: {error.message}", hint=error.hint) from None
     for key, reason in left.items():
         say(warning_line(f"not carried over: {key}: {reason}"))
-    if output:
-        write_atomically(output, text)
-        say(printable(f"Wrote {output}. Build it with: engine run {output}"))
-    else:
-        click.echo(text, nl=False)
+    deliver_recipe(text, output)
 
 
 def _read(path: Path) -> Any:

@@ -1,123 +1,106 @@
 """`engine init`"""
 
-import json
 import os
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from engine.api.artifact import Artifact
 from engine.api.options import is_address
 from engine.cli import flags
-from engine.cli.output import printable, say, warning_line
+from engine.cli.output import deliver_recipe, say, warning_line
 from engine.cli.progress import watch
-from engine.errors import EngineError, Exit, UsageError
-from engine.execute.job import StepFailedError
+from engine.cli.schema import schema_text
+from engine.cli.trial import steps_for
+from engine.errors import UsageError
 from engine.files import user_path, write_atomically
-from engine.recipe.load import load_builds
-from engine.recipe.problems import RecipeError
-from engine.recipe.schema import recipe_schema
 from engine.redact import redact
-from engine.registry.installed import installed_steps
-from engine.run.runner import open_run
 from engine.run.settings import Settings
 from steps import starter
-from steps.artifacts import Checkpoint, OnnxModel, Task
+from steps.artifacts import Task
 
 SCHEMA = "recipe.schema.json"
 
 
-@click.command("init")
+@click.command("init", short_help="Write a recipe for a model.")
 @click.argument("source")
 @flags.new_file
 @click.option("--task", type=click.Choice(get_args(Task)), help="Default: what the source says it is.")
 @click.option("--file", help="The model's file, where the source holds several.")
-@flags.together(flags.cache_dir, flags.offline)
-def command(source: str, output: Path | None, task: Task | None, file: str | None, **settings: Any) -> None:
+@click.option("--revision", help="The branch, tag or commit of a hub model.")
+@click.option("--config", type=flags.EXISTING_FILE, help="A config to use in place of the source's.")
+@click.option(
+    "--tokenizer", metavar="PATH|hf:owner/name", help="A tokenizer to use in place of the source's."
+)
+@flags.together(flags.cache_dir, flags.offline, flags.verbosity)
+def command(
+    source: str,
+    output: Path | None,
+    task: Task | None,
+    file: str | None,
+    revision: str | None,
+    config: Path | None,
+    tokenizer: str | None,
+    quiet: bool,
+    verbose: bool,
+    **settings: Any,
+) -> None:
     """Write a recipe for SOURCE: a folder, a file, an archive, an https:// address or hf:owner/name."""
-    is_path = not is_address(source)
-    path = user_path(source).absolute()
-    if is_path and not path.exists():
-        raise UsageError(f"{source} does not exist", hint=f"For a model on the hub, write hf:{source}.")
+    place = _located(source)
+    given = {
+        "source": place,
+        "revision": revision,
+        "file": file,
+        "config": config,
+        "tokenizer": tokenizer and _located(tokenizer),
+    }
+    loading = {option: value for option, value in given.items() if value}
+    absolute = {option: str(v.absolute() if isinstance(v, Path) else v) for option, v in loading.items()}
+    with watch(quiet=quiet, verbose=verbose) as observer:
+        load, *later = steps_for(absolute, task, Settings(**settings), observer)
 
-    loading = {"source": str(path) if is_path else source, **({"file": file} if file else {})}
-    steps, left_out = _inspect(loading, task, Settings(**settings))
-    for uses, reason in left_out.items():
-        say(warning_line(f"{uses} is left out: {reason}"))
-    if is_path:
-        relative = os.path.relpath(path, output.parent.resolve() if output else ".")
-        loading["source"] = f"./{relative}" if is_address(relative) or relative[0] == "~" else relative
-    name = _name(output.stem if output else path.resolve().name if is_path else redact(source))
-    text = starter.recipe_text(name, steps, left_out, SCHEMA)
-    if output is None:
-        click.echo(text, nl=False)
-        say(f"For completion in editors, run `engine schema -o {SCHEMA}` beside the recipe.")
-        return
-    write_atomically(output, text)
-    if not output.with_name(SCHEMA).exists():
-        write_atomically(
-            output.with_name(SCHEMA), json.dumps(recipe_schema(installed_steps()), indent=2) + "\n"
+    for step in later:
+        if step.left_out:
+            say(warning_line(f"{step.uses} is left out: {step.left_out}"))
+    if any(isinstance(value, str) and redact(value) != value for value in loading.values()):
+        say(
+            warning_line(
+                "the recipe holds the address as you typed it: take out any secret before you share it"
+            )
         )
-    say(printable(f"Wrote {output}. Build it with: engine run {output}"))
+    folder = output.parent if output else Path()
+    written = {option: _seen_from(folder, v) if isinstance(v, Path) else v for option, v in loading.items()}
+    name = _name(
+        output.stem if output else place.resolve().name if isinstance(place, Path) else redact(place)
+    )
+    text = starter.recipe_text(name, [replace(load, options=written), *later], SCHEMA)
+    deliver_recipe(text, output, quiet=quiet)
+    if output and not output.with_name(SCHEMA).exists():
+        write_atomically(output.with_name(SCHEMA), schema_text("recipe"))
+    elif not output and not quiet:
+        say(f"Add -o FILE to write it, with the {SCHEMA} that gives editors completion.")
 
 
-def _inspect(
-    loading: dict[str, str], task: Task | None, settings: Settings
-) -> tuple[starter.Steps, dict[str, str]]:
-    """The steps that suit the source, and those among them that turn out not to work on it."""
-    with _built([("load", loading, "")], settings) as loaded:
-        if isinstance(loaded, Checkpoint):
-            return starter.checkpoint_steps(loading, loaded, task), {}
-        if task and isinstance(loaded, OnnxModel):
-            raise UsageError(
-                "--task does not apply to an ONNX file, whose outputs are fixed", hint="Drop it."
-            )
-        first = starter.first_steps(loading, loaded, task)
-    with _built(first, settings) as model:
-        assert isinstance(model, OnnxModel)
-        later = starter.later_steps(model.info, model)
-
-    # Only trying tells whether a graph from elsewhere is an encoder. The first run finds these cached.
-    working, left_out = first, {}
-    for step in (step for step in later if step[0] != "validate"):
-        try:
-            with _built([*working, step], settings):
-                working = [*working, step]
-        except EngineError as error:
-            left_out[step[0]] = error.message.splitlines()[0]
-    return [*first, *later], left_out
+def _located(text: str) -> Path | str:
+    if is_address(text):
+        return text
+    if not text or not (path := user_path(text)).exists():
+        on_hub = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text)
+        hint = f"Check the path. For a model on the hub, write hf:{text if on_hub else 'owner/name'}."
+        raise UsageError(f'"{text}" does not exist', hint=hint)
+    return path
 
 
-@contextmanager
-def _built(steps: starter.Steps, settings: Settings) -> Iterator[Artifact]:
-    """The last step's artifact."""
-    with ExitStack() as stack:
-        recipe = Path(stack.enter_context(tempfile.TemporaryDirectory()), "source.yaml")
-        recipe.write_text(starter.recipe_text("source", steps, {}), encoding="utf-8")
-        try:
-            builds = load_builds([recipe])
-        except RecipeError as error:
-            raise UsageError(error.problems[0].message, hint=error.problems[0].hint) from None
-        with watch() as observer:
-            this = stack.enter_context(open_run(builds, settings, observer, {}))
-            last, folder = list(this.states[0].steps.values())[-1], this.cache.temporary()
-            report = this.carry_out(
-                lambda _: this.cache.materialise(last.result.files if last.result else {}, folder)
-            )
-        if report.exit_status == Exit.INTERRUPTED:
-            raise KeyboardInterrupt
-        if failure := next(iter(this.states[0].all_errors), None):
-            if isinstance(failure, StepFailedError):
-                failure.hint = failure.hint_with_log
-            raise failure
-        yield last.kind(folder)
+def _seen_from(folder: Path, path: Path) -> str:
+    """How a recipe in `folder` names `path`. An absolute path to somewhere else stays absolute."""
+    relative = os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
+    if path.is_absolute() and Path(relative).parts[:1] == ("..",):
+        return str(path)
+    return f"./{relative}" if is_address(relative) or relative.startswith("~") else relative
 
 
 def _name(source: str) -> str:
     stem = re.sub(r"(\.tar)?\.(gz|tgz|zip|onnx|pdmodel|json|safetensors|pdparams)$", "", source.rstrip("/"))
-    return re.sub(r"[^\w.]+", "-", re.split("[/:]", stem)[-1])[:60].strip("-.") or "model"
+    return re.sub(r"[^\w.]+", "-", re.split("[/:]", stem)[-1])[:60].strip("-._") or "model"

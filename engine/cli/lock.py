@@ -13,7 +13,7 @@ from engine.run.locks import lock
 from engine.run.settings import Settings
 
 
-@click.command("lock")
+@click.command("lock", short_help="Record what recipes build in lock files.")
 @flags.recipes
 @click.option(
     "--update", is_flag=True, help="Resolve the sources afresh, instead of keeping the lock's pins."

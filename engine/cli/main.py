@@ -25,6 +25,7 @@ VERBS = (
     "schema",
     "cache",
 )
+_OTHER_WORDS = {"build": "run", "predict": "infer", "help": "--help", "version": "--version"}
 
 
 class _Verbs(click.Group):
@@ -37,8 +38,8 @@ class _Verbs(click.Group):
             return command
         if ctx.resilient_parsing:
             return None
-        is_recipe = cmd_name.endswith((".yaml", ".yml"))
-        hint = f"Did you mean `engine run {cmd_name}`?" if is_recipe else did_you_mean(cmd_name, VERBS)
+        meant = f"run {cmd_name}" if cmd_name.endswith((".yaml", ".yml")) else _OTHER_WORDS.get(cmd_name)
+        hint = f"Did you mean `engine {meant}`?" if meant else did_you_mean(cmd_name, VERBS)
         raise UsageError(f'engine has no command "{cmd_name}"', hint=hint)
 
 
@@ -60,6 +61,12 @@ def _print_versions(ctx: click.Context, _option: click.Parameter, wanted: bool) 
 )  # fmt: skip
 def engine() -> None:
     """Turn a transformer encoder checkpoint into a fast, validated, reproducible ONNX release.
+
+    \b
+    To start:
+      engine init hf:sentence-transformers/all-MiniLM-L6-v2 -o minilm.yaml
+      engine run minilm.yaml
+      engine infer dist/minilm "A text." "Another."
 
     Exit status: 0 done; 1 a step failed; 2 the recipe or the command line is wrong; 3 a gate, lock or
     verification said no; 130 interrupted.

@@ -2,11 +2,14 @@
 
 import os
 import re
+import shlex
 import sys
+from pathlib import Path
 
 import click
 
 from engine.errors import EngineError
+from engine.files import write_atomically
 from engine.recipe.problems import Problem, RecipeError
 from engine.report.model import RunReport
 
@@ -47,9 +50,23 @@ def print_failure(error: EngineError, *, as_json: bool) -> None:
         click.echo(report.model_dump_json(indent=2))
 
 
+def deliver_recipe(text: str, path: Path | None, *, quiet: bool = False) -> None:
+    """Write a recipe to `path`, or else print it."""
+    if path is None:
+        click.echo(text, nl=False)
+        return
+    write_atomically(path, text)
+    if not quiet:
+        say(printable(f"Wrote {path}. Build it with: engine run {shlex.quote(str(path))}"))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def size_text(size: float) -> str:
     for unit in ("B", "kB", "MB"):
-        if size < 1000:
+        if size < 999.95:
             return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
         size /= 1000
     return f"{size:.2f} GB"
@@ -57,7 +74,7 @@ def size_text(size: float) -> str:
 
 def columns(rows: list[list[str]], indent: str = "  ") -> list[str]:
     """Rows of styled cells as aligned lines."""
-    lengths = [[len(click.unstyle(cell)) for cell in row] for row in rows]
+    lengths = [[_width(click.unstyle(cell)) for cell in row] for row in rows]
     widths = [max(column) for column in zip(*lengths, strict=True)]
     return [
         indent
@@ -66,3 +83,12 @@ def columns(rows: list[list[str]], indent: str = "  ") -> list[str]:
         ).rstrip()
         for row, own in zip(rows, lengths, strict=True)
     ]
+
+
+def _width(text: str) -> int:
+    """In a terminal's cells, of which a Chinese character takes two."""
+    if text.isascii():  # Spares most runs the import.
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

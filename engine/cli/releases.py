@@ -1,21 +1,44 @@
-"""Opens the releases and the data files that `infer` and `diff` are given."""
+"""Opens the releases that `infer`, `diff` and `verify` are given."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.errors import StepError, UsageError, did_you_mean
-from engine.release.check import verify_release
+from engine.errors import UsageError, closest, did_you_mean
+from engine.release.check import is_release, verify_release
 from engine.release.manifest import MANIFEST, Manifest
+from engine.run.settings import Settings
 
 if TYPE_CHECKING:
-    from steps.common.samples import Texts
     from steps.releases.model import ReleasedModel
 
 
+def releases_in(folder: Path) -> list[Path]:
+    """Those in a folder such as --out. Hidden ones are still being written."""
+    return [path for path in sorted(folder.glob("[!.]*")) if is_release(path)]
+
+
 def open_release(folder: Path) -> Manifest:
+    if not is_release(folder):
+        problem = "is not a release" if folder.exists() else "does not exist"
+        raise UsageError(f"{folder} {problem}", hint=_release_meant(folder))
     manifest = Manifest.read(folder)
     verify_release(folder)
     return manifest
+
+
+def _release_meant(path: Path) -> str:
+    """People name the recipe, the build, or the folder above the release."""
+    if is_release(path.parent):
+        return f'Did you mean "{path.parent}"?'
+    if inside := releases_in(path):
+        return f"Choose from: {', '.join(map(str, inside))}."
+    name = path.stem if path.suffix in (".yaml", ".yml") else path.name
+    near = {
+        release.name: release for folder in (Settings.out, path.parent) for release in releases_in(folder)
+    }
+    if close := closest(name, near):
+        return f'Did you mean "{near[close]}"?'
+    return "Name a folder that `engine run` wrote, such as dist/NAME."
 
 
 def onnx_models(folder: Path, manifest: Manifest) -> dict[str, "ReleasedModel"]:
@@ -40,17 +63,3 @@ def one_model(path: Path) -> "ReleasedModel":
         hint = did_you_mean(str(path), [str(folder / f"{other}.onnx") for other in models])
         raise UsageError(f"{folder} has no {stem}.onnx, so name one of its models", hint=hint)
     return models[stem]
-
-
-def read_texts(path: Path, model: "ReleasedModel", header: bool | None = None) -> "Texts":
-    from steps.common.data_file import DataFile
-    from steps.common.samples import Texts, read_data
-
-    if path.suffix.lower() not in (".txt", ".csv", ".tsv", ".jsonl"):
-        raise UsageError(f"{path} is not a file of texts", hint="Give a .txt, .csv, .tsv or .jsonl file.")
-    try:
-        data = read_data(DataFile(path=path, header=header), model.info, option="file")
-    except StepError as error:
-        raise UsageError(error.message, hint=error.hint) from None
-    assert isinstance(data, Texts)
-    return data

@@ -22,11 +22,14 @@ _STORED: dict[str, type[BaseModel]] = {"lock": Lock, "manifest": Manifest, "repo
 @click.option("--output", "-o", type=flags.FILE, help="Write it to this file.")
 def command(document: str, output: Path | None) -> None:
     """Print the JSON Schema of recipes, or of another document."""
+    if output:
+        write_atomically(output, schema_text(document))
+    else:
+        click.echo(schema_text(document), nl=False)
+
+
+def schema_text(document: str) -> str:
     schema = (
         _STORED[document].model_json_schema() if document in _STORED else recipe_schema(installed_steps())
     )
-    text = json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
-    if output:
-        write_atomically(output, text)
-    else:
-        click.echo(text, nl=False)
+    return json.dumps(schema, indent=2, ensure_ascii=False) + "\n"

@@ -1,22 +1,32 @@
 """`engine steps`"""
 
 import textwrap
+from pathlib import Path
 
 import click
 
 from engine.api.step import Step
+from engine.cli import flags
 from engine.cli.output import columns, styled
 from engine.errors import UsageError, did_you_mean
 from engine.registry.installed import installed_steps
+from engine.registry.plugins import plugin_steps
 from engine.registry.reference import gives, options_of, takes
 
 
+def _names(_context: click.Context, _argument: click.Parameter, start: str) -> list[str]:
+    return [name for name in installed_steps() if name.startswith(start)]
+
+
 @click.command("steps")
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=_names)
+@click.option(
+    "--plugin", "plugins", multiple=True, type=flags.EXISTING_FILE, help="Include this file's steps."
+)
 @click.option("--markdown", is_flag=True, help="Print the full reference as Markdown.")
-def command(name: str | None, markdown: bool) -> None:
+def command(name: str | None, plugins: tuple[Path, ...], markdown: bool) -> None:
     """List the steps, or show one step's options."""
-    steps = installed_steps()
+    steps = {**installed_steps(), **{step.name: step for path in plugins for step in plugin_steps(path)}}
     if name is not None and name not in steps:
         raise UsageError(f'unknown step "{name}"', hint=did_you_mean(name, steps))
     if markdown:

@@ -1,9 +1,10 @@
 """The closing summary of a run."""
 
-import json
 import textwrap
+from collections import Counter
 
 import click
+import yaml
 
 from engine.api.findings import Table
 from engine.cli.output import columns, error_line, printable, say, size_text, styled
@@ -27,7 +28,7 @@ def conclude(report: RunReport, *, as_json: bool, quiet: bool = False, verbose: 
     for error in [*(error for build in report.builds for error in build.errors), *report.errors]:
         say(f"\n{error_line(error)}")
     if report.notes and not quiet:
-        say("\n".join(["", *map(printable, report.notes)]))
+        say("\n" * bool(report.builds) + printable("\n".join(report.notes)))
     if report.exit_status == Exit.INTERRUPTED:
         say("\nInterrupted. The next run goes on from the steps that finished.")
     if as_json:
@@ -58,14 +59,21 @@ def _build_lines(build: BuildReport, verbose: bool) -> list[str]:
     elif gates and build.status == "ok":
         lines.append(styled(f"  Validated: {len(gates)} of {len(gates)} gates passed.", "green"))
     if build.release:
-        largest = sorted(build.files.items(), key=lambda file: -file[1])[:4]
-        files = ", ".join(f"{name} ({size_text(size)})" for name, size in largest)
-        lines.append(
-            printable(f"  Released {build.release}: {files}{', ...' if len(build.files) > 4 else ''}")
-        )
+        lines.append(printable(f"  Released {build.release}: {_largest(build.files)}"))
     elif build.status != "ok":
         lines.append("  Nothing was released; an earlier release is left as it was.")
     return lines
+
+
+def _largest(files: dict[str, int]) -> str:
+    """A folder of several files counts as one."""
+    counts = Counter(name.partition("/")[0] for name in files)
+    sizes: Counter[str] = Counter()
+    for name, size in files.items():
+        top = name.partition("/")[0]
+        sizes[f"{top}/" if counts[top] > 1 else name] += size
+    listed = [f"{name} ({size_text(size)})" for name, size in sizes.most_common(4)]
+    return ", ".join(listed + ["..."] * (len(sizes) > len(listed)))
 
 
 def _findings_lines(step: StepReport, verbose: bool) -> list[str]:
@@ -81,7 +89,11 @@ def _findings_lines(step: StepReport, verbose: bool) -> list[str]:
             for g in step.gates
         ]
         if step.details:
-            lines.append(printable(f"details, measured {step.measured}: {json.dumps(step.details)}"))
+            lines.append(f"details, measured {step.measured}:")
+            details = yaml.safe_dump(
+                step.details, default_flow_style=None, sort_keys=False, allow_unicode=True, width=100
+            )
+            lines += [f"  {printable(line)}" for line in details.rstrip("\n").split("\n")]
     return lines
 
 

@@ -7,6 +7,7 @@ import click
 
 from engine.cli import flags
 from engine.cli.progress import watch
+from engine.cli.releases import releases_in
 from engine.cli.summary import conclude
 from engine.errors import UsageError
 from engine.recipe.load import load_builds
@@ -17,8 +18,9 @@ from engine.run.locks import verify
 from engine.run.settings import Settings
 
 
-@click.command("verify")
-@flags.together(flags.recipes, flags.out, flags.cache_dir, flags.jobs, flags.offline, flags.as_json)
+@click.command("verify", short_help="Check that a recipe rebuilds alike, or a release is whole.")
+@click.argument("paths", nargs=-1, required=True, metavar="RECIPE_OR_RELEASE...", type=flags.PATH)
+@flags.together(flags.variables, flags.out, flags.cache_dir, flags.jobs, flags.offline, flags.as_json)
 @flags.verbosity
 def command(
     paths: tuple[Path, ...],
@@ -30,13 +32,15 @@ def command(
 ) -> int:
     """Rebuild recipes with an empty cache and compare the bytes, or check release folders' digests.
 
-    A recipe is compared with its lock or, if it has none, with its release in --out.
+    A recipe is compared with its lock or, if it has none, with its release in --out. A folder may hold
+    recipes, or else releases.
     """
-    releases = [path for path in paths if is_release(path)]
+    released = {path: _releases_at(path) for path in paths}
+    releases = [folder for folders in released.values() for folder in folders]
     for folder in releases:
         verify_release(folder)
     report = RunReport()
-    if recipes := [path for path in paths if path not in releases]:
+    if recipes := [path for path in paths if not released[path]]:
         builds = load_builds(recipes, variables)
         with watch(quiet=quiet, verbose=verbose) as observer:
             report = verify(builds, Settings(**settings), observer)
@@ -44,3 +48,10 @@ def command(
         raise UsageError("--var applies to recipes, not to releases", hint="Drop it.")
     report.notes += [f"every file of {shown(folder)} matches its digest" for folder in releases]
     return conclude(report, as_json=as_json, quiet=quiet, verbose=verbose)
+
+
+def _releases_at(path: Path) -> list[Path]:
+    if is_release(path):
+        return [path]
+    has_recipes = path.is_dir() and any(file.suffix.lower() in (".yaml", ".yml") for file in path.rglob("*"))
+    return [] if has_recipes else releases_in(path)

@@ -21,6 +21,7 @@ def test_a_question_answering_checkpoint_gets_a_recipe_that_runs_as_it_is(projec
     assert "steps" in json.loads((project / "recipes/recipe.schema.json").read_text())["properties"]
     options = [step["with"] for step in yaml.safe_load(text)["steps"] if "with" in step]
     assert options == [{"source": "../my model"}, {"task": "question-answering"}, {"pairs": True}]
+    assert "`data: pairs.tsv`" in text
     assert len(project.run("recipes").statuses) == 7
 
     context = "The cat sat on the mat."
@@ -29,6 +30,26 @@ def test_a_question_answering_checkpoint_gets_a_recipe_that_runs_as_it_is(projec
     assert context[found["answer"]["start"] : found["answer"]["end"]] == found["answer"]["text"]
     assert "takes pairs" in project.engine("infer", "dist/qa", "Where?", status=2).stderr
     assert "exists already" in project.engine("init", "my model", "-o", "recipes/qa.yaml", status=2).stderr
+
+
+def test_weights_alone_get_their_config_and_tokenizer_from_flags(project):
+    source = HF["bert-sequence"]
+    shutil.copytree(source, project / "all")
+    (project / "bare").mkdir()
+    shutil.copy(source / "model.safetensors", project / "bare")
+    without = project.engine("init", "bare", "--config", "all/config.json", "-q")
+    assert "attach_tokenizer" not in uses(without.stdout)
+    assert without.stderr.startswith("warning: attach_tokenizer is left out: the source has no tokenizer")
+
+    flags = ["--config", "all/config.json", "--tokenizer", source, "-o", "my recipes/bare.yaml"]
+    assert "engine run 'my recipes/bare.yaml'" in project.engine("init", "bare", *flags).stderr
+    text = (project / "my recipes/bare.yaml").read_text()
+    assert "attach_tokenizer" in uses(text)
+    assert yaml.safe_load(text)["steps"][0]["with"] == {
+        "source": "../bare",
+        "config": "../all/config.json",
+        "tokenizer": str(source),
+    }
 
 
 def test_a_program_gets_no_patch_config(project):

@@ -6,6 +6,7 @@ import sys
 import onnxruntime
 import pytest
 
+from engine.cli.output import columns
 from tests.project import ROOT, finish
 
 HEAVY = {
@@ -106,6 +107,7 @@ def test_mermaid_keeps_names_as_text(project):
     [
         (["rnu"], 'Did you mean "run"?'),
         (["model.yaml"], "Did you mean `engine run model.yaml`?"),
+        (["build"], "Did you mean `engine run`?"),
         (["run", "absent.yaml"], "cannot read absent.yaml: No such file"),
         (["run", "."], "holds no recipe"),
         (["run", "x", "--jobs", "0"], "--jobs"),
@@ -113,7 +115,9 @@ def test_mermaid_keeps_names_as_text(project):
         (["run", "x", "--ofline"], "--offline"),
         (["steps", "quantise"], 'Did you mean "quantize"?'),
         (["infer", ".", "text"], "is not a release"),
-        (["init", "owner/name"], "write hf:owner/name"),
+        (["infer", "x", "-", "--pair", "b"], "cannot be mixed"),
+        (["init", "org/model"], "write hf:org/model"),
+        (["init", "./models/absent"], "write hf:owner/name"),
     ],
 )
 def test_a_wrong_command_line_exits_2(project, arguments, message):
@@ -147,13 +151,43 @@ def test_a_steps_options_come_with_defaults_and_examples(project):
     assert [row.split("|")[1] for row in rows if "Example: `" not in row] == []
 
 
-def test_shell_completion(project):
+def test_a_plugins_steps_are_shown_too(downloading):
+    assert "Takes nothing." in downloading.engine("steps", "download", "--plugin", "mine.py").stdout
+
+
+def test_help_cuts_no_description_short(project):
+    for arguments in (["--help"], ["cache", "--help"]):
+        assert "..." not in project.engine(*arguments).stdout.partition("Commands:")[2]
+
+
+@pytest.mark.parametrize(("words", "offered"), [("run --ke", "--keep-going"), ("steps qu", "quantize")])
+def test_shell_completion(project, words, offered):
     project.environment |= {
         "_ENGINE_COMPLETE": "bash_complete",
-        "COMP_WORDS": "engine run --ke",
+        "COMP_WORDS": f"engine {words}",
         "COMP_CWORD": "2",
     }
-    assert finish(project.start()).stdout.split() == ["plain,--keep-going"]
+    assert finish(project.start()).stdout.split() == [f"plain,{offered}"]
+
+
+def test_a_release_is_suggested_for_what_people_type_in_its_place(project):
+    project.toy_recipe("steps: [{uses: write}]")
+    project.run()
+    for typed in ("toy", "toy.yaml", "dist", "dist/tyo", "dist/toy/manifest.json"):
+        hint = project.engine("infer", typed, "text", status=2).stderr.splitlines()[1]
+        assert "dist/toy" in hint, typed
+
+
+def test_verify_takes_a_folder_of_releases(project):
+    project.toy_recipe("name: toy-${n}\nmatrix: {n: [1, 2]}\nsteps: [{uses: write}]")
+    project.run()
+    assert project.engine("verify", "dist").stderr.count("matches its digest") == 2
+    project.write("dist/toy-2/model.txt", "changed")
+    assert "dist/toy-2 is not as it was released" in project.engine("verify", "dist", status=3).stderr
+
+
+def test_columns_line_up_with_chinese_text():
+    assert columns([["你好", "1"], ["abc", "2"]], indent="") == ["你好  1", "abc   2"]
 
 
 def test_make_names_an_unsupported_python(tmp_path):
@@ -174,4 +208,4 @@ def test_a_tilde_is_the_home_folder_or_else_part_of_a_name(project):
     project.environment["HOME"] = str(project / "home")
     project.run("toy.yaml", "--out=~nobody-here", "--cache-dir=~/cache")
     assert (project / "~nobody-here/toy/model.txt").is_file()
-    assert "1 results" in project.engine("cache", "ls", "--cache-dir=~/cache").stdout
+    assert "1 result in" in project.engine("cache", "ls", "--cache-dir=~/cache").stdout

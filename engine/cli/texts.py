@@ -1,0 +1,85 @@
+"""The texts that `infer` and `diff` are given: as arguments, in a file or on standard input."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from engine.cli.output import printable, say, warning_line
+from engine.errors import StepError, UsageError
+from steps.artifacts import ModelInfo
+from steps.common.data_file import DataFile
+from steps.common.samples import Texts, read_data, takes_pairs
+from steps.common.text_files import read_text
+
+_SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl")
+_GIVING = "Give TEXT or --file, or pipe lines in."
+_PIPING = "Pipe in UTF-8: one text a line, or for pairs two with a tab between them."
+
+
+def from_arguments(texts: list[str], pairs: list[str], info: ModelInfo) -> Texts:
+    if any("\ud800" <= char <= "\udfff" for text in (*texts, *pairs) for char in text):
+        raise UsageError(
+            "a text is not valid UTF-8", hint="Set the terminal's encoding to UTF-8, or use --file."
+        )
+    if takes_pairs(info) and not pairs:
+        raise UsageError("this model takes pairs of texts", hint='Add --pair "the second text".')
+    if pairs and info.text and not info.text.pairs:
+        raise UsageError("this model takes single texts", hint="Drop --pair, or build it with `pairs: true`.")
+    if pairs and len(texts) != len(pairs) and 1 not in (len(texts), len(pairs)):
+        raise UsageError(
+            f"{len(texts)} texts do not go with {len(pairs)} pairs", hint="Give as many of each, or one."
+        )
+    for text in (*texts, *pairs):
+        # Path.is_file raises for a text that is too long to be a name.
+        if text.lower().endswith(_SUFFIXES) and os.path.isfile(text):  # noqa: PTH113
+            say(warning_line(f"{text} is taken as a text. To read that file, give --file {text}"))
+    if not pairs:
+        return Texts(texts)
+    count = max(len(texts), len(pairs))
+    return Texts(texts * (count // len(texts)), pairs * (count // len(pairs)))
+
+
+def from_file(path: Path, info: ModelInfo) -> Texts:
+    if path.suffix.lower() not in _SUFFIXES:
+        raise UsageError(f"{path} is not a file of texts", hint="Give a .txt, .csv, .tsv or .jsonl file.")
+    try:
+        data = read_data(DataFile(path=path), info, option="file")
+    except StepError as error:
+        # Its own hint is about a recipe's keys.
+        columns = (
+            'the columns "text" and "text_pair"' if takes_pairs(info) else 'a column "text", or a .txt file'
+        )
+        raise UsageError(error.message, hint=f"Give a table with {columns}, in UTF-8.") from None
+    assert isinstance(data, Texts)
+    if path.suffix.lower() != ".txt":
+        say(printable(f"{path}: {data.reading}"))
+    return data
+
+
+def from_standard_input(info: ModelInfo) -> Texts:
+    if sys.stdin.isatty():
+        raise UsageError("there is no text to try", hint=_GIVING)
+    lines = {number: line for number, line in enumerate(_piped().split("\n"), 1) if line.strip()}
+    if not lines:
+        raise UsageError("standard input is empty", hint=_GIVING)
+    if not takes_pairs(info):
+        return Texts(list(lines.values()))
+    for number, line in lines.items():
+        if (tabs := line.count("\t")) != 1:
+            raise UsageError(
+                f"standard input:{number} has {tabs} tabs, and this model takes pairs", hint=_PIPING
+            )
+    texts, pairs = zip(*(line.split("\t") for line in lines.values()), strict=True)
+    return Texts(list(texts), list(pairs))
+
+
+def _piped() -> str:
+    """Decoded as a file would be, since `<` and `cat` hand on whatever an editor saved."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(sys.stdin.buffer.read())
+        file.flush()
+        try:
+            return read_text(Path(file.name))
+        except StepError as error:
+            raise UsageError(error.message.replace(file.name, "standard input"), hint=_PIPING) from None
