@@ -74,6 +74,8 @@ class ModelInfo(Record):
     labels: list[str] | None = None
     problem_type: ProblemType | None = None
     """How a text classifier was trained, and so how its logits are read. None if its config does not say."""
+    prompt: str | None = None
+    """What the caller must put before every text, as sentence-transformers would."""
     encoder: EncoderInfo = EncoderInfo()
     precision: Precision = "fp32"
     layout: Layout | None = None
@@ -176,7 +178,9 @@ class OnnxModel(Artifact):
         files |= {f"{{stem}}.tokenizer/{file.name}": f"tokenizer/{file.name}" for file in vocabulary}
         packages = ["onnxruntime", *(["onnxruntime-extensions"] if "ai.onnx.contrib" in info.opsets else [])]
         manifest = {
-            **info.model_dump(include={"task", "labels", "problem_type", "encoder", "precision", "layout"}),
+            **info.model_dump(
+                include={"task", "labels", "problem_type", "prompt", "encoder", "precision", "layout"}
+            ),
             "signature": {
                 "inputs": [spec.model_dump() for spec in info.released_inputs],
                 "outputs": [spec.model_dump() for spec in info.released_outputs],

@@ -20,6 +20,8 @@ def model_card(entry: Json, has_vocabulary: bool) -> str:
     lines = ["## {stem}.onnx", "", f"{', '.join(filter(None, facts))}. Needs {' and '.join(needs)}."]
     if tokenizer:
         lines.append(f"It takes strings, and cuts each row to {tokenizer['max_length']} tokens.")
+    if prompt := entry["prompt"]:
+        lines.append(f"Put {escape_markdown(json.dumps(prompt, ensure_ascii=False))} before every text.")
     if has_vocabulary:
         lines.append("The tokenizer's files are in `{stem}.tokenizer/`.")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from engine.cli import flags
-from engine.cli.output import printable
+from engine.cli.output import printable, say, warning_line
 from engine.cli.releases import one_model
 from engine.errors import UsageError
 
@@ -49,6 +49,8 @@ def command(
         data = from_standard_input(model.info)
     else:
         data = from_arguments(list(texts), list(pairs), model.info)
+    if (prompt := model.info.prompt) and not all(text.startswith(prompt) for text in data.texts):
+        say(warning_line(f"this model expects {prompt!r} before every text, and does not add it"))
 
     answers = [answer(model, row) for row in model.rows(data.texts, data.pairs)]
     cosines = similarities(answers)

@@ -45,6 +45,7 @@ def draft_model(source: Source, options: ExportOptions, context: Context) -> Dra
             task=plan.task,
             labels=plan.labels,
             problem_type=plan.problem_type,
+            prompt=(plan.sentence and plan.sentence.prompt) or None,
             encoder=plan.encoder,
         )
         draft = Draft(normalize(model), info, run_cases(info, run, {}))

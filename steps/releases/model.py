@@ -47,7 +47,7 @@ class ReleasedModel:
             step=entry["step"],
             **entry["signature"],
             **{key: entry[key] for key in ("task", "labels", "precision", "encoder")},
-            problem_type=entry.get("problem_type"),  # Older releases lack it.
+            **{key: entry.get(key) for key in ("problem_type", "prompt")},  # Older releases lack these.
             text=tokenizer and TextInput(**tokenizer),
         )
 

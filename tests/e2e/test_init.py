@@ -88,3 +88,9 @@ def test_a_default_prompt_is_handed_to_the_caller_in_plain_sight(project):
     recipe = project.engine("init", "model").stdout
     assert "  # Put 'query: ' before every text.\n" in recipe
     assert yaml.safe_load(recipe)["steps"][2]["with"]["prompt_by_caller"] is True
+
+    project.write("e5.yaml", recipe.partition("  # Fuses")[0])
+    project.run("e5.yaml")
+    assert 'Put "query: " before every text.' in project.released("model", "README.md")
+    assert "expects 'query: ' before" in project.engine("infer", "dist/model", "cats").stderr
+    assert project.engine("infer", "dist/model", "query: cats").stderr == ""
