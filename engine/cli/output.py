@@ -4,7 +4,9 @@ import os
 import re
 import shlex
 import sys
+import textwrap
 from pathlib import Path
+from typing import TextIO
 
 import click
 
@@ -13,6 +15,7 @@ from engine.files import write_atomically
 from engine.recipe.problems import Problem, RecipeError
 from engine.report.model import RunReport
 
+_NARROWEST_COLUMN = 24
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -72,17 +75,39 @@ def size_text(size: float) -> str:
     return f"{size:.2f} GB"
 
 
-def columns(rows: list[list[str]], indent: str = "  ") -> list[str]:
-    """Rows of styled cells as aligned lines."""
+def terminal_width(stream: TextIO) -> int | None:
+    """None for a pipe or a file."""
+    return (os.get_terminal_size(stream.fileno()).columns or None) if stream.isatty() else None
+
+
+def wrapped(text: str, width: int, indent: str = "", hanging: str = "") -> list[str]:
+    """Lines of at most `width`, which break no path or flag in two."""
+    return textwrap.wrap(
+        text,
+        width,
+        initial_indent=indent,
+        subsequent_indent=indent + hanging,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def columns(rows: list[list[str]], indent: str = "  ", width: int | None = None) -> list[str]:
+    """Rows of styled cells, aligned. The last cell wraps in its column, where `width` leaves it room."""
     lengths = [[_width(click.unstyle(cell)) for cell in row] for row in rows]
     widths = [max(column) for column in zip(*lengths, strict=True)]
-    return [
-        indent
-        + "  ".join(
-            cell + " " * (width - length) for cell, length, width in zip(row, own, widths, strict=True)
-        ).rstrip()
-        for row, own in zip(rows, lengths, strict=True)
-    ]
+    margin = len(indent) + sum(column + 2 for column in widths[:-1])
+    room = (width or 0) - margin
+    lines = []
+    for (*cells, last), own in zip(rows, lengths, strict=True):
+        padded = (
+            cell + " " * (column - length + 2)
+            for cell, length, column in zip(cells, own, widths, strict=False)
+        )
+        if own[-1] > room >= _NARROWEST_COLUMN:
+            last = f"\n{' ' * margin}".join(wrapped(last, room))
+        lines.append(f"{indent}{''.join(padded)}{last}".rstrip())
+    return lines
 
 
 def _width(text: str) -> int:

@@ -1,13 +1,14 @@
 """`engine plan`"""
 
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from engine.cli import flags
-from engine.cli.output import columns, error_line, printable, say, styled
+from engine.cli.output import columns, error_line, printable, say, styled, terminal_width
 from engine.cli.progress import watch
 from engine.errors import UsageError
 from engine.recipe.load import load_builds
@@ -58,7 +59,13 @@ def _text(build: PlannedBuild) -> str:
         for step in build.steps
     ]
     release = ", ".join(f"{stem} <- {task_id}" for stem, task_id in build.release.items())
-    return "\n".join([styled(build.name, bold=True), *columns(rows), f"  release: {release}"])
+    return "\n".join(
+        [
+            styled(build.name, bold=True),
+            *columns(rows, width=terminal_width(sys.stdout)),
+            f"  release: {release}",
+        ]
+    )
 
 
 def _mermaid(planned: Plan) -> str:

@@ -73,7 +73,9 @@ class _Live(Observer):
         self._lock = threading.Lock()
 
     def started(self, build: str, step: str, reason: str) -> None:
-        self.progress(build, step, reason[:60], None, None, "")
+        self.progress(
+            build, step, f"({reason})" if len(reason) <= 60 else f"({reason[:57]}...)", None, None, ""
+        )
 
     def progress(
         self, build: str, step: str, label: str, done: int | None, total: int | None, unit: str

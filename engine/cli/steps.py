@@ -1,17 +1,19 @@
 """`engine steps`"""
 
-import textwrap
+import sys
 from pathlib import Path
 
 import click
 
 from engine.api.step import Step
 from engine.cli import flags
-from engine.cli.output import columns, styled
+from engine.cli.output import columns, styled, terminal_width, wrapped
 from engine.errors import UsageError, did_you_mean
 from engine.registry.installed import installed_steps
 from engine.registry.plugins import plugin_steps
 from engine.registry.reference import gives, options_of, takes
+
+_WIDEST = 100
 
 
 def _names(_context: click.Context, _argument: click.Parameter, start: str) -> list[str]:
@@ -40,21 +42,31 @@ def command(name: str | None, plugins: tuple[Path, ...], markdown: bool) -> None
         rows = [
             [styled(step.name, bold=True), step.description.partition("\n")[0]] for step in steps.values()
         ]
-        click.echo("\n".join([*columns(rows, indent=""), "", "`engine steps NAME` shows a step's options."]))
+        click.echo(
+            "\n".join(
+                [
+                    *columns(rows, "", terminal_width(sys.stdout)),
+                    "",
+                    "`engine steps NAME` shows a step's options.",
+                ]
+            )
+        )
 
 
 def _text(step: Step) -> str:
+    width = min(terminal_width(sys.stdout) or _WIDEST, _WIDEST)
     lines = [
         styled(step.name, bold=True),
-        step.description,
+        "\n\n".join("\n".join(wrapped(part, width)) for part in step.description.split("\n\n")),
         "",
         f"Takes {takes(step)}.",
         f"Gives {gives(step)}.",
     ]
     for option in options_of(step):
         default = option.default if option.default == "required" else f"default: {option.default or 'unset'}"
-        lines += ["", f"  {styled(option.name, bold=True)}: {option.values} ({default})"]
-        lines += textwrap.wrap(option.description, 100, initial_indent="      ", subsequent_indent="      ")
+        first, *rest = wrapped(f"{option.name}: {option.values} ({default})", width, "  ", hanging="  ")
+        lines += ["", first.replace(option.name, styled(option.name, bold=True), 1), *rest]
+        lines += wrapped(option.description, width, indent="      ")
         if option.example:
             lines.append(f"      Example: {option.name}: {option.example}")
     return "\n".join(lines)

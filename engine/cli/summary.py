@@ -1,16 +1,17 @@
 """The closing summary of a run."""
 
-import textwrap
+import sys
 from collections import Counter
 
 import click
 import yaml
 
 from engine.api.findings import Table
-from engine.cli.output import columns, error_line, printable, say, size_text, styled
+from engine.cli.output import columns, error_line, printable, say, size_text, styled, terminal_width, wrapped
 from engine.errors import Exit
 from engine.report.model import BuildReport, RunReport, StepReport
 
+_WIDEST = 110
 _COLOURS = {"built": "green", "cached": "cyan", "failed": "red", "skipped": None}
 
 
@@ -47,7 +48,7 @@ def _build_lines(build: BuildReport, verbose: bool) -> list[str]:
         for step in build.steps
     ]
     lines = [styled(build.name, bold=True)]
-    for step, row in zip(build.steps, columns(rows), strict=True):
+    for step, row in zip(build.steps, columns(rows, width=terminal_width(sys.stderr)), strict=True):
         lines += [row, *(f"    {line}" for line in _findings_lines(step, verbose))]
 
     gates = [gate for step in build.steps for gate in step.gates]
@@ -77,10 +78,11 @@ def _largest(files: dict[str, int]) -> str:
 
 
 def _findings_lines(step: StepReport, verbose: bool) -> list[str]:
+    width = min(terminal_width(sys.stderr) or _WIDEST, _WIDEST) - 4
     lines = [
         styled(line, dim=True)
         for note in step.notes
-        for line in textwrap.wrap(f"note: {note}", 106, subsequent_indent="      ", break_on_hyphens=False)
+        for line in wrapped(f"note: {note}", width, hanging="      ")
     ]
     if verbose:
         verdicts = {True: styled("pass", "green"), False: styled("FAIL", "red")}
@@ -91,7 +93,7 @@ def _findings_lines(step: StepReport, verbose: bool) -> list[str]:
         if step.details:
             lines.append(f"details, measured {step.measured}:")
             details = yaml.safe_dump(
-                step.details, default_flow_style=None, sort_keys=False, allow_unicode=True, width=100
+                step.details, default_flow_style=None, sort_keys=False, allow_unicode=True, width=width - 20
             )
             lines += [f"  {printable(line)}" for line in details.rstrip("\n").split("\n")]
     return lines

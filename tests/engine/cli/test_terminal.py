@@ -2,7 +2,9 @@ import os
 import pty
 import subprocess
 import sys
+import termios
 
+import click
 import onnxruntime
 import pytest
 
@@ -22,10 +24,11 @@ HEAVY = {
 }
 
 
-def on_a_terminal(project, *arguments, **environment):
+def on_a_terminal(project, *arguments, width=120, **environment):
     project.environment = {key: value for key, value in project.environment.items() if key != "NO_COLOR"}
-    project.environment |= {"TERM": "xterm-256color", "COLUMNS": "120", **environment}
+    project.environment |= {"TERM": "xterm-256color", "COLUMNS": str(width), **environment}
     screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (40, width))
     process = project.start(*arguments, stdout=terminal, stderr=terminal)
     os.close(terminal)
     shown = b""
@@ -184,6 +187,12 @@ def test_verify_takes_a_folder_of_releases(project):
     assert project.engine("verify", "dist").stderr.count("matches its digest") == 2
     project.write("dist/toy-2/model.txt", "changed")
     assert "dist/toy-2 is not as it was released" in project.engine("verify", "dist", status=3).stderr
+
+
+def test_a_narrow_terminal_gets_lines_that_fit(project):
+    for arguments in (["steps"], ["steps", "validate"]):
+        lines = click.unstyle(on_a_terminal(project, *arguments, width=80)).splitlines()
+        assert 70 < max(map(len, lines)) <= 80
 
 
 def test_columns_line_up_with_chinese_text():

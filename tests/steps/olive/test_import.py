@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 
@@ -217,3 +218,42 @@ def test_a_width_that_quantize_lacks_is_listed(imported):
     passes = {"q": {"type": "OnnxBlockWiseRtnQuantization", "bits": 2}}
     recipe, left = imported({"input_model": HUB_MODEL, "passes": passes})
     assert (options(recipe)["quantize"], list(left)) == ({"precision": "int4"}, ["passes.q.bits"])
+
+
+WHOLE = {
+    "input_model": {
+        **HUB_MODEL,
+        "io_config": {"input_names": ["input_ids"]},
+        "load_kwargs": {"revision": "v1"},
+    },
+    "systems": {
+        "gpu": {"accelerators": [{"device": "gpu", "execution_providers": ["CUDAExecutionProvider"]}]}
+    },
+    "target": "gpu",
+    "passes": {
+        "convert": {"type": "OnnxConversion", "target_opset": 17},
+        "fuse": {**FUSION, **SECTION, "optimization_options": {"enable_gelu": True}},
+        "int8": {"type": "OnnxQuantization", "quant_mode": "static", "per_channel": True},
+        "int4": {"type": "OnnxBlockWiseRtnQuantization", "bits": 4},
+    },
+    "pass_flows": [["convert", "fuse", "int8"], ["convert", "int4"]],
+    "output_name": "mine",
+}
+
+
+def with_one_value_replaced(value):
+    yield from (None, "", "${x}", "_", 0, True, 1.5, [], [[]], {}, {"": {}})
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        for other in with_one_value_replaced(value[key]):
+            changed = value.copy()
+            changed[key] = other
+            yield changed
+
+
+def test_any_wrong_value_gives_our_own_error_or_a_recipe(tmp_path):
+    recipes = []
+    for config in with_one_value_replaced(WHOLE):
+        with contextlib.suppress(StepError):
+            recipes.append(import_olive(config, tmp_path, tmp_path, None)[0])
+    assert len(recipes) > 100
+    assert {yaml.safe_load(text)["steps"][-1]["uses"] for text in set(recipes)} == {"validate"}
