@@ -9,9 +9,10 @@ from steps.common.samples.tables import Table, is_number, name_key
 
 Pairs = Literal["needed", "possible", "impossible"]
 
+_ASKING = ["question", "query"]
 # In order of preference, as `name_key` spells them.
 USUAL_NAMES = {
-    "text": ["text", "sentence", "text1", "texta", "sentence1", "premise", "question", "query", "tokens"],
+    "text": ["text", "sentence", "text1", "texta", "sentence1", "premise", *_ASKING, "tokens"],
     "text_pair": ["textpair", "text2", "textb", "sentence2", "hypothesis", "context", "passage"],
     "label": ["label", "labels", "score", "goldlabel", "nertags", "tags", "class", "target"],
 }
@@ -31,7 +32,9 @@ def choose_columns(table: Table, file: DataFile, pairs: Pairs) -> Columns:
     if len(set(chosen.values())) < len(chosen):
         raise StepError(f"one column of {file.path} is given two uses", hint="Name a different one for each.")
     keys = [name_key(name) for name in table.names or []]
-    for part, names in USUAL_NAMES.items():
+    # Beside a question, `text` or `sentence` is the passage, which comes second.
+    first = _ASKING if pairs == "needed" and "textpair" not in keys else []
+    for part, names in (USUAL_NAMES | {"text": first + USUAL_NAMES["text"]}).items():
         usual = [name for name in names if name in keys and keys.index(name) not in chosen.values()]
         # Naming the text alone is how to leave out a second text that the model does not take.
         is_left_out = part == "text_pair" and pairs != "needed" and file.text is not None

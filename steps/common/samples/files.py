@@ -12,6 +12,7 @@ from steps.common.samples.data import Arrays, Texts, embeds_texts, takes_pairs
 from steps.common.samples.header import split_header
 from steps.common.samples.tables import Table, delimited_rows, json_table, line_rows
 from steps.common.text_files import EncodingError, read_text
+from steps.common.wording import some
 
 
 def read_data(file: DataFile, info: ModelInfo, *, option: str) -> Texts | Arrays:
@@ -101,6 +102,8 @@ def _describe(table: Table, columns: Columns) -> str:
         return "a text on each line"
     chosen = [(part, index) for part, index in vars(columns).items() if index is not None]
     uses = ", ".join(f"{part} from {_column_name(table, index)}" for part, index in chosen)
+    if empty := [str(line) for line, cells in table.rows if not cells[columns.text]]:
+        uses += f"; the text is empty on line {some(empty)}"
     if table.names_line:
         return f"header on line {table.names_line}, {uses}"
     return uses if table.names else f"no header, {uses}"

@@ -1,19 +1,16 @@
-"""One reader for each form that a tokenizer comes in. Each gives a spec in the library's format."""
+"""Rebuilds a tokenizer that has no tokenizer.json. Each form gives a spec in the library's format."""
 
 import base64
-import json
 import re
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
-from tokenizers import Tokenizer
 
 from engine import Json, StepError
-from steps.common.text_files import read_json, read_text
 from steps.common.tokenizer import ernie_m, sentencepiece
+from steps.common.tokenizer.files import SENTENCEPIECE_FILES
 from steps.common.tokenizer.sentencepiece import WORD_START, ModelType, PieceType
 from steps.common.tokenizer.settings import Settings
-from steps.common.tokenizer.source import added_ids, compile_spec, vocabulary
 from steps.common.tokenizer.vocabularies import read_merges, read_vocab_json, read_vocab_lines
 
 BYTE_LEVEL_SPLIT = {
@@ -43,44 +40,6 @@ _XLM_R_PIECES = 250_000
 _SAVE_AS_JSON = "Save the tokenizer as tokenizer.json, with save_pretrained on its fast class."
 
 
-def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Json:
-    try:
-        spec: Json = json.loads(Tokenizer.from_str(read_text(path)).to_str())
-    except ValueError as error:
-        read_json(path)  # Says more if the JSON itself is at fault.
-        raise StepError(f"{path.name} is not a tokenizer: {error}", hint="Save it again.") from None
-    if "vocab" not in spec["model"]:
-        raise StepError(f"{path.name} has no vocabulary", hint="Save it again.")
-    _number_added_tokens(spec)
-    # Where the two files disagree, transformers follows tokenizer_config.json, so training did too.
-    # Only its generic class does not. Where the file names no class, it takes the model's.
-    normalizer = spec["normalizer"] or {}
-    if normalizer.get("type") == "BertNormalizer" and (settings.kind or not settings.tokenizer_class):
-        for key, name in (
-            ("lowercase", "do_lower_case"),
-            ("strip_accents", "strip_accents"),
-            ("handle_chinese_chars", "tokenize_chinese_chars"),
-        ):
-            if (value := getattr(settings, name)) not in (None, normalizer.get(key)):
-                normalizer[key] = value
-                notes.append(f"{name} is {str(value).lower()}: tokenizer_config.json overrules {path.name}")
-    if spec["model"].get("byte_level") and settings.add_prefix_space is not None:
-        spec["piece_normalizer"] = _prefix_space(settings)
-    return spec
-
-
-def _number_added_tokens(spec: Json) -> None:
-    """The library goes by the added tokens' order. The ids that it saves for new ones mean nothing."""
-    ids = vocabulary(spec)
-    if any(ids.get(token["content"]) != token["id"] for token in spec["added_tokens"]):
-        ids |= added_ids(compile_spec(spec))
-        highest = len(spec["model"]["vocab"]) - 1
-        for token in spec["added_tokens"]:
-            # One that the library leaves out still uses up an id.
-            token["id"] = ids.get(token["content"], highest + 1)
-            highest = max(highest, token["id"])
-
-
 def from_vocab_lines(path: Path, settings: Settings, notes: list[str]) -> Json:
     _require_kind(settings, _WORDPIECE_KINDS, path)
     if not settings.do_basic_tokenize or settings.never_split:
@@ -90,6 +49,11 @@ def from_vocab_lines(path: Path, settings: Settings, notes: list[str]) -> Json:
             hint="Remove the key if the model was trained with a fast tokenizer, which ignores it.",
         )
     vocab = read_vocab_lines(path)
+    if sum(token.startswith((WORD_START, "Ġ")) for token in vocab) > len(vocab) / 5:
+        raise StepError(
+            f"{path.name} marks where words start, as SentencePiece and BPE do, so it is not WordPiece's",
+            hint=f"Give `tokenizer` a folder that also has the tokenizer.json or {SENTENCEPIECE_FILES[0]}.",
+        )
     lowercase = settings.do_lower_case
     if lowercase is None:
         # Uncased vocabularies hold a few stray capitals; cased ones hold thousands.
@@ -119,7 +83,7 @@ def from_vocab_json(path: Path, settings: Settings, notes: list[str]) -> Json:
     vocab = read_vocab_json(path)
     merges = read_merges(path.with_name("merges.txt"), vocab)
     return _spec(
-        piece_normalizer=_prefix_space(settings),
+        piece_normalizer=prefix_space(settings),
         pre_tokenizer=BYTE_LEVEL_SPLIT,
         model={"type": "BPE", "vocab": vocab, "merges": merges, "byte_level": True},
     )
@@ -200,7 +164,7 @@ def _require_kind(settings: Settings, kinds: tuple[str, ...], path: Path) -> Non
         raise StepError(f"{settings.tokenizer_class} cannot be rebuilt from {path.name}", hint=_SAVE_AS_JSON)
 
 
-def _prefix_space(settings: Settings) -> Json | None:
+def prefix_space(settings: Settings) -> Json | None:
     return {"type": "PrefixSpace"} if settings.add_prefix_space else None
 
 

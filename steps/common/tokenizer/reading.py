@@ -9,10 +9,11 @@ from steps.common.tokenizer.files import SENTENCEPIECE_FILES, VOCABULARY_FILES
 from steps.common.tokenizer.settings import read_settings
 from steps.common.tokenizer.source import SourceTokenizer
 from steps.common.tokenizer.special_tokens import amend_spec, check_overrides, complete_spec, overrides
+from steps.common.tokenizer.tokenizer_json import from_tokenizer_json
 
 # The first file that is there decides.
 _FORMS = {
-    "tokenizer.json": forms.from_tokenizer_json,
+    "tokenizer.json": from_tokenizer_json,
     **dict.fromkeys(SENTENCEPIECE_FILES, forms.from_sentencepiece),
     "vocab.txt": forms.from_vocab_lines,
     "vocab.json": forms.from_vocab_json,

@@ -67,7 +67,10 @@ class SourceTokenizer:
         return sum(len(part.get("ids", ())) for part in self.template(pairs))
 
     def encode(self, texts: Sequence[str], pairs: Sequence[str] | None = None, *, max_length: int) -> Tokens:
-        rows = self._encodings(texts, pairs, Truncation(max_length, direction=self.truncation_side))
+        try:
+            rows = self._encodings(texts, pairs, Truncation(max_length, direction=self.truncation_side))
+        except ValueError as error:  # Such as a missing unknown token, which shows only once it is needed.
+            raise _cannot_run(error) from None
         shape = (len(rows), max(map(len, rows), default=0))
         zeros = np.zeros(shape, np.int64)
         tokens = Tokens(zeros + self.pad_id, zeros.copy(), zeros, self.pad_id)
@@ -125,7 +128,11 @@ def compile_spec(spec: Json) -> CompiledTokenizer:
     try:
         return Tokenizer.from_str(json.dumps(spec)).compile()
     except ValueError as error:
-        raise StepError(
-            f"the `tokenizers` library cannot run this tokenizer: {error}",
-            hint="Check that the tokenizer's files are whole and belong together.",
-        ) from None
+        raise _cannot_run(error) from None
+
+
+def _cannot_run(error: ValueError) -> StepError:
+    return StepError(
+        f"the `tokenizers` library cannot run this tokenizer: {error}",
+        hint="Check that the tokenizer's files are whole and belong together.",
+    )

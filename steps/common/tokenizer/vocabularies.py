@@ -26,12 +26,18 @@ def read_vocab_lines(path: Path) -> dict[str, int]:
         lines.pop()
     if not lines:
         raise StepError(f"{path.name} is empty", hint="Download or save it again.")
-    pairs = _with_ids(lines, path) if _WITH_ID.fullmatch(lines[0]) else _numbered(lines, path)
+    has_ids = _WITH_ID.fullmatch(next(line for line in lines if line.strip(" \t")))
+    pairs = _with_ids(lines, path) if has_ids else _numbered(lines, path)
     _refuse_spoilt(Counter(token for token, _ in pairs), path)
     return typed(dict[str, TokenId], dict(pairs), path.name)
 
 
 def _numbered(lines: list[str], path: Path) -> list[tuple[str, int]]:
+    if not lines[0]:
+        raise StepError(
+            f"{path.name} starts with an empty line, which moves every token's id up by one",
+            hint="Remove it. If no token has the id 0, write any unused one there.",
+        )
     for number, line in enumerate(lines, start=1):
         if _WITH_ID.fullmatch(line):
             raise StepError(
@@ -97,9 +103,9 @@ def read_merges(path: Path, vocab: dict[str, int]) -> list[list[str]]:
 
 
 def _refuse_too_few(merges: list[list[str]], vocab: dict[str, int], path: Path) -> None:
-    """Training makes each word-initial token by a merge. Only a few added by hand lack one."""
+    """Training makes each token of several letters by a merge. Only a few added by hand lack one."""
     made = {"".join(parts) for parts in merges}
-    unmade = [token for token in vocab if token.startswith("Ġ") and len(token) > 1 and token not in made]
+    unmade = [token for token in vocab if len(token) > 1 and token.isalpha() and token not in made]
     if len(unmade) > len(vocab) / 100:
         raise StepError(
             f'{path.name} has no merge for {len(unmade)} tokens of vocab.json, such as "{unmade[0]}"',

@@ -113,6 +113,17 @@ def test_a_title_that_is_left_out_is_reported(read):
     assert read("a.csv", ORDINARY["title.csv"]).reading.startswith("header on line 3, ")
 
 
+def test_an_empty_text_is_kept_and_reported(read):
+    data = read("a.csv", "text,label\n,1\nso so,0\n")
+    assert (data.texts, data.reading.rpartition("; ")[2]) == (["", "so so"], "the text is empty on line 2")
+
+
+@pytest.mark.parametrize("names", ["question,sentence", "query,text", "text,text_pair"])
+def test_the_question_is_the_first_of_a_pair(read, names):
+    data = read("a.csv", f"{names},label\nWho ran?,A man ran.,1\n", model_info(pairs=True))
+    assert (data.texts, data.pairs) == (["Who ran?"], ["A man ran."])
+
+
 def test_keys_of_one_row_that_look_alike_stay_apart(read):
     data = read("a.jsonl", '{"_label": 7, "text": "so so", "label": 1, "_text": "so"}')
     assert (data.texts, data.labels) == (["so so"], [1])

@@ -8,6 +8,7 @@ from tokenizers import Padding, Truncation
 
 from engine import StepError
 from steps.common.tokenizer import load_tokenizer
+from tests.steps.common.odd_json import odd_documents
 from tests.steps.common.tokenizer.support import ernie_m_files, sentencepiece_file
 from tests.tokenizing import FIXTURES, HARD_TEXTS, hub_tokenizer, library_tokenizer, write_files
 
@@ -178,6 +179,8 @@ def config(**values):
         ({"vocab.json": '{"a": "b"}'}, 'vocab.json has a wrong "a"'),
         ({"vocab.json": '{"a": 0, "b": 1}', "merges.txt": "a b\n"}, "merges.txt:1"),
         ({"vocab.txt": "token\tid\n[PAD]\t0\n"}, "vocab.txt:2 is a token, a tab and an id, but"),
+        ({"vocab.txt": "\n" + SPECIAL}, "starts with an empty line"),
+        ({"vocab.txt": SPECIAL + "▁the\n▁a\ns\n"}, "is not WordPiece's"),
         ({"vocab.txt": SPECIAL + "?\n?\n?\n"}, "saved in a code page"),
         ({"vocab.txt": SPECIAL + '""""\n","\n'}, "a spreadsheet has rewritten it"),
         ({"vocab.txt": SPECIAL, "added_tokens.json": '{"covid": 99999999999}'}, 'wrong "covid"'),
@@ -204,3 +207,16 @@ def test_a_sentencepiece_model_of_unknown_layout_is_not_guessed(tmp_path):
     (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "XLMRobertaTokenizerFast"}')
     assert ids_of(tmp_path, "a b<mask>") == [4, 5, 4, 3, 6]
     assert tokens_of(tmp_path, "b", unk_token="<pad>") == ["<s>", "▁", "<pad>", "</s>"]
+
+
+@pytest.mark.parametrize("fixture", ["bert-model", "roberta-model", "xlm-roberta-model"])
+def test_only_our_errors_come_out_of_odd_values_in_tokenizer_json(tmp_path, fixture):
+    original, refused = (FIXTURES / "hf" / fixture / "tokenizer.json").read_text("utf-8"), 0
+    for text in odd_documents(original, 300):
+        (tmp_path / "tokenizer.json").write_text(text)
+        try:
+            assert load_tokenizer(tmp_path).vocab_size > 0
+            ids_of(tmp_path, "a café")
+        except StepError:
+            refused += 1
+    assert refused > 100

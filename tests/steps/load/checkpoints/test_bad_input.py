@@ -16,27 +16,10 @@ from steps.common.encoder.plan import plan_model
 from steps.load import load
 from tests.checkpoints import FIXTURES, HF, PADDLENLP, change_tensors, copied, loaded
 from tests.paddle_files import save_variables
+from tests.steps.common.odd_json import ODD_VALUES
 
 ERNIE2, BERT = FIXTURES / "ernie2_fluid", HF["bert-sequence"]
 LAYER = "bert.encoder.layer.1."
-ODD_VALUES = [
-    None,
-    True,
-    0,
-    -1,
-    3,
-    10**30,
-    0.5,
-    float("nan"),
-    "",
-    "x",
-    "\ud800",
-    [],
-    [[]],
-    [1],
-    {},
-    {"0": {}},
-]
 DAMAGE = {
     "is empty": lambda data: b"",
     "cut short": lambda data: data[: len(data) * 3 // 4],
