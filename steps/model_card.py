@@ -17,7 +17,7 @@ def model_card(entry: Json, has_vocabulary: bool) -> str:
     facts = [entry["task"], entry["precision"], entry["layout"] and f"{entry['layout']} layout"]
     oldest = runtime["oldest"] or {}
     needs = [f"{name} {oldest[name]} or later" if name in oldest else name for name in runtime["packages"]]
-    lines = ["## {stem}.onnx", "", f"{', '.join(filter(None, facts))}. Needs {' and '.join(needs)}."]
+    lines = ["## `{stem}.onnx`", "", f"{', '.join(filter(None, facts))}. Needs {' and '.join(needs)}."]
     if tokenizer:
         lines.append(f"It takes strings, and cuts each row to {tokenizer['max_length']} tokens.")
     if prompt := entry["prompt"]:
