@@ -78,9 +78,13 @@ def _end_of_unknown(text: str, start: int, following: str) -> int:
 
 def _with_accents(text: str, first: int, last: int) -> range:
     end = last + 1
-    while end < len(text) and unicodedata.category(unicodedata.normalize("NFKD", text[end])[0])[0] == "M":
+    while end < len(text) and _is_accent(text[end]):
         end += 1
     return range(first, end)
+
+
+def _is_accent(char: str) -> bool:
+    return all(unicodedata.category(part)[0] == "M" for part in unicodedata.normalize("NFKD", char))
 
 
 def _whole_characters(ids: list[int], tokenizer: SourceTokenizer) -> Iterator[str]:

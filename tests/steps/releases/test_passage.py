@@ -75,6 +75,10 @@ def test_the_second_text_is_found_in_a_row_whose_texts_hold_separators(kind, len
     assert passage.is_cut == (length < 200)
 
 
+def test_a_thai_vowel_that_begins_with_a_mark_is_no_accent():
+    assert words(finder(BPE).find("ทำ", None, 512)) == [("ท", 0), ("ำ", 1)]
+
+
 def test_ernie_m_pieces_that_are_cut_again_are_found(tmp_path):
     ernie_m = PassageFinder(load_tokenizer(ernie_m_files(tmp_path)))
     found = words(ernie_m.find("the", "你好猫 the 12km, the", 50))
