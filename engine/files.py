@@ -36,26 +36,26 @@ def require_spelling(name: str) -> None:
         raise ValueError(f'this locale ({encoding}) cannot spell "{name}". Set LANG=C.UTF-8') from None
 
 
-@contextmanager
-def replacing(path: Path, staging: Path | None = None) -> Iterator[Path]:
-    """Yield a path to write to, which becomes `path` in one rename if the block succeeds."""
+def write_atomically(path: Path, content: str | bytes, staging: Path | None = None) -> None:
+    """Write in `staging`, or else beside `path`, and then rename."""
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = (staging or path.parent) / f".{uuid.uuid4().hex}.unfinished"
     try:
-        yield unfinished
+        unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
         unfinished.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
     finally:
         unfinished.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: str | bytes, staging: Path | None = None) -> None:
-    with replacing(path, staging) as unfinished:
-        unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
-
-
 @contextmanager
 def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[bool]:
-    """Lock a folder or a .lock file, and yield whether that worked. A dead process holds no lock."""
+    """Lock a folder or a .lock file, and yield whether that worked. A dead process holds no lock.
+
+    Lock libraries cannot lock a folder, and would leave a file in the user's --out.
+    """
     flags = os.O_RDWR | os.O_CREAT if path.suffix == ".lock" else os.O_RDONLY
     descriptor = os.open(path, flags, 0o666)
     try:

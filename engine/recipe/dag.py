@@ -65,8 +65,7 @@ class Dag:
         for draft in map(self._drafts.__getitem__, self._order):
             if draft.step and draft.options and not draft.entry.skip:
                 inputs = {name: self._through_skipped(other) for name, (other, _) in draft.inputs.items()}
-                written = draft.node.fields["with"].fields if "with" in draft.node.fields else {}
-                places = {name: node.place for name, node in written.items()}
+                places = {name: node.place for name, node in draft.node.section("with").items()}
                 tasks[draft.id] = Task(
                     draft.id, draft.step, draft.options, inputs, draft.entry.timeout, draft.place, places
                 )

@@ -45,7 +45,7 @@ def read_merged(path: Path, problems: list[Problem], heirs: tuple[Path, ...] = (
 
 def _misspelt_variables(base: Node, variables: Node, used: set[str]) -> Iterator[Problem]:
     """They would leave the base's value in force. Other unused ones may be there to hold an anchor."""
-    inherited = [name for key in ("vars", "matrix") if key in base.fields for name in base.fields[key].fields]
+    inherited = [name for key in ("vars", "matrix") for name in base.section(key)]
     for name, node in variables.fields.items():
         if name not in used and name not in inherited and closest(name, inherited):
             yield Problem(f'nothing uses the variable "{name}"', node.key, did_you_mean(name, inherited))
@@ -69,8 +69,8 @@ def _merge_recipes(base: Node, heir: Node, problems: list[Problem]) -> Node:
             merged[key] = replace(new, value=_merge_steps(old.items, new.value, problems))
     # An heir that gives a variable one value takes it out of the inherited matrix.
     if "matrix" in base.fields and "vars" in heir.fields and isinstance(merged["matrix"].value, dict):
-        own_matrix = heir.fields["matrix"].fields if "matrix" in heir.fields else {}
-        merged["matrix"] = merged["matrix"].without(*(heir.fields["vars"].fields.keys() - own_matrix.keys()))
+        fixed = heir.section("vars").keys() - heir.section("matrix").keys()
+        merged["matrix"] = merged["matrix"].without(*fixed)
     return replace(heir, value=merged)
 
 

@@ -3,7 +3,7 @@
 MAX_BYTES = 2**20
 MAX_DEPTH = 40
 MAX_VALUES = 100_000
-"""Once aliases are expanded, as `Node.weight` counts them."""
+"""Once aliases are expanded, as `Node.weight` counts them. Variables may double it."""
 MAX_MATRIX_VALUES = 1_000_000
 """In all builds of a matrix together."""
 MAX_STEPS = 1000

@@ -1,7 +1,5 @@
 """Turns recipe files into builds, or reports every mistake in them."""
 
-import itertools
-import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -9,11 +7,12 @@ from pathlib import Path
 
 from engine.api.step import Step
 from engine.errors import EngineError, did_you_mean
-from engine.files import user_path
 from engine.recipe.build import Build
 from engine.recipe.dag import Dag
+from engine.recipe.discover import recipe_files
 from engine.recipe.extends import read_merged
-from engine.recipe.limits import MAX_BUILDS, MAX_MATRIX_VALUES, MAX_STEPS
+from engine.recipe.limits import MAX_STEPS
+from engine.recipe.matrix import combinations_of, limit_values
 from engine.recipe.model import RecipeFile, is_name
 from engine.recipe.parse import parse_argument
 from engine.recipe.problems import Problem, RecipeError, shown
@@ -34,10 +33,10 @@ def load_builds(
     declared: set[str] = set()
     used = references(*overrides.values())
     all_read = True
-    for path in _recipe_files([paths] if isinstance(paths, str | Path) else paths, problems):
+    for path in recipe_files([paths] if isinstance(paths, str | Path) else paths, problems):
         try:
             recipe = read_merged(path, problems)
-            declared.update(_section(recipe, "vars"), _section(recipe, "matrix"))
+            declared.update(recipe.section("vars"), recipe.section("matrix"))
             used |= references(recipe) if overrides else set()
             builds += _builds_of(path, recipe, overrides, problems)
         except RecipeError as error:
@@ -62,29 +61,6 @@ def _idle_overrides(overrides: Mapping[str, Node], declared: set[str], used: set
             yield Problem(f'no recipe uses the variable "{name}"', node.place, hint)
 
 
-def _recipe_files(paths: Iterable[str | Path], problems: list[Problem]) -> Iterable[Path]:
-    files: dict[Path, Path] = {}
-    for given in paths:
-        path = user_path(given).absolute()
-        found = sorted(_recipes_in(path)) if path.is_dir() else [path]
-        if not found:
-            problems.append(Problem(f"{shown(path)} holds no recipe", hint="Recipes end in .yaml or .yml."))
-        for file in found:
-            files.setdefault(file.resolve(), file)
-    return files.values()
-
-
-def _recipes_in(folder: Path) -> Iterator[Path]:
-    for path in folder.iterdir():
-        # An underscore marks a base that is only there to be extended.
-        if path.name.startswith((".", "_")):
-            continue
-        if path.is_dir() and not path.is_symlink():
-            yield from _recipes_in(path)
-        elif path.suffix.lower() in (".yaml", ".yml"):
-            yield path
-
-
 def _builds_of(
     path: Path, recipe: Node, overrides: Mapping[str, Node], problems: list[Problem]
 ) -> list[Build]:
@@ -99,12 +75,11 @@ def _builds_of(
     steps = _available_steps(dict(zip(header.plugins, plugin_nodes, strict=True)))
 
     builds = []
-    combinations = _combinations(recipe, overrides)
+    combinations = combinations_of(recipe, overrides)
     for definitions in combinations:
         variables = Variables(definitions, problems)
         listed = variables.substitute(entries).items
-        if variables.values * len(combinations) > MAX_MATRIX_VALUES:
-            raise _large_matrix(recipe, f"{MAX_MATRIX_VALUES:,} values")
+        limit_values(recipe, variables.values * len(combinations))
         dag = Dag(listed, steps, problems)
         naming = {"name": recipe.child("name") or _default_name(path, recipe, problems)}
         naming |= {"release": recipe.fields["release"]} if "release" in recipe.fields else {}
@@ -132,7 +107,7 @@ def _default_name(path: Path, recipe: Node, problems: list[Problem]) -> Node:
 def _release(stems: Mapping[str, str] | None, written: Node, dag: Dag) -> dict[str, str]:
     """File stem to task id, for the steps that exist."""
     if stems:
-        nodes = _section(written, "release").items()
+        nodes = written.section("release").items()
         found = {stem: dag.find(stems[stem], node.place) for stem, node in nodes if not node.broken}
     else:
         found = {"model": dag.last and dag.find(dag.last, written.place)}
@@ -155,23 +130,6 @@ def _available_steps(plugins: Mapping[Path, Node]) -> dict[str, Step]:
     return steps
 
 
-def _combinations(recipe: Node, overrides: Mapping[str, Node]) -> list[dict[str, Node]]:
-    matrix = _section(recipe, "matrix")
-    axes = {
-        name: [overrides[name]] if name in overrides else node.items or [node]
-        for name, node in matrix.items()
-    }
-    if math.prod(map(len, axes.values())) > MAX_BUILDS:
-        raise _large_matrix(recipe, f"{MAX_BUILDS:,} builds")
-    fixed = {name: overrides.get(name, node) for name, node in _section(recipe, "vars").items()}
-    return [fixed | dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-
-
-def _large_matrix(recipe: Node, limit: str) -> RecipeError:
-    message = f"this matrix is too large: the limit is {limit}"
-    return RecipeError([Problem(message, recipe.fields["matrix"].key, "Split it over several recipes.")])
-
-
 def _repeated_names(builds: list[Build]) -> Iterator[Problem]:
     # Folded, because some file systems do not tell the cases apart.
     seen: dict[str, Build] = {}
@@ -181,7 +139,3 @@ def _repeated_names(builds: list[Build]) -> Iterator[Problem]:
             if first.recipe == build.recipe:
                 hint = 'Use each variable of the matrix in `name`, as in `name: "model-${precision}"`.'
             yield Problem(f'two builds are named "{build.name}"', build.place, hint)
-
-
-def _section(recipe: Node, key: str) -> dict[str, Node]:
-    return recipe.fields[key].fields if key in recipe.fields else {}

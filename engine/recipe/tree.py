@@ -1,6 +1,6 @@
 """A YAML document whose every value remembers where it was written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,6 +35,20 @@ class Node:
         if isinstance(part, int) and 0 <= part < len(self.items):
             return self.items[part]
         return self.fields.get(str(part))
+
+    def follow(self, location: Sequence[str | int]) -> "tuple[Node, tuple[str | int, ...]]":
+        """The deepest node on a pydantic error's path, and that path without its names of union members."""
+        node = self
+        path: list[str | int] = []
+        for part in location:
+            if child := node.child(part):
+                node = child
+                path.append(part)
+        return node, tuple(path)
+
+    def section(self, key: str) -> "dict[str, Node]":
+        """The mapping under `key`, or an empty one."""
+        return self.fields[key].fields if key in self.fields else {}
 
     def walk(self) -> Iterator["Node"]:
         yield self

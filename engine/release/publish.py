@@ -21,12 +21,18 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 def refuse_foreign_folder(release: Path) -> None:
     """Only an earlier release may be replaced, and only if that loses no file of the user's."""
-    if not release.parent.is_dir():
-        if release.parent.exists():
-            raise UsageError(f"{shown(release.parent)} is a file", hint="Choose a folder for --out.")
-        return
-    with locked(release.parent):
-        _refuse_foreign_folder(release)
+    if release.parent.is_dir():
+        with locked(release.parent):
+            _refuse_foreign_folder(release)
+
+
+def refuse_unusable_folder(out: Path) -> None:
+    """Found after the build, this would cost the user its whole time."""
+    nearest = next(folder for folder in (out, *out.parents) if os.path.lexists(folder))
+    if not nearest.is_dir():
+        raise UsageError(f"{shown(nearest)} is not a folder", hint="Choose another --out.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise UsageError(f"you may not write to {shown(nearest)}", hint="Choose another --out.")
 
 
 def publish(contents: Contents, release: Path, cache: Cache) -> None:

@@ -17,7 +17,7 @@ from engine.lock.drift import first_other_bytes
 from engine.lock.file import lock_path
 from engine.recipe.build import Build
 from engine.recipe.problems import shown
-from engine.release.publish import publish, refuse_foreign_folder
+from engine.release.publish import publish, refuse_foreign_folder, refuse_unusable_folder
 from engine.report.model import RunReport
 from engine.report.write import write_reports
 from engine.run import explain
@@ -38,6 +38,7 @@ def run(builds: list[Build], settings: Settings | None = None, observer: Observe
     settings = settings or Settings()
     locks = read_locks(builds)
     if settings.until is None:
+        refuse_unusable_folder(settings.out)
         for build in builds:
             refuse_foreign_folder(settings.out / build.name)
 

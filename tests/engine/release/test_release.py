@@ -130,6 +130,7 @@ def test_a_users_text_stays_text_in_markdown():
     text = "<b>*a*</b> [x](y) `c` _d_ snake_case | &amp; \\"
     [paragraph] = [token for token in MarkdownIt().parse(escape_markdown(text)) if token.type == "inline"]
     assert [(child.type, child.content) for child in paragraph.children] == [("text", text)]
+    assert escape_markdown("a\x1b\n b") == "a b"
 
 
 def test_the_summary_names_a_released_file_that_no_gate_saw(original):
@@ -167,3 +168,15 @@ def test_a_manifest_whose_models_name_no_files_is_damaged(released, files):
     assert (
         "manifest.json is damaged: models.model" in released.engine("infer", "dist/toy", "a", status=3).stderr
     )
+
+
+def test_an_out_that_cannot_be_made_is_refused_before_any_work(project):
+    set_up(project)
+    assert "data.txt is not a folder" in project.run("toy.yaml", "--out", "data.txt/dist", status=2).stderr
+    assert project.journal() == []
+
+
+def test_a_report_that_cannot_be_written_is_named(released):
+    (released / "dist/toy.report.json").unlink()
+    (released / "dist/toy.report.json").mkdir()
+    assert released.run(status=1).json["errors"][0].endswith("dist/toy.report.json")
