@@ -4,12 +4,12 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from contextlib import suppress
-from pathlib import Path
 
-from tests.project import ENGINE, wait_until
+from tests.project import wait_until
 
-DASK = str(Path(ENGINE).with_name("dask"))
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
 class Cluster:
@@ -34,15 +34,7 @@ class Cluster:
 
     def _start(self, name, *arguments, **environment):
         (self.folder / name).mkdir(parents=True)
-        command = [
-            DASK,
-            *arguments,
-            "--host",
-            "127.0.0.1",
-            "--no-dashboard",
-            "--dashboard-address",
-            "127.0.0.1:0",
-        ]
+        command = [sys.executable, "-P", "-m", "dask", *arguments, *LOOPBACK]
         with (self.folder / name / "log").open("w") as log:
             self.processes[name] = subprocess.Popen(
                 command,
