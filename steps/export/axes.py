@@ -58,7 +58,7 @@ def with_output_axes(info: ModelInfo, cases: Sequence[Case]) -> ModelInfo:
         seen = list(zip(*(case.feeds[spec.name].shape for case in cases), strict=True))
         for sizes, name in zip(seen, spec.shape, strict=True):
             followed[sizes] = name
-        # Generated images are square, so nothing tells whether an output follows the height or the width.
+        # Where the source took only squares, nothing tells whether an output follows the height or the width.
         for sizes, name in zip(seen, spec.shape, strict=True):
             if followed.get(sizes) != name:
                 followed.pop(sizes, None)

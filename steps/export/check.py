@@ -1,5 +1,8 @@
 """Compares an exported graph with its source in Paddle, since paddle2onnx can return garbage."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,9 +11,10 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from engine import StepError
-from steps.artifacts import ModelInfo
+from steps.artifacts import ModelInfo, TensorSpec
 from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
 from steps.common.reference import Runner
+from steps.common.reference.masks import without_masked
 from steps.common.reference.paddle_runtime import paddle_reason
 from steps.common.samples import generated_feeds
 
@@ -21,7 +25,12 @@ _SMALLEST_SCALE = 1e-3
 _TEXT_SHAPES = ((1, 7), (3, 16))
 # Convolutional networks halve an axis up to five times.
 _OTHER_SHAPES = ((1, 32), (3, 64))
-_HINT = "paddle2onnx mistranslated it. Try another `opset`, or load the model's checkpoint or code instead."
+# Unequal sides show a swap of height and width, and odd ones a wrong rounding. Not every model takes them.
+_OBLONGS = ((32, 64), (37, 45))
+_HINT = (
+    "paddle2onnx mistranslated it. Try another `opset`, fix its axes in `input_spec`, "
+    "or load the model's checkpoint or code instead."
+)
 
 
 class Case(NamedTuple):
@@ -38,7 +47,7 @@ class Draft(NamedTuple):
 
 
 def run_cases(info: ModelInfo, run: Runner, examples: Tensors) -> list[Case]:
-    """What the source answers on the user's examples and on generated inputs of two shapes."""
+    """What the source answers on the user's examples and on generated inputs of a few shapes."""
     cases, is_text = [], any(spec.role == "input_ids" for spec in info.inputs)
     generated = generated_feeds(info, _TEXT_SHAPES if is_text else _OTHER_SHAPES)
     for feeds in ([examples] if examples else []) + generated:
@@ -47,19 +56,31 @@ def run_cases(info: ModelInfo, run: Runner, examples: Tensors) -> list[Case]:
         except Exception as error:  # The user's own code may raise anything.
             if examples and feeds is not examples:
                 continue
-            shapes = ", ".join(f"{name} {list(feed.shape)}" for name, feed in feeds.items())
             raise StepError(
                 f"the source fails in Paddle on {'the examples' if examples else 'generated inputs'} "
-                f"({shapes}): {paddle_reason(error)}",
-                hint="Give `input_spec` the shapes that it takes, or an `example` for each input.",
+                f"({_shapes(feeds)}): {paddle_reason(error)}",
+                hint="Give `input_spec` the types and shapes that it takes, or an `example` for each input.",
             ) from None
-    for name in cases[0].expected:
+    for feeds in () if is_text else _oblong_feeds(info):
+        with suppress(Exception):
+            cases.append(Case(feeds, run(feeds)))
+    _check_source(cases, run)
+    return cases
+
+
+def _check_source(cases: list[Case], run: Runner) -> None:
+    again = run(cases[-1].feeds)
+    for name, first in cases[-1].expected.items():
+        if again[name].shape != first.shape or _difference(again[name], first) > TOLERANCE:
+            raise StepError(
+                f'the source gives another "{name}" each time that it runs, so its export cannot be checked',
+                hint="Take out what is random. nn.functional.dropout needs `training=self.training`.",
+            )
         if not any(np.isfinite(case.expected[name]).any() or not case.expected[name].size for case in cases):
             raise StepError(
                 f'the source gives only NaN or infinity for "{name}", so its export cannot be checked',
                 hint="Look for damaged weights. If it needs particular inputs, give `input_spec` examples.",
             )
-    return cases
 
 
 def compare(path: Path, info: ModelInfo, cases: list[Case]) -> float:
@@ -76,18 +97,39 @@ def compare(path: Path, info: ModelInfo, cases: list[Case]) -> float:
             if result[name].shape != expected.shape:
                 raise StepError(
                     f'the exported model gives "{name}" the shape {list(result[name].shape)}, '
-                    f"where Paddle gives {list(expected.shape)}",
+                    f"where Paddle gives {list(expected.shape)}, for {_shapes(case.feeds)}",
                     hint=_HINT,
                 )
             real = _real_tokens(info, case.feeds, name)
-            difference = _difference(result[name][real].astype(np.float64), expected[real].astype(np.float64))
+            difference = _difference(result[name][real], expected[real])
             if difference > TOLERANCE:
                 raise StepError(
-                    f"the exported model's \"{name}\" differs from Paddle's by {difference:.2g} of its scale",
+                    f"the exported model's \"{name}\" differs from Paddle's by {difference:.2g} "
+                    f"of its scale, for {_shapes(case.feeds)}",
                     hint=_HINT,
                 )
             worst = max(worst, difference)
     return worst
+
+
+def _oblong_feeds(info: ModelInfo) -> Iterator[Tensors]:
+    """Feeds in which an input's free axes differ in size, unless they have one name."""
+
+    def free_axes(spec: TensorSpec) -> list[str]:
+        return list(dict.fromkeys(size for size in spec.shape[1:] if isinstance(size, str)))
+
+    def with_sides(spec: TensorSpec, sides: tuple[int, int]) -> TensorSpec:
+        sizes: dict[int | str, int] = dict(zip(free_axes(spec), cycle(sides)))
+        return spec.model_copy(update={"shape": [sizes.get(size, size) for size in spec.shape]})
+
+    if any(len(free_axes(spec)) > 1 for spec in info.inputs):
+        for sides in _OBLONGS:
+            inputs = [with_sides(spec, sides) for spec in info.inputs]
+            yield from generated_feeds(info.model_copy(update={"inputs": inputs}), [(2, sides[0])])
+
+
+def _shapes(feeds: Tensors) -> str:
+    return ", ".join(f"{name} {list(feed.shape)}" for name, feed in feeds.items())
 
 
 def _real_tokens(info: ModelInfo, feeds: Tensors, output: str) -> Any:
@@ -107,5 +149,6 @@ def _difference(found: NDArray[Any], expected: NDArray[Any]) -> float:
         found[~finite], expected[~finite], equal_nan=True
     ):
         return np.inf
-    scale = np.abs(expected[finite]).max(initial=0)
-    return float(np.abs(found[finite] - expected[finite]).max(initial=0) / max(scale, _SMALLEST_SCALE))
+    expected, found = without_masked(expected[finite].astype(np.float64), found[finite].astype(np.float64))
+    scale = np.abs(expected).max(initial=0)
+    return float(np.abs(found - expected).max(initial=0) / max(scale, _SMALLEST_SCALE))

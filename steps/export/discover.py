@@ -29,11 +29,12 @@ def discover(
     examples = {renamed(name): array for name, array in examples.items() if renamed(name) in names}
     stated = [renamed(spec.name) for spec in options.input_spec or [] if spec.shape is not None]
 
-    blank, tokenizer = (
-        ModelInfo(step="export", inputs=[], outputs=[]),
-        OnnxModel(context.out).tokenizer_folder,
+    blank = ModelInfo(step="export", inputs=[], outputs=[])
+    tokenizer = OnnxModel(context.out).tokenizer_folder
+    former = {new: old for old, new in options.rename.items()}
+    declared, position_rows = describe_graph(
+        model.graph, blank, config, roles, tokenizer, run, context.note, former
     )
-    declared, position_rows = describe_graph(model.graph, blank, config, roles, tokenizer, context.note)
     if options.task not in (None, declared.task):
         raise StepError(
             f"the model's outputs are those of {declared.task or 'no known task'}, not {options.task}",

@@ -32,7 +32,9 @@ def rename(graph: ir.Graph, renames: Mapping[str, str]) -> None:
     for value, name in zip(values, names, strict=True):
         if names.count(name) > 1:
             raise StepError(
-                f'two inputs or outputs are named "{name}"', hint="Give one another name.", option="rename"
+                f'two inputs or outputs are named "{name}"',
+                hint="Give one another name: in `rename`, or in `forward` if it is a key of the result.",
+                option="rename",
             )
         value.name = name
 

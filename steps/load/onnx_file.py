@@ -47,9 +47,10 @@ def read_onnx(files: Files, name: str, config: Json, roles: Mapping[str, str], c
 
     info = ModelInfo(step="load", inputs=[], outputs=[], precision=_precision(model))
     tokenizer = OnnxModel(context.out).tokenizer_folder
-    info, position_rows = describe_graph(model.graph, info, config, roles, tokenizer, context.note)
-    info = with_length_limit(info, position_rows, partial(run_session, session))
-    del session
+    run = partial(run_session, session)
+    info, position_rows = describe_graph(model.graph, info, config, roles, tokenizer, run, context.note)
+    info = with_length_limit(info, position_rows, run)
+    del session, run
     reference = Reference(kind="onnx", inputs=info.inputs, opsets=dict(model.opset_imports))
     info = info.model_copy(update={"reference": reference.model_dump(mode="json")})
 

@@ -25,16 +25,18 @@ class ValidateOptions(Options):
     error that goes with the default `min_cosine`, or with yours if that is lower: 0.2 for int8."""
     max_batch_error: float | None = Field(None, ge=0, examples=[0.01])
     """The same measure between rows run alone and in a padded batch. By default 1e-4 for fp32, and
-    otherwise half of `max_error`. The default forgives what the source does too;
-    a value that you set does not."""
+    otherwise half of `max_error`. A value that you set holds for every output, whatever the source does."""
     min_agreement: float | None = Field(None, ge=0, le=1, examples=[0.99])
-    """The share of labels or answers that must equal the source's, or a reranker's rank correlation with
-    it. The default (0.99; int8 0.98, int4 0.95) forgives near ties; a value that you set does not."""
+    """The share of labels or answers that must equal the source's, or the rank correlation of scores with
+    it. The default (0.99; int8 0.98, int4 0.95) forgives nearly tied labels; your value does not."""
     metric: Metric | None = Field(None, examples=["f1"])
-    """What to score source and model by, on labelled `data`. By default `accuracy` for a classifier,
-    `entity_f1` for a tagger, and `spearman` for a reranker or an embedding model."""
+    """What to score source and model by, on labelled `data`. By default `accuracy` for a classifier, `f1` for
+    a multi-label one, `entity_f1` for a tagger, and `spearman` for one score or an embedding model."""
     max_drop: float | None = Field(None, ge=0, le=1, examples=[0.003])
     """How far the model's `metric` may fall below the source's, as a fraction: 0.003 is 0.3 points."""
+    min_score: float | None = Field(None, ge=-1, le=1, examples=[0.85])
+    """The lowest `metric` that the model may have. It catches a mistake that source and model share, such as
+    the wrong tokenizer or an input with the wrong role."""
     max_size_mb: float | None = Field(None, gt=0, examples=[120])
     """The largest size of the model's files, in millions of bytes."""
     max_latency_ms: float | None = Field(None, gt=0, examples=[10])
@@ -48,11 +50,12 @@ class ValidateOptions(Options):
     def _scores_need_labels(self) -> Self:
         if self.wants_score and (self.data is None or self.data.path.suffix.lower() == ".txt"):
             raise ValueError(
-                "metric and max_drop need labels. Set data to a .csv, .tsv, .jsonl or .npz file that has them"
+                "metric, max_drop and min_score need labels. "
+                "Set data to a .csv, .tsv, .jsonl or .npz file that has them"
             )
         return self
 
     @property
     def wants_score(self) -> bool:
         names_labels = self.data is not None and self.data.label is not None
-        return names_labels or self.metric is not None or self.max_drop is not None
+        return names_labels or (self.metric, self.max_drop, self.min_score) != (None, None, None)

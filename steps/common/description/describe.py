@@ -8,6 +8,7 @@ import onnx_ir as ir
 from engine import Json, StepError
 from steps.artifacts import EncoderInfo, ModelInfo, Task, TensorSpec
 from steps.common.description.roles import check_stated, input_roles, output_roles
+from steps.common.description.shapes import settle_shapes
 from steps.common.description.tables import Table, embedding_tables
 from steps.common.encoder.describe import describe_config
 from steps.common.graph.session import Tensors
@@ -26,14 +27,20 @@ def describe_graph(
     config: Json,
     stated: Mapping[str, str],
     tokenizer: Path,
+    run: Callable[[Tensors], Tensors],
     note: Callable[[str], None],
+    former_names: Mapping[str, str] | None = None,
 ) -> tuple[ModelInfo, list[int]]:
-    """`info` with what the graph, config and `stated` roles say, and the rows of possible position tables."""
+    """`info` with what the graph, config and `stated` roles say, and the rows of possible position tables.
+
+    `former_names` has what each renamed input or output was called, which may tell its role.
+    """
+    former = former_names or {}
     inputs, outputs = signature(graph.inputs, []), signature(graph.outputs, [])
     check_stated(stated, inputs, outputs)
 
     tables = embedding_tables(graph)
-    inputs = _with_roles(inputs, input_roles(inputs, tables, stated, has_tokenizer(tokenizer)))
+    inputs = _with_roles(inputs, input_roles(inputs, tables, stated, former, has_tokenizer(tokenizer)))
     fed = {spec.role: table for spec in inputs for table in tables if spec.role and table.input == spec.name}
     if not any(spec.role == "input_ids" for spec in inputs):
         if has_tokenizer(tokenizer):
@@ -48,13 +55,16 @@ def describe_graph(
         raise StepError(error.message, hint="Correct it, or name another with load's `config`.") from None
     encoder = _with_tables(encoder, fed)
     _check_vocabulary(tokenizer, encoder.vocab_size)
-    outputs = _with_roles(outputs, output_roles(graph, outputs, encoder.hidden_size, stated))
+    info = info.model_copy(update={"inputs": inputs, "encoder": encoder})
+    settle_shapes(graph, info, run, note)
+    outputs = signature(graph.outputs, [])
+    outputs = _with_roles(outputs, output_roles(graph, outputs, encoder.hidden_size, stated, former))
     task = _task(outputs, encoder)
     if inferred := [spec for spec in inputs + outputs if spec.name not in (spec.role, *stated)]:
         roles = ", ".join(f"{spec.name} is {spec.role or 'unknown'}" for spec in inferred)
         note(f"inferred that {roles}; `roles` can say otherwise")
     labels = _labels(labels, task, outputs)
-    described = {"inputs": inputs, "outputs": outputs, "encoder": encoder, "task": task, "labels": labels}
+    described = {"outputs": outputs, "task": task, "labels": labels}
     if task == "text-classification":
         info = info.model_copy(update={"problem_type": problem_type})
     return info.model_copy(update=described), _position_rows(tables, fed)

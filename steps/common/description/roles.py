@@ -1,13 +1,13 @@
 """Infers what each input and output holds. What the user states comes first, then names, then structure."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
 import onnx_ir as ir
 
 from engine import StepError, did_you_mean
 from steps.artifacts import TensorSpec
-from steps.common.description.tables import Table
+from steps.common.description.tables import Table, origin
 from steps.common.roles import InputRole, OutputRole
 
 _OTHER_NAMES = {
@@ -26,6 +26,7 @@ _TABLE_NAMES = {
     "position_ids": ("pos_emb", "position_emb"),
     "task_type_ids": ("task_emb", "task_type_emb"),
 }
+_KEEPS_CHANCES = ("Identity", "Cast", "Squeeze", "Reshape", "Transpose", "Gather", "Slice", "Split", "Mul")
 _MAX_TOKEN_TYPES = 4
 _MIN_POSITIONS = 32
 
@@ -64,11 +65,15 @@ def check_stated(stated: Mapping[str, str], inputs: list[TensorSpec], outputs: l
 
 
 def input_roles(
-    inputs: list[TensorSpec], tables: list[Table], stated: Mapping[str, str], has_tokenizer: bool
+    inputs: list[TensorSpec],
+    tables: list[Table],
+    stated: Mapping[str, str],
+    former: Mapping[str, str],
+    has_tokenizer: bool,
 ) -> Mapping[str, str]:
     specs = [spec for spec in inputs if _is_per_token(spec)]
     lookups = [(spec, table) for spec in specs for table in tables if table.input == spec.name]
-    roles = _by_name(specs, get_args(InputRole), stated)
+    roles = _by_name(specs, get_args(InputRole), stated, former)
     for role, parts in _TABLE_NAMES.items():
         roles.offer(role, (spec for spec, table in lookups if any(part in table.name for part in parts)))
     if has_tokenizer and lookups:
@@ -87,9 +92,13 @@ def input_roles(
 
 
 def output_roles(
-    graph: ir.Graph, outputs: list[TensorSpec], hidden_size: int | None, stated: Mapping[str, str]
+    graph: ir.Graph,
+    outputs: list[TensorSpec],
+    hidden_size: int | None,
+    stated: Mapping[str, str],
+    former: Mapping[str, str],
 ) -> Mapping[str, str]:
-    roles = _by_name(outputs, get_args(OutputRole), stated)
+    roles = _by_name(outputs, get_args(OutputRole), stated, former)
     if hidden_size is None:
         return roles
     floats = [spec for spec in outputs if spec.dtype.startswith("float") and len(spec.shape) in (2, 3)]
@@ -99,18 +108,29 @@ def output_roles(
     roles.offer("logits", (spec for spec in sized if spec.shape[-1] != hidden_size))
     per_token = [spec for spec in floats if len(spec.shape) == 2 and spec not in sized]
     if len(per_token) == 2:
-        kind = "prob" if any(node.op_type == "Sigmoid" for node in graph) else "logits"
+        values = {value.name: value for value in graph.outputs}
+        kind = "prob" if all(_is_sigmoid(values[spec.name]) for spec in per_token) else "logits"
         roles.offer(f"start_{kind}", per_token[:1])
         roles.offer(f"end_{kind}", per_token[1:])
     return roles
 
 
-def _by_name(specs: list[TensorSpec], wanted: Iterable[str], stated: Mapping[str, str]) -> _Roles:
+def _by_name(
+    specs: list[TensorSpec], wanted: Sequence[str], stated: Mapping[str, str], former: Mapping[str, str]
+) -> _Roles:
+    """A present name counts before a former one."""
     roles = _Roles(stated)
-    for role in wanted:
-        names = (role, *_OTHER_NAMES.get(role, ()))
-        roles.offer(role, (spec for spec in specs if spec.name.lower().removesuffix(":0") in names))
+    for names in ({spec.name: spec.name for spec in specs}, former):
+        spelt = {key: name.lower().removesuffix(":0") for key, name in names.items()}
+        for role in wanted:
+            known = (role, *_OTHER_NAMES.get(role, ()))
+            roles.offer(role, (spec for spec in specs if spelt.get(spec.name) in known))
     return roles
+
+
+def _is_sigmoid(output: ir.Value) -> bool:
+    node = origin(output, _KEEPS_CHANCES).producer()
+    return node is not None and node.op_type == "Sigmoid"
 
 
 def _is_per_token(spec: TensorSpec) -> bool:

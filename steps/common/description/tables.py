@@ -23,11 +23,11 @@ def embedding_tables(graph: ir.Graph) -> list[Table]:
     for data, indices in (lookup for node in graph for lookup in _lookups(node)):
         if data is None:
             continue
-        table, origin = _origin(data, _KEEPS_TABLE), indices and _origin(indices, _KEEPS_INDICES)
+        table, source = origin(data, _KEEPS_TABLE), indices and origin(indices, _KEEPS_INDICES)
         tensor = ir.convenience.get_const_tensor(table)
         if tensor is not None and len(tensor.shape) == 2:
             rows, width = tensor.shape.numpy()
-            fed = origin.name if origin and origin.is_graph_input() else None
+            fed = source.name if source and source.is_graph_input() else None
             tables.append(Table(table.name or "", rows, width, fed))
     return tables
 
@@ -41,7 +41,8 @@ def _lookups(node: ir.Node) -> list[tuple[ir.Value | None, ir.Value | None]]:
     return [(inputs[0], inputs[1])] if is_lookup else []
 
 
-def _origin(value: ir.Value, through: tuple[str, ...]) -> ir.Value:
+def origin(value: ir.Value, through: tuple[str, ...]) -> ir.Value:
+    """Where a value comes from, following the first input of each op in `through`."""
     while (node := value.producer()) is not None and node.op_type in through and node.inputs[0] is not None:
         value = node.inputs[0]
     return value

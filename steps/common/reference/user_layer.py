@@ -2,6 +2,8 @@
 
 import inspect
 import json
+import linecache
+import re
 import sys
 import traceback
 import types
@@ -15,6 +17,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from engine import StepError, did_you_mean
+from steps.common.reference.paddle_runtime import paddle_reason
 from steps.common.wording import bullets
 
 _CODE, _RECORD, _WEIGHTS = "layer.py", "layer.json", "weights.safetensors"
@@ -52,11 +55,15 @@ def build_user_layer(folder: Path, note: Callable[[str], None]) -> Any:
 
 
 def keywords(layer: Any, names: Sequence[str]) -> list[str] | None:
-    """`names` if they are all arguments of the layer's `forward`. None if it takes the inputs by position."""
+    """`names` if the layer's `forward` takes them all as keywords. None if it takes them by position."""
     parameters = inspect.signature(getattr(layer.forward, "dygraph_function", layer.forward)).parameters
-    known = [name for name, parameter in parameters.items() if parameter.kind != parameter.VAR_POSITIONAL]
+    kinds = {parameter.kind for parameter in parameters.values()}
+    known = [
+        name for name, each in parameters.items() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
     known = known[1:] if known[:1] == ["self"] else known
-    if set(names) <= set(known):
+    needs_keywords = len(names) > len(known) and inspect.Parameter.VAR_POSITIONAL not in kinds
+    if set(names) <= set(known) or (needs_keywords and inspect.Parameter.VAR_KEYWORD in kinds):
         return list(names)
     if misplaced := [name for at, name in enumerate(names) if name in known and known.index(name) != at]:
         raise StepError(
@@ -91,29 +98,42 @@ def users_errors(what: str) -> Iterator[None]:
     except StepError:
         raise
     except (Exception, SystemExit) as error:
-        frames = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).name == _CODE
-        ]
-        where = f" at line {frames[-1].lineno} ({frames[-1].line})" if frames else ""
         is_import = isinstance(error, ImportError)
         raise StepError(
-            f"{what} failed{where}: {type(error).__name__}: {str(error).strip()}",
+            f"{what} failed{_line_of(error)}: {type(error).__name__}: {_reason(error)}",
             hint="The layer's file can import installed packages, but not the files beside it."
             if is_import
             else None,
         ) from None
 
 
+def _line_of(error: BaseException) -> str:
+    """Tracing runs a rewritten copy of the code, and Paddle puts the original's lines in the message."""
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    places += [(file, int(line)) for file, line in re.findall(r'File "(.+)", line (\d+)', str(error))]
+    file, line = next((place for place in reversed(places) if Path(place[0]).name == _CODE), ("", None))
+    return f" at line {line} ({linecache.getline(file, line).strip()})" if line else ""
+
+
+def _reason(error: BaseException) -> str:
+    text = str(error).strip()
+    if text.startswith("In transformed code:"):
+        return paddle_reason(error).removeprefix(f"{type(error).__name__}: ")
+    return text
+
+
 def _set_weights(layer: Any, weights: Mapping[str, NDArray[Any]], note: Callable[[str], None]) -> None:
     """Paddle would only warn of a missing or misshapen tensor, and leave it random."""
     state = layer.state_dict()
     # Tied weights have several names, of which a file may hold one.
-    given = {id(tensor) for name, tensor in state.items() if name in weights}
-    faults = [f"{name} is missing" for name, tensor in state.items() if id(tensor) not in given] + [
-        f"{name} is {list(weights[name].shape)}, not {list(tensor.shape)}"
-        for name, tensor in state.items()
-        if name in weights and list(weights[name].shape) != list(tensor.shape)
-    ]
+    given = {id(tensor): name for name, tensor in state.items() if name in weights}
+    faults = [f"{name} is missing" for name, tensor in state.items() if id(tensor) not in given]
+    for name in filter(weights.__contains__, state):
+        shape, twin = list(state[name].shape), given[id(state[name])]
+        if list(weights[name].shape) != shape:
+            faults.append(f"{name} is {list(weights[name].shape)}, not {shape}")
+        elif twin != name and not np.array_equal(weights[name], weights[twin]):
+            faults.append(f"{name} and {twin} differ, but are one tensor in the layer")
     unused = sorted(set(weights) - set(state))
     if faults:
         raise StepError(
@@ -122,5 +142,5 @@ def _set_weights(layer: Any, weights: Mapping[str, NDArray[Any]], note: Callable
         )
     if unused:
         note(f"The layer does not use {len(unused)} of the file's tensors, such as {unused[0]}.")
-    for name in state.keys() & weights.keys():
+    for name in given.values():
         state[name].set_value(weights[name].astype(state[name].numpy().dtype, copy=False))

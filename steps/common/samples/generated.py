@@ -1,5 +1,6 @@
 """Seeded tensors for a model that has no texts to be run on."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +14,8 @@ from steps.common.graph.session import Tensors
 SHAPES = ((1, 8), (3, 17), (8, 32))
 # Vocabularies keep padding and their other special tokens at the start.
 _FIRST_ORDINARY_ID = 5
-# Convolutions and pooling shrink an image, so it cannot be as short as a sentence.
-_MIN_IMAGE_SIDE = 32
+# Convolutional networks halve an image up to five times, and many cannot round.
+_IMAGE_STRIDE = 32
 
 
 def generated_feeds(
@@ -37,7 +38,8 @@ def generated_feeds(
 
 
 def _sizes(spec: TensorSpec, batch: int, sequence: int) -> list[int]:
-    other = max(sequence, _MIN_IMAGE_SIDE) if len(spec.shape) > 3 and not spec.role else sequence
+    is_image = len(spec.shape) > 3 and not spec.role
+    other = math.ceil(sequence / _IMAGE_STRIDE) * _IMAGE_STRIDE if is_image else sequence
     return [
         size if isinstance(size, int) else other if axis else batch for axis, size in enumerate(spec.shape)
     ]

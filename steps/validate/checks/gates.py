@@ -5,8 +5,9 @@ import math
 from engine import Gate
 from steps.validate.checks.limits import FLOAT_NOISE, Limits
 from steps.validate.inputs.batches import Batch
+from steps.validate.measures.agreement import Agreement
 from steps.validate.measures.closeness import Closeness
-from steps.validate.measures.decisions import Agreement, Decider
+from steps.validate.measures.decisions import Decider
 from steps.validate.running.recordings import Run
 
 _FAULT = "The model does not compute what the source does."
@@ -84,19 +85,19 @@ def closeness_gates(closeness: dict[str, Closeness], limits: Limits) -> list[Gat
     return gates
 
 
-def batch_gate(error: float, limits: Limits) -> Gate:
-    hint = (
-        "A row's answer changes with its batch or padding, as it does with `method: dynamic` in quantize. "
-        "To accept it as it is, set max_batch_error."
-    )
-    return at_most("error between alone and batched", error, limits.batch_error, hint)
-
-
 def agreement_gate(agreement: Agreement, decider: Decider, limits: Limits) -> Gate:
     hint = "To accept it as it is, set min_agreement."
-    if limits.forgives_ties and decider.kind != "rank":
+    if not limits.agreement_is_set and decider.kind != "rank":
         return at_least(f"{decider.measure}, near ties aside", agreement.clear_share, limits.agreement, hint)
     return at_least(decider.measure, agreement.share, limits.agreement, hint)
+
+
+def score_gate(metric: str, score: float, limit: float) -> Gate:
+    hint = (
+        "If the source scores as low, check the order of the labels, the tokenizer, "
+        "and the roles of the inputs."
+    )
+    return at_least(metric, score, limit, hint)
 
 
 def _gate(name: str, passed: bool, measured: str, limit: str, hint: str) -> Gate:

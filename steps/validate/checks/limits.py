@@ -19,10 +19,11 @@ class Limits:
     cosine: float
     error: float
     batch_error: float
-    forgives_source: bool
-    """An output that depends on the batch in the source too is not held to `batch_error`."""
+    batch_error_is_set: bool
+    """It then holds for every output, whatever the source does."""
     agreement: float
-    forgives_ties: bool
+    agreement_is_set: bool
+    """It then counts near ties too."""
     checks_values: bool
     atol: float | None
     """None stands for float noise at the output's scale."""
@@ -38,9 +39,9 @@ def limits_for(precision: Precision, options: ValidateOptions) -> Limits:
         cosine=cosine,
         error=error,
         batch_error=_given(options.max_batch_error, FLOAT_NOISE if precision == "fp32" else error / 2),
-        forgives_source=options.max_batch_error is None,
+        batch_error_is_set=options.max_batch_error is not None,
         agreement=_given(options.min_agreement, _AGREEMENT[precision]),
-        forgives_ties=options.min_agreement is None,
+        agreement_is_set=options.min_agreement is not None,
         checks_values=precision == "fp32" or options.atol is not None or options.rtol is not None,
         atol=options.atol,
         rtol=options.rtol or 0.0,

@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from engine import Context, Table
+from engine import Context, StepError, Table
 from steps.artifacts import ModelInfo
 from steps.validate.checks import gates
-from steps.validate.checks.limits import FLOAT_NOISE, Limits
+from steps.validate.checks.limits import Limits
 from steps.validate.inputs.batches import Batch
 from steps.validate.inputs.suite import Suite
+from steps.validate.measures.agreement import agreement
 from steps.validate.measures.closeness import Closeness, compare, worst_rows
-from steps.validate.measures.decisions import Decider, agreement
+from steps.validate.measures.decisions import Decider
 from steps.validate.measures.scoring import Scorer
 from steps.validate.running.recordings import Recording
 
@@ -52,6 +51,12 @@ class Parity:
         findings, batches = self.context.findings, self.suite.batches.main
         found = agreement(self.source.answers(batches), self.model.answers(batches), decider)
         if found is None:
+            if self.limits.agreement_is_set:
+                raise StepError(
+                    "min_agreement cannot be measured: the source makes no choice between these inputs",
+                    hint="Give data with rows that it scores differently.",
+                    option="min_agreement",
+                )
             self.context.note(
                 "The source makes no choice between these inputs, so agreement was not measured."
             )
@@ -68,7 +73,8 @@ class Parity:
                 Table(title="Changed answers", columns=["input", "source", "model"], rows=rows)
             )
 
-    def check_score(self, scorer: Scorer, max_drop: float | None) -> None:
+    def check_score(self, scorer: Scorer, max_drop: float | None) -> float:
+        """Gives the model's score."""
         findings, batches = self.context.findings, self.suite.batches.main
         before, after = (scorer.score(each.answers(batches)) for each in (self.source, self.model))
         # Rounded, so that 1 row in 100 is a drop of 0.01 and not a hair more.
@@ -81,30 +87,10 @@ class Parity:
         if max_drop is not None:
             hint = f"The source scores {before:.4f} and the model {after:.4f}."
             findings.gates.append(gates.at_most(f"drop in {scorer.metric}", drop, max_drop, hint))
-
-    def check_independence(self) -> None:
-        """An output whose shape changes with the batch cannot be compared, and counts as wholly wrong."""
-        in_source, in_model = (
-            self._alone_against_batched(self.source),
-            self._alone_against_batched(self.model),
-        )
-        dependent = [name for name, each in in_source.items() if not each.error <= FLOAT_NOISE]
-        if dependent:
-            self.context.note(
-                f"In the source itself, {', '.join(dependent)} changes with the batch or padding."
-            )
-        if judged := [name for name in in_model if not (self.limits.forgives_source and name in dependent)]:
-            error = float(np.nan_to_num([in_model[name].error for name in judged], nan=1).max())
-            difference = max(float(np.nan_to_num(in_model[name].difference).max()) for name in judged)
-            self.context.findings.gates.append(gates.batch_gate(error, self.limits))
-            self.context.findings.details["batch_dependence"] = {"error": error, "max_difference": difference}
+        return after
 
     def _compare(self, batches: list[Batch]) -> dict[str, Closeness]:
         return compare(self.source.answers(batches), self.model.answers(batches), self.info, self.limits.rtol)
-
-    def _alone_against_batched(self, recording: Recording) -> dict[str, Closeness]:
-        batches = self.suite.batches
-        return compare(recording.answers(batches.alone), recording.answers([batches.together]), self.info)
 
     def _worst_inputs(self, closeness: dict[str, Closeness], positions: list[int]) -> Table:
         rows = []

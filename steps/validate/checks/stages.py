@@ -27,7 +27,7 @@ class Stage:
 
 
 def check_stages(model: OnnxModel, parity: Parity, batch: Batch, threads: int | None) -> None:
-    """A step is blamed for the gates that have failed so far.
+    """A step is blamed for the gates that have failed so far, unless the source itself gives NaN.
 
     The same batch is run whether any has or not, so that moving a limit runs nothing new.
     """
@@ -41,7 +41,8 @@ def check_stages(model: OnnxModel, parity: Parity, batch: Batch, threads: int | 
     stages.append(_measure(model, parity.model, parity, batch))
     findings.details["stages"] = [asdict(stage) for stage in stages]
     findings.charts += _charts(stages)
-    if failed := findings.failed_gates:
+    expected = (values for answer in parity.source.answers([batch]) for values in answer.values())
+    if (failed := findings.failed_gates) and all(np.isfinite(values).all() for values in expected):
         findings.details["lost_at"] = step = _culprit(stages).step
         failed[0].hint = f"The accuracy was first lost in {step}. {failed[0].hint}"
         findings.tables.append(_table(stages))

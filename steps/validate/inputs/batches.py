@@ -54,7 +54,7 @@ class Batches:
     main: list[Batch]
     """Every input once."""
     together: Batch
-    """A few inputs of unlike lengths, so that most of them are padded."""
+    """A few inputs of unlike lengths, so that most of them are padded. The first is of median length."""
     alone: list[Batch]
     """The same few, each by itself."""
 
@@ -65,7 +65,7 @@ class Batches:
     @property
     def typical(self) -> Batch:
         """One input of median length, to be timed."""
-        return self.alone[len(self.alone) // 2]
+        return self.alone[0]
 
 
 def plan_batches(lengths: Sequence[int], make: MakeBatch, info: ModelInfo) -> Batches:
@@ -107,11 +107,12 @@ def _groups(order: list[int], lengths: Sequence[int], fixed: int | None) -> Iter
 
 
 def _probes(order: list[int], lengths: Sequence[int]) -> list[int]:
-    """Rows spread evenly around the median, from the shortest to one that is still quick to run."""
+    """The median row, then others from the shortest to one that is still quick to run."""
     median = len(order) // 2
     longest = max(lengths[order[median]], _LONGEST_PROBE)
     last = max(place for place, row in enumerate(order) if lengths[row] <= longest)
     if longest * _PROBES > _MAX_TOKENS:
-        return [order[0], order[median]]
-    places = [*np.linspace(0, median, _PROBES // 2, endpoint=False), *np.linspace(median, last, _PROBES // 2)]
-    return [order[int(place)] for place in places]
+        return [order[median], order[0]]
+    shorter = np.linspace(0, median, _PROBES // 2, endpoint=False)
+    longer = np.linspace(median, last, _PROBES // 2)[1:]
+    return [order[int(place)] for place in (median, *shorter, *longer)]

@@ -11,7 +11,7 @@ from steps.common.samples import Arrays, Texts, builtin_texts, read_data
 from steps.common.tokenizer import load_tokenizer
 from steps.common.tokenizer.files import has_tokenizer
 from steps.common.tokenizer.source import SourceTokenizer
-from steps.validate.inputs.batches import Batches
+from steps.validate.inputs.batches import Batches, fixed_batch
 from steps.validate.inputs.tensor_batches import array_batches, generated_batches
 from steps.validate.inputs.text_batches import text_batches, with_masks
 
@@ -45,6 +45,20 @@ class Suite:
 
 
 def choose_suite(model: OnnxModel, file: DataFile | None, context: Context) -> Suite:
+    suite = _suite(model, file, context)
+    # An input with a fixed first axis may be a setting that the whole batch shares.
+    is_one_size = len({batch.size for batch in suite.batches.main}) == 1
+    fixed = {
+        "batch": is_one_size and fixed_batch(model.info),
+        "sequence": suite.texts and fixed_length(model.info),
+    }
+    for axis, size in fixed.items():
+        if size:
+            context.note(f"The model's {axis} axis is fixed at {size}, so no other size was tried.")
+    return suite
+
+
+def _suite(model: OnnxModel, file: DataFile | None, context: Context) -> Suite:
     info, obstacle = model.info, _why_no_texts(model)
     if file is None and obstacle:
         context.note(f"Validated on generated tensors, since {obstacle}. Set data to an .npz of real inputs.")

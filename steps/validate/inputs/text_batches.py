@@ -9,17 +9,20 @@ from steps.artifacts import ModelInfo
 from steps.common.feeds import fixed_length, token_feeds
 from steps.common.samples import Texts
 from steps.common.tokenizer.source import SourceTokenizer, Tokens
-from steps.validate.inputs.batches import Batch, Batches, filled, plan_batches
+from steps.validate.inputs.batches import Batch, Batches, filled, plan_batches, with_probes
 
 _FILL_MASK_POSITIONS = 3
 
 
 def text_batches(data: Texts, tokenizer: SourceTokenizer, info: ModelInfo, max_length: int) -> Batches:
     mask_token = _mask_token(tokenizer)
+    given = {"text": data.texts, "text_pair": data.pairs}
+    # A short row after the last, so that padding is tried even if all the texts are of one length.
+    stub = len(data.texts)
+    table = {name: [*column, column[0][:1]] for name, column in given.items() if column}
 
     def columns(rows: list[int]) -> dict[str, list[str]]:
-        given = {"text": data.texts, "text_pair": data.pairs}
-        return {name: [column[row] for row in rows] for name, column in given.items() if column}
+        return {name: [column[row] for row in rows] for name, column in table.items()}
 
     def encode(texts: dict[str, list[str]]) -> Tokens:
         return tokenizer.encode(texts["text"], texts.get("text_pair"), max_length=max_length)
@@ -34,7 +37,11 @@ def text_batches(data: Texts, tokenizer: SourceTokenizer, info: ModelInfo, max_l
         return Batch(rows, token_feeds(info, tokens), texts, np.pad(compared, ((0, 0), (0, padding))))
 
     lengths = [encode(columns([row])).ids.shape[1] for row in range(len(data.texts))]
-    return plan_batches(lengths, make, info)
+    batches = plan_batches(lengths, make, info)
+    probes = batches.together.rows
+    if len(probes) > 1 and len({lengths[row] for row in probes}) == 1:
+        return with_probes(batches.main, [*probes[:-1], stub], make)
+    return batches
 
 
 def with_masks(data: Texts, tokenizer: SourceTokenizer) -> Texts:

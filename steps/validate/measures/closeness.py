@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo, TensorSpec
 from steps.common.graph.session import Tensors
+from steps.common.reference.masks import without_masked
 
 Floats = NDArray[np.float64]
 
@@ -85,7 +86,7 @@ def _compare_row(expected: NDArray[Any], found: NDArray[Any], spec: TensorSpec, 
     sound = [expected.shape == found.shape, np.isfinite(found).all(), np.isfinite(expected).all()]
     if not all(sound):
         return [*map(float, sound), *[np.nan] * 8]
-    source, model = expected.astype(np.float64), found.astype(np.float64)
+    source, model = without_masked(expected.astype(np.float64), found.astype(np.float64))
     difference = np.abs(model - source)
     return [
         *map(float, sound),

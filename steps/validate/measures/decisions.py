@@ -1,22 +1,20 @@
-"""What a user would make of a model's outputs (a label, a span, a ranking), and whether two models agree."""
+"""What a user would make of a model's outputs: a label, a set of labels, a span or a ranking."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo
 from steps.common.graph.session import Tensors
-from steps.validate.measures.metrics import spearman
 
-Kind = Literal["label", "span", "boundary", "rank"]
+Kind = Literal["label", "label_set", "span", "boundary", "rank"]
 
-# The source finds its own choice less than twice as likely as the model's.
-_NEAR_TIE = math.log(2)
 _LONGEST_ANSWER = 30
+_LEAST_CHANCE = 1e-9
 _ENDS: dict[Kind, tuple[str, str]] = {
     "span": ("start_logits", "end_logits"),
     "boundary": ("start_prob", "end_prob"),
@@ -27,92 +25,89 @@ _ENDS: dict[Kind, tuple[str, str]] = {
 class Decider:
     kind: Kind
     outputs: tuple[str, ...]
-    labels: list[str] | None
+    gives_chances: bool
+    """The outputs are probabilities, not logits."""
+    labels: list[str] | None = None
+    width: int | None = None
+    """How many scores an input has, unless it has some for each token."""
 
     @property
     def measure(self) -> str:
-        names = {"label": "label agreement", "rank": "rank correlation"}
-        return names.get(self.kind, "span agreement")
+        if self.kind in _ENDS:
+            return "span agreement"
+        return "rank correlation" if self.kind == "rank" else "label agreement"
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        """Each value is a decision of its own, between choice 0, no, and choice 1, yes."""
+        return self.kind in ("label_set", "boundary")
 
     def scores(self, answer: Tensors) -> NDArray[np.float64]:
-        """Log-odds as `[decisions, choices]`: a row has one decision, or one for each token."""
-        first, *others = (answer[name].astype(np.float64) for name in self.outputs)
+        """`[decisions, choices]`, in which a difference is log-odds. A ranking's scores stay as they are."""
+        values = [answer[name].astype(np.float64) for name in self.outputs]
+        if self.kind == "rank":
+            return values[0].reshape(1, -1)
+        if self.is_yes_or_no:
+            yes = np.concatenate([each.ravel() for each in values])
+            return _log(np.stack([1 - yes, yes], 1)) if self.gives_chances else np.stack([0 * yes, yes], 1)
+        first, *others = map(_log, values) if self.gives_chances else values
         if self.kind == "span":
             spans = first.reshape(-1, 1) + others[0].reshape(1, -1)
             allowed = np.tri(len(spans), k=_LONGEST_ANSWER - 1) > np.tri(len(spans), k=-1)
             return np.where(allowed, spans, -np.inf).reshape(1, -1)
-        if self.kind == "boundary":
-            chance = np.concatenate([first.ravel(), others[0].ravel()]).clip(1e-9, 1 - 1e-9)
-            return np.stack([np.log1p(-chance), np.log(chance)], axis=1)
-        return first.reshape(-1, first.shape[-1] if first.ndim else 1)
+        return first.reshape(-1, first.shape[-1])
 
     def show(self, scores: NDArray[np.float64], decision: int) -> str:
         choice = int(scores[decision].argmax())
         match self.kind:
-            case "rank":
-                return f"{scores[0, 0]:.4g}"
             case "span":
                 return "tokens {} to {}".format(*divmod(choice, math.isqrt(scores.size)))
             case "boundary":
                 is_end, token = divmod(decision, len(scores) // 2)
                 return f"{'' if choice else 'no '}{'end' if is_end else 'start'} at token {token}"
-        return self.labels[choice] if self.labels and choice < len(self.labels) else f"#{choice}"
+            case "label_set":
+                return f"{'' if choice else 'not '}{self._label(decision)}"
+        return self._label(choice)
+
+    def _label(self, index: int) -> str:
+        return self.labels[index] if self.labels and index < len(self.labels) else f"#{index}"
 
 
-@dataclass(frozen=True)
-class Agreement:
-    share: float
-    clear_share: float
-    """Counts a near tie as agreeing."""
-    changes: dict[int, tuple[str, str]]
-    """By position among the answers: what the source says and what the model does. The clearest first."""
+def decider_for(info: ModelInfo, samples: Sequence[Tensors], *, assume_labels: bool) -> Decider | None:
+    """None for embeddings. `assume_labels` takes the first output of a model of unknown task for logits.
 
-
-def decider_for(info: ModelInfo, *, assume_labels: bool) -> Decider | None:
-    """None for embeddings. `assume_labels` takes the first output of a model of unknown task for logits."""
-    by_role = {spec.role: spec for spec in info.outputs}
-    for kind, roles in _ENDS.items():
-        if all(role in by_role for role in roles):
-            return Decider(kind, tuple(by_role[role].name for role in roles), None)
+    `samples` are a few of the source's answers. They show what a graph need not declare.
+    """
+    by_role = {spec.role: spec.name for spec in info.outputs}
+    for kind, (start, end) in _ENDS.items():
+        if start in by_role and end in by_role:
+            ends = by_role[start], by_role[end]
+            return Decider(kind, ends, kind == "boundary" or _are_chances(ends, samples, info))
     logits = by_role.get("logits")
     if logits is None and assume_labels and info.task is None and info.outputs[0].role is None:
-        logits = info.outputs[0]
+        logits = info.outputs[0].name
     if logits is None:
         return None
-    is_score = logits.shape[1:] in ([], [1])
-    if logits.shape[-1:] == [1] and not is_score:
-        return None
-    return Decider("rank" if is_score else "label", (logits.name,), info.labels)
+    gives_chances = _are_chances([logits], samples, info)
+    match samples[0][logits].shape or (1,):
+        case [width]:
+            return Decider(_kind(width, info), (logits,), gives_chances, info.labels, width)
+        case [_, classes] if classes > 1:
+            return Decider("label", (logits,), gives_chances, info.labels)
+    return None
 
 
-def agreement(source: Iterable[Tensors], model: Iterable[Tensors], decider: Decider) -> Agreement | None:
-    """None where there is nothing to decide, such as the order of one row."""
-    rows = ((decider.scores(a), decider.scores(b)) for a, b in zip(source, model, strict=True))
-    if decider.kind == "rank":
-        scores = np.array([[expected[0, 0], found[0, 0]] for expected, found in rows])
-        if np.ptp(scores[:, 0]) == 0:
-            return None
-        correlation = spearman(scores[:, 0], scores[:, 1])
-        return Agreement(correlation, correlation, {})
-    regrets: list[NDArray[Any]] = []
-    changes = []
-    for position, (expected, found) in enumerate(rows):
-        if not expected.size:  # A row that is all padding.
-            continue
-        picked = np.take_along_axis(expected, found.argmax(axis=1)[:, None], axis=1)[:, 0]
-        regret = expected.max(axis=1) - picked
-        if regret.any():
-            worst = int(regret.argmax())
-            changes.append(
-                (-regret[worst], position, decider.show(expected, worst), decider.show(found, worst))
-            )
-        # Nearly all tokens are no boundary, so a row counts once: right only if all of them are.
-        regrets.append(regret.max(keepdims=True, initial=0) if decider.kind == "boundary" else regret)
-    if not regrets:
-        return None
-    every = np.concatenate(regrets)
-    return Agreement(
-        share=float((every == 0).mean()),
-        clear_share=float((every < _NEAR_TIE).mean()),
-        changes={position: (was, now) for _, position, was, now in sorted(changes)},
-    )
+def _kind(width: int, info: ModelInfo) -> Kind:
+    if info.problem_type == "multi_label_classification":
+        return "label_set"
+    return "rank" if width == 1 or info.problem_type == "regression" else "label"
+
+
+def _are_chances(outputs: Sequence[str], samples: Sequence[Tensors], info: ModelInfo) -> bool:
+    """A checkpoint's head gives logits. Programs and ONNX files often end in a softmax or a sigmoid."""
+    values = np.concatenate([sample[name].ravel() for sample in samples for name in outputs])
+    return info.reference["kind"] != "encoder" and bool(((values >= 0) & (values <= 1)).all())
+
+
+def _log(chances: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.log(np.maximum(chances, _LEAST_CHANCE))

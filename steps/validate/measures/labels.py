@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 from engine import StepError
@@ -11,9 +12,10 @@ from steps.common.wording import some
 Place = Callable[[int], str]
 
 _THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_SEPARATOR = re.compile("[,;|]")
 
 
-def classes(labels: Sequence[Any], names: list[str] | None, count: int | None, place: Place) -> list[int]:
+def classes(labels: Sequence[Any], names: list[str] | None, count: int, place: Place) -> list[int]:
     """Each label's index. Labels are all the model's names for its classes, or all their numbers."""
     spelt = [str(label).strip() for label in labels]
     exact = {name: index for index, name in enumerate(names or [])}
@@ -23,14 +25,33 @@ def classes(labels: Sequence[Any], names: list[str] | None, count: int | None, p
     closest = min(by_name, by_number, key=lambda indexes: indexes.count(None))
     if None in closest:
         row = closest.index(None)
-        numbers = f"numbers from 0 to {count - 1}" if count else "numbers from 0"
         raise StepError(
             f"data, {place(row)}: the label {labels[row]!r:.60} is not one of the model's",
-            hint=f"Use {numbers}{f', or its names: {some(names, 12)}' if names else ''}. "
+            hint=f"Use numbers from 0 to {count - 1}{f', or its names: {some(names, 12)}' if names else ''}. "
             "If that row is the header, set `header: true`.",
             option="data",
         )
     return [index for index in closest if index is not None]
+
+
+def class_lists(
+    rows: Sequence[Sequence[Any]], names: list[str] | None, count: int, place: Place
+) -> list[list[int]]:
+    """The same for rows of any number of labels."""
+    owners = [row for row, labels in enumerate(rows) for _ in labels]
+    indexes = iter(classes(list(chain(*rows)), names, count, lambda label: place(owners[label])))
+    return [[next(indexes) for _ in labels] for labels in rows]
+
+
+def class_sets(
+    cells: Sequence[Any], names: list[str] | None, count: int, place: Place
+) -> list[frozenset[int]]:
+    """A cell lists the labels that hold. Or else every cell has a 0 or a 1 for each class."""
+    rows = [_items(cell, names or []) for cell in cells]
+    flags = [[_class_number(str(item), 2) for item in row] for row in rows]
+    if all(len(row) == count and None not in row for row in flags):
+        return [frozenset(index for index, flag in enumerate(row) if flag) for row in flags]
+    return list(map(frozenset, class_lists(rows, names, count, place)))
 
 
 def scores(labels: Sequence[Any], place: Place) -> list[float]:
@@ -58,6 +79,18 @@ def scores(labels: Sequence[Any], place: Place) -> list[float]:
     return [number for number in numbers if number is not None]
 
 
+def _items(cell: Any, names: list[str]) -> list[Any]:
+    """A table holds a list as a text, perhaps as Python or JSON writes it."""
+    if isinstance(cell, list):
+        return cell
+    text = "" if cell is None else str(cell).strip().strip("[]")
+    if text.strip("'\"").casefold() in map(str.casefold, names):
+        parts = [text]
+    else:
+        parts = _SEPARATOR.split(text) if _SEPARATOR.search(text) else text.split()
+    return [item for part in parts if (item := part.strip().strip("'\""))]
+
+
 def _number(label: str) -> float | None:
     try:
         number = float(label.replace(",", ".").replace("−", "-"))
@@ -66,10 +99,6 @@ def _number(label: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _class_number(label: str, count: int | None) -> int | None:
+def _class_number(label: str, count: int) -> int | None:
     number = {"false": 0.0, "true": 1.0}.get(label.casefold(), _number(label))
-    return (
-        int(number)
-        if number is not None and number.is_integer() and 0 <= number < (count or math.inf)
-        else None
-    )
+    return int(number) if number is not None and number.is_integer() and 0 <= number < count else None

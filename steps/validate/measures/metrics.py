@@ -18,13 +18,17 @@ def f1(truth: Sequence[int], predicted: Sequence[int], classes: int) -> float:
     return float(np.mean([_f1(_places(truth, label), _places(predicted, label)) for label in scored]))
 
 
-def entity_f1(truth: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]) -> float:
-    """An entity counts only if its type and both its ends are right."""
+def micro_f1(truth: Sequence[Iterable[Hashable]], predicted: Sequence[Iterable[Hashable]]) -> float:
+    """Over all the items that each row has."""
     wanted, found = (
-        {(row, entity) for row, tags in enumerate(rows) for entity in entities(tags)}
-        for rows in (truth, predicted)
+        {(row, item) for row, items in enumerate(rows) for item in items} for rows in (truth, predicted)
     )
     return _f1(wanted, found)
+
+
+def entity_f1(truth: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]) -> float:
+    """An entity counts only if its type and both its ends are right."""
+    return micro_f1(list(map(entities, truth)), list(map(entities, predicted)))
 
 
 def spearman(first: ArrayLike, second: ArrayLike) -> float:

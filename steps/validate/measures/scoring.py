@@ -28,7 +28,7 @@ class Scorer:
 def scorer_for(
     suite: Suite, info: ModelInfo, decider: Decider | None, options: ValidateOptions, context: Context
 ) -> Scorer | None:
-    """Reads the labels, so that a mistake in them is found before any model runs."""
+    """None if no score was asked for and none can be had."""
     if suite.labels is None and not options.wants_score:
         return None
     try:
@@ -68,19 +68,20 @@ def _scorer(suite: Suite, info: ModelInfo, decider: Decider | None, wanted: Metr
         )
     if info.task == "token-classification":
         return Scorer(metric, _tag_score(suite, suite.labels, decider, metric))
-    width = next(spec for spec in info.outputs if spec.name in decider.outputs).shape[-1]
-    return Scorer(metric, _class_score(suite, suite.labels, decider, metric, width))
+    score = _label_set_score if decider.kind == "label_set" else _class_score
+    return Scorer(metric, score(suite, suite.labels, decider, metric))
 
 
 def _possible_metrics(suite: Suite, info: ModelInfo, decider: Decider | None) -> list[Metric]:
     if decider is None:
         return ["spearman"] if suite.texts and suite.texts.unpaired else []
     if decider.kind == "rank":
-        return ["spearman"]
+        return ["spearman"] if decider.width == 1 else []
+    if decider.kind == "label_set":
+        return ["f1", "accuracy"]
     if info.task == "token-classification":
         return ["entity_f1", "accuracy"] if suite.texts and not suite.texts.pairs and info.labels else []
-    logits = next(spec for spec in info.outputs if spec.name in decider.outputs)
-    return ["accuracy", "f1"] if decider.kind == "label" and len(logits.shape) == 2 else []
+    return ["accuracy", "f1"] if decider.width else []
 
 
 def _each(suite: Suite, answers: Iterable[Tensors], reduce: Callable[[Tensors], Any]) -> list[Any]:
@@ -99,17 +100,29 @@ def _similarity_score(suite: Suite, given: list[Any], output: TensorSpec) -> Sco
     return score
 
 
-def _class_score(suite: Suite, given: list[Any], decider: Decider, metric: Metric, width: int | str) -> Score:
-    count = width if isinstance(width, int) else None
+def _class_score(suite: Suite, given: list[Any], decider: Decider, metric: Metric) -> Score:
+    count = decider.width
+    assert count
     truth = labels.classes(given, decider.labels, count, suite.place)
 
     def score(answers: Iterable[Tensors]) -> float:
         predicted = _each(suite, answers, lambda answer: int(decider.scores(answer).argmax()))
         if metric == "f1":
-            return metrics.f1(truth, predicted, count or max(*truth, *predicted) + 1)
+            return metrics.f1(truth, predicted, count)
         return metrics.accuracy(truth, predicted)
 
     return score
+
+
+def _label_set_score(suite: Suite, given: list[Any], decider: Decider, metric: Metric) -> Score:
+    assert decider.width
+    truth = labels.class_sets(given, decider.labels, decider.width, suite.place)
+
+    def chosen(answer: Tensors) -> frozenset[int]:
+        return frozenset(decider.scores(answer).argmax(axis=1).nonzero()[0].tolist())
+
+    measure = metrics.micro_f1 if metric == "f1" else metrics.accuracy
+    return lambda answers: measure(truth, _each(suite, answers, chosen))
 
 
 def _tag_score(suite: Suite, given: list[Any], decider: Decider, metric: Metric) -> Score:
@@ -143,9 +156,9 @@ def _tags(suite: Suite, given: list[Any], words: list[list[str]], names: list[st
                 hint="Give a tag for each word, as two lists or as two texts with spaces between the items.",
                 option="data",
             )
-    owners = [row for row, tags in enumerate(rows) for _ in tags]
-    indexes = iter(labels.classes(list(chain(*rows)), names, len(names), lambda i: suite.place(owners[i])))
-    return [[names[next(indexes)] for _ in tags] for tags in rows]
+    return [
+        [names[index] for index in row] for row in labels.class_lists(rows, names, len(names), suite.place)
+    ]
 
 
 def _word_starts(words: list[str], tokenizer: SourceTokenizer) -> list[int]:

@@ -10,19 +10,24 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
 from pydantic import Field
 
 from engine import Context, StepError, host_id
-from steps.artifacts import ModelInfo, OnnxModel, Record, TensorSpec
+from steps.artifacts import ModelInfo, OnnxModel, Record
 from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
 from steps.common.reference import open_reference
-from steps.common.reference.paddle_runtime import choose_fast_kernels, ignore_paddle_flags, paddle_threads
+from steps.common.reference.paddle_runtime import (
+    choose_fast_kernels,
+    ignore_paddle_flags,
+    paddle_reason,
+    paddle_threads,
+)
 from steps.validate.inputs.batches import Batch
+from steps.validate.running.rows import is_per_token, row_of
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-# Paddle raises the built-in ones.
-_RUN_ERRORS: tuple[type[Exception], ...] = (*RUNTIME_ERRORS, ValueError, RuntimeError, IndexError, OSError)
+# onnxruntime raises the built-in ones for feeds that it refuses.
+_RUN_ERRORS: tuple[type[Exception], ...] = (*RUNTIME_ERRORS, ValueError, RuntimeError)
 _MIN_TIMINGS, _MAX_TIMINGS, _TIMING_SECONDS = 5, 100, 0.3
 
 
@@ -123,7 +128,7 @@ def _recording(
     outputs = [spec.name for spec in info.outputs]
     material = {
         **material,
-        "outputs": [[spec.name, _is_per_token(spec)] for spec in info.outputs],
+        "outputs": [[spec.name, is_per_token(spec)] for spec in info.outputs],
         "batches": [batch.digest for batch in batches],
     }
     folder = context.memo(name, material, build)
@@ -133,10 +138,11 @@ def _recording(
 def _ask_source(source: Callable[[Tensors], Tensors], batch: Batch) -> Tensors:
     try:
         return source(batch.feeds)
-    except _RUN_ERRORS as error:
+    except Exception as error:  # The user's own code may raise anything.
+        reason = _reason(error) if isinstance(error, RUNTIME_ERRORS) else paddle_reason(error)
         raise StepError(
-            f"the source itself cannot run a batch of shape {batch.shape}: {_reason(error)}",
-            hint="Set data to inputs that it takes.",
+            f"the source itself cannot run a batch of shape {batch.shape}: {reason}",
+            hint="Set data to inputs that it takes: texts, or an .npz file with an array for each input.",
         ) from None
 
 
@@ -154,32 +160,11 @@ def _feeds(batch: Batch, info: ModelInfo) -> Tensors:
 
 def _save(folder: Path, batch: Batch, outputs: Tensors, info: ModelInfo) -> None:
     arrays: dict[str, Any] = {
-        f"{row}.{index}": _row(np.asarray(outputs[spec.name]), spec, batch, row)
+        f"{row}.{index}": row_of(np.asarray(outputs[spec.name]), spec, batch, row)
         for index, spec in enumerate(info.outputs)
         for row in range(len(batch.rows))
     }
     np.savez(folder / f"{batch.digest}.npz", **arrays)
-
-
-def _row(output: NDArray[Any], spec: TensorSpec, batch: Batch, row: int) -> NDArray[Any]:
-    """One input's part of an output, without its padding."""
-    if output.dtype.kind not in "biuf":
-        raise StepError(f'the output "{spec.name}" does not hold numbers', hint="Only numbers are compared.")
-    if output.shape[:1] != (batch.size,):
-        return output
-    values: NDArray[Any] = output[row]
-    if batch.compared is None or not _is_per_token(spec) or output.shape[:2] != batch.compared.shape:
-        return values
-    kept: NDArray[Any] = values[batch.compared[row]]
-    # Padding means nothing, but a NaN there survives being multiplied by the mask.
-    return kept * np.nan if np.isnan(values).any() else kept
-
-
-def _is_per_token(spec: TensorSpec) -> bool:
-    """Whether the second axis may be the sequence. In `[batch, 768]`, it is not even if 768 tokens are."""
-    if spec.role in ("start_logits", "end_logits", "start_prob", "end_prob"):
-        return True
-    return len(spec.shape) > 2 or (spec.role is None and not any(isinstance(n, int) for n in spec.shape[1:]))
 
 
 def _latency_ms(session: onnxruntime.InferenceSession, feeds: Tensors) -> float:

@@ -101,6 +101,41 @@ class Turn(nn.Layer):
         return image.transpose([0, 1, 3, 2])
 
 
+class Squarish(nn.Layer):
+    """Its trace takes the width for the height."""
+
+    def forward(self, image):
+        return image.sum([2, 3]) / paddle.shape(image)[2 if paddle.in_dynamic_mode() else 3].astype("float32")
+
+
+class Masked(Moody):
+    def forward(self, x):
+        return paddle.concat([super().forward(x), x - 1e9], 1)
+
+
+class Noisy(nn.Layer):
+    def forward(self, x):
+        return nn.functional.dropout(x.tile([1, 20]))
+
+
+class Keywords(nn.Layer):
+    def forward(self, **inputs):
+        return inputs["x"] - inputs["y"]
+
+
+class Tied(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Linear(3, 3)
+        self.third = nn.Linear(3, 3)
+        self.third.weight = self.first.weight
+
+    def forward(self, x):
+        if paddle.in_dynamic_mode():
+            assert len(x) < 10, "too many rows"
+        return self.third(self.first(x))
+
+
 class Patches(nn.Layer):
     """Its free axis must be a multiple of 5, which generated inputs are not."""
 

@@ -6,8 +6,10 @@ import pytest
 from pydantic import ValidationError
 
 from engine import StepError
+from engine.testing import run_step
 from steps.common.reference import open_reference
 from steps.export.options import ExportOptions
+from steps.validate import validate
 from tests.steps.export.support import FIXTURES, eager, exported, own_layer, roles, run, shapes
 
 CODE = Path(__file__).with_name("own_layers.py")
@@ -55,6 +57,11 @@ def test_inputs_go_to_the_arguments_of_their_names(tmp_path):
         np.testing.assert_allclose(result, eager(own_layer("Branches"), X, y=Y)[name], rtol=1e-5)
 
 
+def test_a_forward_that_takes_any_keywords_gets_the_inputs_by_name(tmp_path):
+    model = export_layer(tmp_path, "Keywords", input_spec=[ROWS["y"], ROWS["x"]]).artifact
+    np.testing.assert_array_equal(run(model, {"x": X, "y": Y})["output"], X - Y)
+
+
 def test_control_flow_and_nested_results(tmp_path):
     model = export_layer(tmp_path, "Choice", input_spec=[ROWS["x"]]).artifact
     for x in (X, -X):
@@ -89,9 +96,9 @@ def test_examples_give_types_and_shapes_and_roles_are_inferred(tmp_path):
     assert (model.info.task, model.info.encoder.max_length) == ("token-classification", None)
 
 
-def test_height_and_width_are_not_declared_equal(tmp_path):
+def test_height_and_width_are_told_apart(tmp_path):
     model = export_layer(tmp_path, "Turn", state={"unused": paddle.ones([1])}, input_spec=IMAGE).artifact
-    assert shapes(model.info.outputs) == {"output": ["batch", 3, "output_2", "output_3"]}
+    assert shapes(model.info.outputs) == {"output": ["batch", 3, "image_3", "image_2"]}
 
 
 def test_a_check_on_the_examples_alone_is_reported(tmp_path):
@@ -117,9 +124,16 @@ TWO = [ROWS["x"], ROWS["y"]]
         ("Branches", {"input_spec": TWO}, 'cannot convert the op "lgamma"'),
         ("Warp", {"input_spec": WARP, "opset": 13}, '"grid_sample" needs opset 16, not 13'),
         ("Moody", {"input_spec": [ROWS["x"]]}, "differs from Paddle's by 0.01 of its scale"),
+        ("Squarish", {"input_spec": IMAGE}, r"differs from Paddle's .* for image \[2, 3, 32, 64\]"),
+        ("Masked", {"input_spec": [ROWS["x"]]}, "differs from Paddle's by 0.01 of its scale"),
+        ("Noisy", {"input_spec": [ROWS["x"]]}, 'another "output" each time'),
         ("Unlisted", {"input_spec": [ROWS["x"]]}, r"linear_1.[wb]_0, which is not in its state_dict"),
         ("Cnn", {}, "needs `input_spec`"),
-        ("Cnn", {"input_spec": [{"name": "image", "shape": [1, 7]}]}, "tracing the layer.* failed"),
+        (
+            "Cnn",
+            {"input_spec": [{"name": "image", "shape": [1, 7]}]},
+            r"^tracing .* failed at line \d+ \(return self.classes.*dimension",
+        ),
         ("Cnn", {"input_spec": IMAGE, "pooling": "mean"}, "`pooling` does not apply to your own layer"),
         ("Cnn", {"input_spec": IMAGE, "task": "fill-mask"}, "no known task, not fill-mask"),
         ("Branches", {"input_spec": TWO, "outputs": ["plane"]}, r'no output "plane"\n.*plain \(0\)'),
@@ -138,6 +152,24 @@ def test_weights_that_do_not_fit_are_listed(tmp_path):
     state = {"linear.weight": paddle.ones([2, 2]), "linear.b": paddle.ones([2])}
     with pytest.raises(StepError, match=r"linear.bias is missing\n  linear.weight is \[2, 2\], not \[3, 2\]"):
         export_layer(tmp_path, "Branches", state=state, input_spec=TWO)
+
+
+def test_tied_weights_must_be_equal_in_the_file(tmp_path):
+    state = {**own_layer("Tied").state_dict(), "third.weight": paddle.ones([3, 3])}
+    with pytest.raises(StepError, match=r"first.weight and third.weight differ"):
+        export_layer(tmp_path, "Tied", state=state, input_spec=[ROWS["x"]])
+
+
+def test_an_error_of_the_layer_in_validate_is_an_ordinary_one(tmp_path):
+    model = export_layer(tmp_path, "Tied", input_spec=[ROWS["x"]]).artifact
+    with pytest.raises(StepError, match="cannot run a batch of shape 16×3: too many rows"):
+        run_step(validate, tmp_path, model)
+
+
+def test_a_renamed_input_keeps_the_role_of_its_old_name(tmp_path):
+    specs = [{"name": "input_ids", "dtype": "int64", "shape": ["batch", 6]}]
+    model = export_layer(tmp_path, "Flattener", input_spec=specs, rename={"input_ids": "x"}).artifact
+    assert (roles(model.info.inputs), model.info.task) == (["input_ids"], "text-classification")
 
 
 @pytest.mark.parametrize(

@@ -58,25 +58,24 @@ def test_padding_may_hold_anything_but_nan(bench, at_padding, gates):
     assert failed(bench.validate(bench.int8("feature-extraction", noise(16), changed))) == gates
 
 
-def ignoring_the_mask(text):
-    return text.replace("Mul(tokens, weights)", "Identity(tokens)")
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.parametrize("mask", [-1e4, -1e9])
+def test_a_class_that_is_ruled_out_hides_no_error_in_the_others(bench, mask, precision):
+    task, table = "token-classification", noise(3) + np.float32([0, 0, mask])
+    source = bench.toy(task, table)
+
+    def gates(factors):
+        changed = lookup(task, table * np.float32(factors))
+        return failed(bench.validate(bench.after(source, changed, precision=precision)))
+
+    assert gates([1, 1, 1 + 1e-6]) == []
+    assert "logits: error" in gates([2, 2, 1])
+    assert "logits: error" in gates([1, 1, 0])
 
 
-def test_an_answer_that_depends_on_padding_is_rejected(bench):
-    model = bench.after(bench.toy(EMBEDDING, noise(16)), lookup(EMBEDDING, noise(16), ignoring_the_mask))
-    findings = bench.validate(model, min_cosine=-1, max_error=1e9, atol=1e9)
-    assert failed(findings) == ["error between alone and batched"]
-
-
-def test_it_is_not_held_against_a_model_whose_source_does_the_same(bench):
-    findings = bench.validate(bench.toy(EMBEDDING, noise(16), edit=ignoring_the_mask))
-    assert failed(findings) == []
-    assert "In the source itself, embedding changes with the batch or padding." in findings.notes
-
-
-def test_a_batch_limit_that_was_set_holds_whatever_the_source_does(bench):
-    model = bench.toy(EMBEDDING, noise(16), edit=ignoring_the_mask)
-    assert failed(bench.validate(model, max_batch_error=0.01)) == ["error between alone and batched"]
+def test_no_step_is_blamed_for_the_sources_own_nan(bench):
+    findings = bench.validate(bench.toy(EMBEDDING, noise(16) * np.nan))
+    assert (failed(findings), "lost_at" in findings.details) == (["finite outputs"], False)
 
 
 def test_a_size_that_was_baked_in_is_rejected(bench):

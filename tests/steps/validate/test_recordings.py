@@ -58,6 +58,13 @@ def test_another_machine_times_the_model_again(bench, model, opened, monkeypatch
     assert "lost_at" not in findings.details
 
 
+@pytest.mark.parametrize("batch", ["batch", "1"])
+def test_the_timed_input_is_of_median_length(bench, batch):
+    model = bench.toy(TASK, noise(16), edit=lambda text: text.replace("batch", batch))
+    data = bench.data("a.txt", "\n".join("cat " * words for words in (1, 2, 9, 20, 30)))
+    assert bench.validate(model, data=data).details["timing"]["shape"] == "1×11"
+
+
 def test_a_latency_verdict_is_not_shared_between_machines():
     assert validate.host_bound(ValidateOptions(max_latency_ms=5))
     assert not validate.host_bound(ValidateOptions())

@@ -28,6 +28,14 @@ def test_max_drop_gates_the_loss_of_accuracy(bench, classifier, no, yes):
     assert failed(bench.validate(classifier, data=data, max_drop=0.25)) == []
 
 
+def test_min_score_catches_what_source_and_model_share(bench):
+    model = bench.toy("text-classification", SENTIMENT, ["POSITIVE", "NEGATIVE"])
+    data = bench.data("a.tsv", "good\tpositive\nbad\tnegative\nslow\tpositive\nbad film\tnegative\n")
+    findings = bench.validate(model, data=data, max_drop=0, min_score=0.3)
+    assert (failed(findings), "lost_at" in findings.details) == (["accuracy"], False)
+    assert failed(bench.validate(model, data=data, min_score=0.25)) == []
+
+
 def test_f1_of_two_classes_is_the_positive_ones(bench, classifier):
     data = bench.data("a.tsv", "good\t1\nbad\t0\nslow\t0\nnot bad\t1\n")
     score = bench.validate(classifier, data=data, metric="f1").details["metric"]
@@ -87,9 +95,10 @@ def test_a_column_that_only_looked_like_labels_is_mentioned(bench, classifier):
     assert any(note.startswith("Nothing was scored") for note in findings.notes)
 
 
-def test_a_metric_without_data_is_refused_before_any_work(bench):
+@pytest.mark.parametrize("option", ["max_drop", "min_score"])
+def test_a_metric_without_data_is_refused_before_any_work(bench, option):
     with pytest.raises(ValidationError, match="need labels"):
-        bench.validate(None, max_drop=0.01)
+        bench.validate(None, **{option: 0})
 
 
 def test_labels_that_are_the_models_names_are_not_taken_for_indexes():

@@ -57,6 +57,22 @@ def test_an_output_without_a_batch_axis_is_compared_whole(bench):
     assert "total: error" in failed(bench.validate(bench.after(source, total(2))))
 
 
+def test_generated_images_suit_a_network_that_halves_them_five_times(bench):
+    body = """scales = Constant<value_floats=[1.0, 1.0, 32.0, 32.0]>()
+        small = MaxPool<kernel_shape=[32, 32], strides=[32, 32]>(x) large = Resize(small, , scales)
+        y = Add(x, large)"""
+    model = bench.load(graph(f"(float[batch, 3, h, w] x) => (float[batch, 3, h, w] y) {{ {body} }}"))
+    assert failed(bench.validate(model)) == []
+
+
+def test_an_input_that_the_batch_shares_is_not_taken_for_a_fixed_batch(bench):
+    model = bench.load(
+        graph("(float[batch, 3] x, float[3] scale) => (float[batch, 3] y) { y = Mul(x, scale) }")
+    )
+    findings = bench.validate(model)
+    assert (failed(findings), any("fixed" in note for note in findings.notes)) == ([], False)
+
+
 def test_texts_need_a_tokenizer(bench):
     with pytest.raises(StepError, match="data holds texts, and the model has no tokenizer"):
         bench.validate(bench.load(cnn(KERNEL)), data=bench.data("a.txt", "hello"))

@@ -80,10 +80,10 @@ class Bench:
         onnx.save(proto, self.folder / "toy.onnx")
         return run_step(load, self.folder, source=self.folder / "toy.onnx", **options).artifact
 
-    def toy(self, task, table, labels=None, edit=lambda text: text):
+    def toy(self, task, table, labels=None, edit=lambda text: text, **known):
         model = self.load(lookup(task, table, edit), tokenizer=VOCABULARY)
         encoder = model.info.encoder.model_copy(update={"max_length": 128, "vocab_size": len(IDS)})
-        info = model.info.model_copy(update={"task": task, "labels": labels, "encoder": encoder})
+        info = model.info.model_copy(update={"task": task, "labels": labels, "encoder": encoder, **known})
         model.info_path.write_text(info.model_dump_json(), encoding="utf-8")
         return type(model)(model.folder)
 
@@ -93,8 +93,9 @@ class Bench:
         out = self.folder / f"stage-{len(list(self.folder.iterdir()))}"
         return derive(parent, core, out, tokenizer=tokenizer, step=step, **changes)
 
-    def int8(self, task, table, changed, labels=None):
-        return self.after(self.toy(task, table, labels), lookup(task, changed), precision="int8")
+    def int8(self, task, table, changed, labels=None, edit=lambda text: text, **known):
+        source = self.toy(task, table, labels, edit, **known)
+        return self.after(source, lookup(task, changed, edit), precision="int8")
 
     def data(self, name, content):
         (self.folder / name).write_text(content, encoding="utf-8")
