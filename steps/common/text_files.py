@@ -85,7 +85,8 @@ def typed(kind: type[T], value: Any, file: str) -> T:
         return TypeAdapter(kind).validate_python(value)
     except ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
+        # Pydantic's path also names the member of a union.
+        key = ".".join(part for part in map(str, first["loc"]) if not part.startswith(("dict[", "list[")))
         raise StepError(f'{file} has a wrong "{key}": {first["msg"]}', hint="Correct the file.") from None
 
 

@@ -29,7 +29,7 @@ def complete_spec(spec: Json, settings: Settings, notes: list[str]) -> dict[str,
             named[role] = Token(content=name, lstrip=name == "<mask>")
             guessed.append(name)
     if guessed:
-        notes.append(f"no file names these special tokens, which the vocabulary holds: {' '.join(guessed)}")
+        notes.append(f"using the usual special tokens, which the vocabulary holds: {' '.join(guessed)}")
     roles = _add_tokens(spec, settings, named, ids)
     if "unk_token" in named:
         _set_unknown(spec["model"], named["unk_token"], ids)

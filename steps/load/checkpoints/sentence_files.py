@@ -36,8 +36,16 @@ def sentence_names(
         modules = listed_modules(path, listing)
     except StepError:  # Reading the checkpoint reports it.
         return []
-    wanted = (normpath(join(folder, file)) for kind, folder in modules for file in _FILES.get(kind, ()))
-    return [name for name in wanted if name in names]
+    found = (module_file(names, folder, file) for kind, folder in modules for file in _FILES.get(kind, ()))
+    return list(filter(None, found))
+
+
+def module_file(names: Collection[str], folder: str, file: str) -> str | None:
+    """Its name in the source, in any letter case."""
+    wanted = normpath(join(folder, file))
+    return (
+        wanted if wanted in names else next((name for name in names if name.lower() == wanted.lower()), None)
+    )
 
 
 def listed_modules(path: Path, listing: str) -> list[Listed]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from posixpath import join, normpath
 from typing import Any
 
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ from engine import Json, StepError, did_you_mean
 from steps.common.encoder.store import SentenceModule, SentenceSettings
 from steps.common.text_files import read_json, typed
 from steps.load.checkpoints.safetensors_file import read_safetensors
-from steps.load.checkpoints.sentence_files import CONFIG, SETTINGS, WEIGHTS, listed_modules
+from steps.load.checkpoints.sentence_files import CONFIG, SETTINGS, WEIGHTS, listed_modules, module_file
 from steps.load.names import nearest_file
 
 Named = dict[str, tuple[str, NDArray[Any]]]
@@ -42,25 +41,25 @@ def read_sentence_modules(
     for kind, place in listed_modules(folder / listing, listing):
         if kind == "Transformer" and not modules:
             continue
-        config_name, weights_name = (normpath(join(place, file)) for file in (CONFIG, WEIGHTS))
+        config_name, weights_name = (module_file(names, place, file) for file in (CONFIG, WEIGHTS))
         config: Json = {}
         if kind in ("Pooling", "Dense"):
             # With no folder of its own, a module would take the encoder's config for its own.
-            if config_name not in names or place.strip("/.") == listing.rpartition("/")[0]:
+            if config_name is None or place.strip("/.") == listing.rpartition("/")[0]:
                 raise StepError(
                     f"modules.json lists a {kind} module, but {place}/{CONFIG} is missing",
                     hint="Download or copy the whole folder, with its subfolders, and name it as the source.",
                 )
             config = _read_config(folder, config_name)
         if kind == "Dense":
-            if weights_name not in names:
+            if weights_name is None:
                 raise StepError(
-                    f"modules.json lists a Dense module, but {weights_name} is missing",
+                    f"modules.json lists a Dense module, but {place}/{WEIGHTS} is missing",
                     hint="To convert a pytorch_model.bin, load the model with sentence-transformers "
                     "and save it.",
                 )
             number = sum(module.kind == "Dense" for module in modules)
-            dense = typed(_Dense, config, config_name)
+            dense = typed(_Dense, config, f"{place}/{CONFIG}")
             tensors |= _dense_tensors(folder, weights_name, dense, f"dense.{number}")
         modules.append(SentenceModule(kind=kind, config=config))
     return modules, tensors

@@ -48,7 +48,9 @@ def test_however_the_text_files_are_saved_load_gives_the_same_bytes(tmp_path, so
     assert digest_of(loaded(tmp_path, folder)) == digest_of(loaded(tmp_path, source))
 
 
-@pytest.mark.parametrize("name", ["modules.json", "tokenizer_config.json", "sentence_bert_config.json"])
+@pytest.mark.parametrize(
+    "name", ["modules.json", "2_Dense/config.json", "tokenizer_config.json", "sentence_bert_config.json"]
+)
 def test_a_file_is_found_in_any_letter_case(tmp_path, name):
     files = contents(SENTENCE)
     files[name.upper()] = files.pop(name)
