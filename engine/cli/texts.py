@@ -1,6 +1,7 @@
 """The texts that `infer` and `diff` are given: as arguments, in a file or on standard input."""
 
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from steps.common.data_file import DataFile
 from steps.common.samples import Texts, read_data, takes_pairs
 from steps.common.text_files import read_text
 
+_ABOUT_A_RECIPE = re.compile(r"\{path:|`header:|`pairs:|Name the column")
 _SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl")
 _GIVING = "Give TEXT or --file, or pipe lines in."
 _PIPING = "Pipe in UTF-8: one text a line, or for pairs two with a tab between them."
@@ -46,7 +48,8 @@ def from_file(path: Path, info: ModelInfo) -> Texts:
     try:
         data = read_data(DataFile(path=path), info, option="file")
     except StepError as error:
-        # Its own hint is about a recipe's keys.
+        if error.hint and not _ABOUT_A_RECIPE.search(error.hint):
+            raise UsageError(error.message, hint=error.hint) from None
         columns = (
             'the columns "text" and "text_pair"' if takes_pairs(info) else 'a column "text", or a .txt file'
         )

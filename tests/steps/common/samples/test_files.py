@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -9,6 +10,8 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from engine import StepError
+from engine.cli.texts import from_file
+from engine.errors import UsageError
 from steps.common.data_file import DataFile
 from steps.common.samples import read_data
 from tests.steps.common.samples.support import model_info
@@ -230,3 +233,15 @@ def test_a_damaged_archive_gives_the_arrays_or_our_own_error(read, place, byte):
     content[place % len(content)] = byte
     with suppress(StepError):
         assert read("a.npz", bytes(content)).feeds["input_ids"].tolist() == [[3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("content", "hint"),
+    [((CLEAN + "Total,2\n").encode(), "^Remove it"), (CLEAN.encode("cp1252"), "^Give a table .* in UTF-8")],
+    ids=["total", "code page"],
+)
+def test_infer_keeps_a_hint_unless_it_needs_a_recipe(tmp_path, content, hint):
+    (tmp_path / "a.csv").write_bytes(content)
+    with pytest.raises(UsageError) as caught:
+        from_file(tmp_path / "a.csv", CLASSIFIER)
+    assert re.search(hint, caught.value.hint)
