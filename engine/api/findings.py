@@ -17,6 +17,8 @@ class Gate(Document):
     measured: str
     limit: str
     hint: str | None = None
+    option: str | None = None
+    """The step's option that sets the limit. If the recipe has it, the error points there."""
 
 
 class Table(Document):
@@ -25,6 +27,8 @@ class Table(Document):
     title: str
     columns: list[str]
     rows: list[list[str]]
+    report_only: bool = False
+    """It does not explain the failure, so the terminal leaves it out."""
 
 
 class Chart(Document):

@@ -24,7 +24,7 @@ def conclude(report: RunReport, *, as_json: bool, quiet: bool = False, verbose: 
     failed = {step.error: step for build in report.builds for step in build.steps if step.error}
     for error, step in failed.items():
         say(f"\n{error_line(error)}")
-        for table in step.tables:
+        for table in (table for table in step.tables if not table.report_only):
             say("\n".join(["", *_table_lines(table)]))
     for error in [*(error for build in report.builds for error in build.errors), *report.errors]:
         say(f"\n{error_line(error)}")

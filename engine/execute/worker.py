@@ -96,7 +96,9 @@ def _run(job: Job, context: Context, folder: Path) -> Success:
     if gates := findings.failed_gates:
         lines = [f"{gate.name}: {gate.measured} (limit: {gate.limit})" for gate in gates]
         hints = dict.fromkeys(gate.hint for gate in gates if gate.hint)
-        raise StepFailedError("\n".join(lines), hint="\n".join(hints) or None, findings=findings)
+        raise StepFailedError(
+            "\n".join(lines), hint="\n".join(hints) or None, option=gates[0].option, findings=findings
+        )
     if (
         not isinstance(artifact, Artifact)
         or type(artifact) not in step.output

@@ -12,6 +12,7 @@ from steps.artifacts import TensorSpec
 from steps.common import programs
 from steps.common.programs.pir import PirProgram
 from steps.common.reference import SourceLayer
+from steps.common.reference.paddle_runtime import temporary_home
 from steps.export.convert import Convertible, read_weights
 
 _WEIGHT_NAME = re.compile(r"\w+_\d+\.[wb]_\d+")
@@ -48,7 +49,8 @@ def trace(source: SourceLayer, inputs: Sequence[TensorSpec], scratch: Path) -> C
     ]
     folder = scratch / "traced"
     try:
-        paddle.jit.save(traced, str(folder / "model"), [specs])
+        with temporary_home():
+            paddle.jit.save(traced, str(folder / "model"), [specs])
     except KeyError as error:
         if not _WEIGHT_NAME.fullmatch(name := str(error).strip("'")):
             raise

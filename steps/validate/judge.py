@@ -35,7 +35,9 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:
     if is_sound and decider:
         parity.check_agreement(decider)
     score = parity.check_score(scorer, options.max_drop) if is_sound and scorer else None
-    # Before the gates that do not compare with the source, which no step is blamed for.
+    # The tables and the blame are about the gates so far, which compare the model with its source.
+    for table in findings.tables:
+        table.report_only = not findings.failed_gates
     if options.stages:
         check_stages(model, parity, worst, options.threads)
     if scorer and score is not None and options.min_score is not None:

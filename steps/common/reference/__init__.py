@@ -12,6 +12,7 @@ from pydantic import Field
 from engine import Json
 from steps.artifacts import OnnxModel, Record, TensorSpec
 from steps.common.graph.session import Tensors, open_session, run_session
+from steps.common.reference.paddle_runtime import temporary_home
 
 Runner = Callable[[Tensors], Tensors]
 
@@ -75,7 +76,8 @@ class SourceLayer:
         import paddle
 
         positional, named = self.arguments([paddle.to_tensor(feed) for feed in feeds.values()])
-        with paddle.no_grad():
+        # A layer that is decorated with to_static traces itself.
+        with paddle.no_grad(), temporary_home():
             results = self.name_results(self.layer(*positional, **named))
         return {name: tensor.numpy() for name, tensor in results.items() if paddle.is_tensor(tensor)}
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,6 +35,21 @@ def paddle_threads(threads: int | None) -> Iterator[None]:
         yield
     finally:
         set_threads(1)
+
+
+@contextmanager
+def temporary_home() -> Iterator[None]:
+    """Tracing writes below ~, which may be read-only, and tidies up at an exit that a step never makes."""
+    before = os.environ.get("HOME")
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["HOME"] = home
+        try:
+            yield
+        finally:
+            if before is None:
+                del os.environ["HOME"]
+            else:
+                os.environ["HOME"] = before
 
 
 def paddle_reason(error: BaseException) -> str:

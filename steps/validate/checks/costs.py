@@ -2,7 +2,7 @@
 
 from engine import Context
 from steps.artifacts import OnnxModel
-from steps.validate.checks import gates
+from steps.validate.checks.gates import at_most
 from steps.validate.inputs.batches import Batch
 from steps.validate.options import ValidateOptions
 from steps.validate.running.recordings import CPU, Recording
@@ -26,8 +26,12 @@ def check_costs(
         context.note("CUDA is not available, so this GPU model was validated and timed on the CPU.")
     if options.max_size_mb is not None:
         hint = "A lower precision in quantize makes it smaller."
-        findings.gates.append(gates.at_most("size", size_mb(model), options.max_size_mb, hint, " MB"))
+        findings.gates.append(
+            at_most("size", size_mb(model), options.max_size_mb, "max_size_mb", hint, " MB")
+        )
     if options.max_latency_ms is not None and run.latency_ms is not None:
         name = "latency" if recording.fresh else "latency, as timed earlier on this machine"
         hint = f"It is the median for an input of shape {timed.shape}. --force on this step times it again."
-        findings.gates.append(gates.at_most(name, run.latency_ms, options.max_latency_ms, hint, " ms"))
+        findings.gates.append(
+            at_most(name, run.latency_ms, options.max_latency_ms, "max_latency_ms", hint, " ms")
+        )

@@ -10,18 +10,18 @@ from steps.validate.measures.closeness import Closeness
 from steps.validate.measures.decisions import Decider
 from steps.validate.running.recordings import Run
 
+_ACCEPT = "To accept it as it is, set"
 _FAULT = "The model does not compute what the source does."
 _ROUNDING = "quantize can do better with its own min_cosine, or with calibration on your texts."
 
 
-def at_least(name: str, value: float, limit: float, hint: str, unit: str = "") -> Gate:
-    shown = _figure(value, limit)
-    return _gate(name, value >= limit, f"{shown}{unit}", f"at least {limit:.6g}{unit}", hint)
+def at_least(name: str, value: float, limit: float, option: str, hint: str) -> Gate:
+    return _gate(name, value >= limit, _figure(value, limit), f"at least {limit:.6g}", hint, option)
 
 
-def at_most(name: str, value: float, limit: float, hint: str, unit: str = "") -> Gate:
-    shown = _figure(value, limit)
-    return _gate(name, value <= limit, f"{shown}{unit}", f"at most {limit:.4g}{unit}", hint)
+def at_most(name: str, value: float, limit: float, option: str, hint: str, unit: str = "") -> Gate:
+    shown = f"{_figure(value, limit)}{unit}"
+    return _gate(name, value <= limit, shown, f"at most {limit:.4g}{unit}", hint, option)
 
 
 def shapes_gate(batches: list[Batch], run: Run) -> Gate:
@@ -60,36 +60,30 @@ def soundness_gates(closeness: dict[str, Closeness]) -> list[Gate]:
 
 def closeness_gates(closeness: dict[str, Closeness], limits: Limits) -> list[Gate]:
     gates = []
-    hint = _FAULT if limits.precision == "fp32" else _ROUNDING
+    cause = _FAULT if limits.precision == "fp32" else _ROUNDING
     for name, each in closeness.items():
         scope = "lowest cosine" if each.is_vector else "cosine"
+        hint = f"{cause} {_ACCEPT} min_cosine in validate."
+        gates.append(at_least(f"{name}: {scope}", each.cosine, limits.cosine, "min_cosine", hint))
         gates.append(
-            at_least(
-                f"{name}: {scope}",
-                each.cosine,
-                limits.cosine,
-                f"{hint} To accept it as it is, set min_cosine in validate.",
-            )
-        )
-        gates.append(
-            at_most(f"{name}: error", each.error, limits.error, "To accept it as it is, set max_error.")
+            at_most(f"{name}: error", each.error, limits.error, "max_error", f"{_ACCEPT} max_error.")
         )
         if limits.checks_values:
             atol = FLOAT_NOISE * float(each.scale.max()) if limits.atol is None else limits.atol
             measure = "difference beyond rtol" if limits.rtol else "largest difference"
-            gates.append(
-                at_most(
-                    f"{name}: {measure}", each.excess.max(), atol, "To accept it as it is, set atol or rtol."
-                )
-            )
+            option = "rtol" if limits.atol is None else "atol"
+            hint = f"{_ACCEPT} atol or rtol."
+            gates.append(at_most(f"{name}: {measure}", each.excess.max(), atol, option, hint))
     return gates
 
 
 def agreement_gate(agreement: Agreement, decider: Decider, limits: Limits) -> Gate:
-    hint = "To accept it as it is, set min_agreement."
-    if not limits.agreement_is_set and decider.kind != "rank":
-        return at_least(f"{decider.measure}, near ties aside", agreement.clear_share, limits.agreement, hint)
-    return at_least(decider.measure, agreement.share, limits.agreement, hint)
+    name, share, hint = decider.measure, agreement.share, f"{_ACCEPT} min_agreement."
+    if decider.kind == "rank":
+        hint = f"If data has only a few rows, one swap of close scores is enough to fail. {hint}"
+    elif not limits.agreement_is_set:
+        name, share = f"{name}, near ties aside", agreement.clear_share
+    return at_least(name, share, limits.agreement, "min_agreement", hint)
 
 
 def score_gate(metric: str, score: float, limit: float) -> Gate:
@@ -97,11 +91,12 @@ def score_gate(metric: str, score: float, limit: float) -> Gate:
         "If the source scores as low, check the order of the labels, the tokenizer, "
         "and the roles of the inputs."
     )
-    return at_least(metric, score, limit, hint)
+    return at_least(metric, score, limit, "min_score", hint)
 
 
-def _gate(name: str, passed: bool, measured: str, limit: str, hint: str) -> Gate:
-    return Gate(name=name, passed=passed, measured=measured, limit=limit, hint=None if passed else hint)
+def _gate(name: str, passed: bool, measured: str, limit: str, hint: str, option: str | None = None) -> Gate:
+    advice = None if passed else hint
+    return Gate(name=name, passed=passed, measured=measured, limit=limit, hint=advice, option=option)
 
 
 def _listed(fault: str, names: list[str], otherwise: str) -> str:

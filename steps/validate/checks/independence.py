@@ -20,7 +20,7 @@ _SOURCES_FAULT = (
 
 def check_independence(parity: Parity) -> None:
     """An output whose shape changes with the batch cannot be compared, and counts as wholly wrong."""
-    context, info = parity.context, parity.info
+    context, info, limit = parity.context, parity.info, parity.limits.batch_error
     in_source, in_model = (_alone_against_batched(each, parity) for each in (parity.source, parity.model))
     dependent = [name for name, each in in_source.items() if not each.error <= FLOAT_NOISE]
     if dependent:
@@ -36,11 +36,10 @@ def check_independence(parity: Parity) -> None:
         return
     errors = {name: float(np.nan_to_num(each.error, nan=1)) for name, each in judged.items()}
     worst = max(errors, key=errors.__getitem__)
-    cause = _MODELS_FAULT if in_source[worst].error <= parity.limits.batch_error else _SOURCES_FAULT
+    cause = _MODELS_FAULT if in_source[worst].error <= limit else _SOURCES_FAULT
     hint = f"{cause} To accept it as it is, set max_batch_error."
-    context.findings.gates.append(
-        at_most("error between alone and batched", errors[worst], parity.limits.batch_error, hint)
-    )
+    gate = at_most("error between alone and batched", errors[worst], limit, "max_batch_error", hint)
+    context.findings.gates.append(gate)
     difference = max(float(np.nan_to_num(each.difference).max()) for each in judged.values())
     context.findings.details["batch_dependence"] = {"error": errors[worst], "max_difference": difference}
 

@@ -86,7 +86,7 @@ class Parity:
         )
         if max_drop is not None:
             hint = f"The source scores {before:.4f} and the model {after:.4f}."
-            findings.gates.append(gates.at_most(f"drop in {scorer.metric}", drop, max_drop, hint))
+            findings.gates.append(gates.at_most(f"drop in {scorer.metric}", drop, max_drop, "max_drop", hint))
         return after
 
     def _compare(self, batches: list[Batch]) -> dict[str, Closeness]:

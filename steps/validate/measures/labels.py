@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
@@ -19,8 +20,8 @@ def classes(labels: Sequence[Any], names: list[str] | None, count: int, place: P
     """Each label's index. Labels are all the model's names for its classes, or all their numbers."""
     spelt = [str(label).strip() for label in labels]
     exact = {name: index for index, name in enumerate(names or [])}
-    folded = {name.casefold(): index for name, index in exact.items()}
-    by_name = [exact.get(label, folded.get(label.casefold())) for label in spelt]
+    folded = {_folded(name): index for name, index in exact.items()}
+    by_name = [exact.get(label, folded.get(_folded(label))) for label in spelt]
     by_number = [_class_number(label, count) for label in spelt]
     closest = min(by_name, by_number, key=lambda indexes: indexes.count(None))
     if None in closest:
@@ -84,11 +85,16 @@ def _items(cell: Any, names: list[str]) -> list[Any]:
     if isinstance(cell, list):
         return cell
     text = "" if cell is None else str(cell).strip().strip("[]")
-    if text.strip("'\"").casefold() in map(str.casefold, names):
+    if _folded(text.strip("'\"")) in map(_folded, names):
         parts = [text]
     else:
         parts = _SEPARATOR.split(text) if _SEPARATOR.search(text) else text.split()
     return [item for part in parts if (item := part.strip().strip("'\""))]
+
+
+def _folded(label: str) -> str:
+    """macOS saves accents apart from their letters, and Chinese keyboards type wide ones."""
+    return unicodedata.normalize("NFKC", label).casefold()
 
 
 def _number(label: str) -> float | None:

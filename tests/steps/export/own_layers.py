@@ -123,6 +123,12 @@ class Keywords(nn.Layer):
         return inputs["x"] - inputs["y"]
 
 
+class Decorated(nn.Layer):
+    @paddle.jit.to_static(full_graph=True)
+    def forward(self, x):
+        return x * 2
+
+
 class Tied(nn.Layer):
     def __init__(self):
         super().__init__()

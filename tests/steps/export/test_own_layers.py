@@ -166,6 +166,14 @@ def test_an_error_of_the_layer_in_validate_is_an_ordinary_one(tmp_path):
         run_step(validate, tmp_path, model)
 
 
+@pytest.mark.parametrize("name", ["Choice", "Decorated"])
+def test_tracing_needs_no_home_folder(tmp_path, monkeypatch, name):
+    (tmp_path / "a file").touch()
+    monkeypatch.setenv("HOME", str(tmp_path / "a file"))
+    model = export_layer(tmp_path, name, input_spec=[{"name": "x", "shape": [1, 3]}]).artifact
+    assert not run_step(validate, tmp_path, model).findings.failed_gates
+
+
 def test_a_renamed_input_keeps_the_role_of_its_old_name(tmp_path):
     specs = [{"name": "input_ids", "dtype": "int64", "shape": ["batch", 6]}]
     model = export_layer(tmp_path, "Flattener", input_spec=specs, rename={"input_ids": "x"}).artifact

@@ -20,7 +20,9 @@ def test_a_failed_gate_releases_nothing_and_a_new_limit_reuses_the_measurements(
     (project / "données de mai.csv").write_bytes("n;review\r\n1;<b>good café\r\n1;bad\r\n".encode("cp1252"))
     project.write("toy.yaml", RECIPE)
 
-    refused = project.run(status=3).steps["validate"]["details"]
+    ran = project.run(status=3)
+    refused = ran.steps["validate"]["details"]
+    assert ("2 | vars: {size: 0.0001}" in ran.stderr, "Worst inputs" in ran.stderr) == (True, False)
     assert not (project / "dist/toy").exists()
     assert "line 2: &lt;b&gt;good café" in (project / "dist/toy.report.html").read_text(encoding="utf-8")
 

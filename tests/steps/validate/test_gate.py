@@ -48,6 +48,7 @@ def test_one_perturbed_weight_is_rejected_and_its_step_is_named(bench, ernie):
     findings = bench.validate(run_step(attach_tokenizer, bench.folder, bent).artifact)
     assert "last_hidden_state: largest difference" in failed(findings)
     assert findings.details["lost_at"] == "fuse_transformer"
+    assert not any(table.report_only for table in findings.tables)
     assert "first lost in fuse_transformer" in findings.failed_gates[0].hint
     assert all("?" in row[0] for row in table_titled(findings, "Worst inputs")[:3])
 

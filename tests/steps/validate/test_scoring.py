@@ -105,6 +105,10 @@ def test_labels_that_are_the_models_names_are_not_taken_for_indexes():
     assert labels.classes(["1", "2"], ["1", "2", "3"], 3, str) == [0, 1]
 
 
+def test_labels_match_however_their_letters_are_encoded():
+    assert labels.classes(["ne\u0301gatif", "\uff2f\uff2b"], ["ok", "n\xe9gatif"], 2, str) == [1, 0]
+
+
 def test_a_comma_that_may_mark_thousands_is_not_guessed_at():
     assert labels.scores(["2,615", "4,5"], str) == [2.615, 4.5]
     with pytest.raises(StepError, match="decimals or thousands"):
