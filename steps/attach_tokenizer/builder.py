@@ -81,7 +81,9 @@ class TextBuilder(Builder):
         return self.op("Slice", vector, [0], [-1])
 
     def look_up(self, table: Sequence[int], indices: ir.Value) -> ir.Value:
-        return self.op("Cast", self.op("Gather", np.array(table, np.int32), indices), to=int(INT64))
+        # The narrowest type, since the table is read from cold caches.
+        narrow = np.array(table, np.min_scalar_type(-max(map(abs, table)) - 1))
+        return self.op("Cast", self.op("Gather", narrow, indices), to=int(INT64))
 
     def _define(self, name: str, array: Array) -> ir.Value:
         # A node and not an initializer, which would follow the core's weights into an external file.

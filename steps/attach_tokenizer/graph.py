@@ -6,7 +6,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from steps.artifacts import ModelInfo, TextInput
 from steps.attach_tokenizer import added_tokens, bpe, normalizers, strings, unigram, wordpiece
 from steps.attach_tokenizer.added_tokens import Marked
-from steps.attach_tokenizer.builder import TextBuilder
+from steps.attach_tokenizer.builder import END, TextBuilder
 from steps.attach_tokenizer.components import unsupported
 from steps.attach_tokenizer.framing import Frame, frame
 from steps.common import feeds
@@ -43,9 +43,9 @@ def _rows(b: TextBuilder, pairs: bool) -> ir.Value:
     if pairs:
         # Stacking fails if the two inputs differ in length, as it should.
         rows = b.flat(b.op("Concat", *(b.op("Reshape", texts, [-1, 1]) for texts in inputs), axis=1))
-    spare = [""] * (len(inputs) + 1)
-    end = b.op("Where", b.op("Equal", b.op("Shape", inputs[0]), [0]), [len(spare)], [-len(inputs)])
-    return b.op("Slice", b.op("Concat", rows, b.strings(*spare), axis=0), [0], end)
+    padded = b.op("Concat", b.strings(*[""] * len(inputs)), rows, b.strings(""), axis=0)
+    skipped = b.op("Sign", b.op("Shape", inputs[0]))
+    return b.op("Slice", padded, b.op("Mul", skipped, 2) if pairs else skipped, [END])
 
 
 def _token_ids(b: TextBuilder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:

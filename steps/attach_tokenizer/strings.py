@@ -83,13 +83,13 @@ def rewrite(b: TextBuilder, text: ir.Value, rules: Mapping[str, str]) -> ir.Valu
     return join(b, b.op("Gather", b.strings(b"", *(bytes([byte]) for byte in range(256))), pieces))
 
 
-def new_model(kind: ModelType, *, words: bool = False) -> sentencepiece.Model:
-    """A SentencePiece model whose piece 0 is the unknown one. With `words`, spaces become word starts."""
+def new_model(kind: ModelType) -> sentencepiece.Model:
+    """A SentencePiece model whose piece 0 is the unknown one, and which leaves spaces as they are."""
     model = sentencepiece.Model()
     model.trainer.model_type = kind
-    model.normalizer.add_dummy_prefix = words
-    model.normalizer.remove_extra_whitespaces = words
-    model.normalizer.escape_whitespaces = words
+    model.normalizer.add_dummy_prefix = False
+    model.normalizer.remove_extra_whitespaces = False
+    model.normalizer.escape_whitespaces = False
     model.pieces.add(piece=UNKNOWN, type=PieceType.UNKNOWN)
     return model
 

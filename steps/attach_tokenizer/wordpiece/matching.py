@@ -1,10 +1,12 @@
 """Normalises, splits and matches pieces in one op: a SentencePiece model of the CHAR type.
 
 That type takes the longest user-defined piece at each place, which is WordPiece's rule. Its table of
-replacements does the normalising and puts spaces around words. Tensor ops then turn each word that is too
-long, or has a part that matched nothing, into one unknown token.
+replacements does the normalising and puts spaces around words, so a piece that starts with a space starts a
+word. Tensor ops then turn each word that is too long, or has a part that matched nothing, into one unknown
+token.
 """
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,15 +14,11 @@ import numpy as np
 import onnx_ir as ir
 
 from engine import Json
-from steps.attach_tokenizer import reserved, strings
+from steps.attach_tokenizer import strings
 from steps.attach_tokenizer.builder import TextBuilder
 from steps.attach_tokenizer.components import unsupported
-from steps.attach_tokenizer.reserved import EDGE_ID, MARK, SPARE_ESCAPE, UNKNOWN
-from steps.common.tokenizer.sentencepiece import WORD_START, ModelType, PieceType
-
-# SentencePiece would take a ▁ in the text for the start of a word.
-ESCAPES = {**reserved.ESCAPES, WORD_START: SPARE_ESCAPE}
-_TRANSLATION = str.maketrans(ESCAPES)
+from steps.attach_tokenizer.reserved import BREAK, DROP, EDGE_ID, ESCAPES, UNKNOWN
+from steps.common.tokenizer.sentencepiece import ModelType, PieceType
 
 
 class Matcher(NamedTuple):
@@ -28,6 +26,8 @@ class Matcher(NamedTuple):
     changes: dict[str, str]
     """What the normaliser has yet to make of characters."""
     breaks: dict[str, str]
+    added: dict[str, int]
+    """Texts that are a word of their own wherever they stand, and their ids."""
 
 
 class _Piece(NamedTuple):
@@ -36,21 +36,18 @@ class _Piece(NamedTuple):
     length: int
 
 
-def match(
-    b: TextBuilder, texts: ir.Value, matcher: Matcher, added: dict[str, int], *, raw_rows: bool
-) -> ir.Value:
-    """The ids of `texts`, where each of `added` is a word with that id.
-
-    With `raw_rows` they are not escaped, and each gets an edge before it. Else marks are at both ends.
-    """
-    rules, pieces = _rules(matcher, raw_rows), list(_pieces(matcher))
-    for number, (text, index) in enumerate(added.items()):
-        rules[text.encode()] = f" {MARK}{number} "
-        pieces.append(_Piece(f"{WORD_START}{MARK}{number}", index, 0))
+def match(b: TextBuilder, texts: ir.Value, matcher: Matcher, *, raw_rows: bool) -> ir.Value:
+    """The ids of `texts`. Raw rows each get an edge before them; escaped text has a mark at both ends."""
+    spelling = _spelling(matcher)
+    rules, pieces = _rules(matcher, spelling, raw_rows), list(_pieces(matcher, spelling))
+    for number, (text, index) in enumerate(matcher.added.items()):
+        rules[text.encode()] = f" {DROP}{number} "
+        pieces.append(_Piece(f" {DROP}{number}", index, 0))
     # Word starts come first. Then common tokens, with low ids, come last, as the op finds those soonest.
-    pieces.sort(key=lambda piece: (piece.text[0] != WORD_START, -piece.id, piece.text))
+    pieces.sort(key=lambda piece: (piece.text[0] != " ", -piece.id, piece.text))
 
-    model = strings.new_model(ModelType.CHAR, words=True)
+    model = strings.new_model(ModelType.CHAR)
+    model.normalizer.add_dummy_prefix = model.normalizer.remove_extra_whitespaces = True
     del model.pieces[:]
     for piece in pieces:
         known = PieceType.USER_DEFINED if len(piece.text) > 1 else PieceType.NORMAL
@@ -59,41 +56,47 @@ def match(
     return _whole_words(b, numbers, pieces, matcher.model["max_input_chars_per_word"])
 
 
-def _escape(text: str) -> str:
-    return text.translate(_TRANSLATION)
+def _spelling(matcher: Matcher) -> dict[int, str]:
+    """How the table's results and the pieces write characters.
+
+    The op passes over any piece that it finds in the text, without asking its table. So characters at which
+    the table has work to do are written with a sign that no text holds.
+    """
+    busy = {*matcher.changes, *matcher.breaks, *(text[0] for text in matcher.added)} - {" "}
+    return str.maketrans({char: BREAK + char for char in busy} | ESCAPES)
 
 
-def _rules(matcher: Matcher, raw: bool) -> dict[bytes, str]:
-    _, changes, breaks = matcher
-    spaced = str.maketrans(breaks)
-    results = {new: _escape(new.translate(spaced)) for new in {*changes.values(), *breaks, *ESCAPES}}
-    table = {char: char for char in (*ESCAPES, *breaks)} | changes
+def _rules(matcher: Matcher, spelling: dict[int, str], raw: bool) -> dict[bytes, str]:
+    same = (*ESCAPES, *matcher.breaks, *(text[0] for text in matcher.added))
+    table = {char: char for char in same} | matcher.changes
+    spaced = str.maketrans(matcher.breaks)
+    # The op drops a repeated space between two results, but not inside one.
+    results = {new: re.sub(" +", " ", new.translate(spaced)).translate(spelling) for new in {*table.values()}}
     if raw:
         return {old.encode(): results[new] for old, new in table.items() if old != "\0"}
     return {ESCAPES.get(old, old).encode(): results[new] for old, new in table.items()}
 
 
-def _pieces(matcher: Matcher) -> Iterator[_Piece]:
-    model, changes, breaks = matcher
+def _pieces(matcher: Matcher, spelling: dict[int, str]) -> Iterator[_Piece]:
+    model, breaks = matcher.model, matcher.breaks
     if model["unk_token"] not in model["vocab"]:
         raise unsupported(f"WordPiece whose vocabulary lacks its unknown token {model['unk_token']}")
     unknown, too_long = model["vocab"][model["unk_token"]], model["max_input_chars_per_word"] + 1
     yield _Piece(UNKNOWN, unknown, too_long)
-    yield _Piece(WORD_START, unknown, too_long)
+    yield _Piece(" ", unknown, too_long)
     prefix = model["continuing_subword_prefix"]
     for token, index in model["vocab"].items():
         if token and (breaks.keys().isdisjoint(token) or breaks.get(token) == f" {token} "):
-            yield _Piece(WORD_START + _escape(token), index, len(token))
+            yield _Piece(" " + token.translate(spelling), index, len(token))
         rest = token[len(prefix) :] if token.startswith(prefix) else ""
-        if rest and changes.keys().isdisjoint(rest) and breaks.keys().isdisjoint(rest):
-            yield _Piece(_escape(rest), index, len(rest))
+        if rest and breaks.keys().isdisjoint(rest):
+            yield _Piece(rest.translate(spelling), index, len(rest))
 
 
 def _whole_words(b: TextBuilder, numbers: ir.Value, pieces: list[_Piece], longest: int) -> ir.Value:
     """`numbers` start and end with an edge or a mark. An edge is -1, so it indexes a table's last entry."""
     table = [*pieces, _Piece("", EDGE_ID, 0)]
-    starters = sum(piece.text[0] == WORD_START for piece in pieces)
-    is_start = b.op("Less", numbers, np.int32(starters))
+    is_start = b.op("Less", numbers, np.int32(sum(piece.text[0] == " " for piece in pieces)))
     before = b.op("CumSum", b.look_up([piece.length for piece in table], numbers), 0, exclusive=1)
     bounds = b.op("Compress", before, is_start)
     fits = b.op("Less", b.op("Sub", b.all_but_first(bounds), b.all_but_last(bounds)), longest + 1)

@@ -68,7 +68,7 @@ def _merge_versions(tokenizer: ir.Model, core: ir.Model) -> None:
 def _row_bounds(model: ir.Model, rows: ir.Value) -> list[ir.Value]:
     """The start and end of a slice that keeps nothing for an empty batch, and all for any other."""
     b = Builder(model, scope="tokenizer/output")
-    return [b.constant("start", [0]), b.op("Where", b.op("Equal", rows, [0]), [0], [2**63 - 1])]
+    return [b.constant("start", [0]), b.op("Mul", rows, 2**32)]
 
 
 def _make_names_unique(graph: ir.Graph) -> None:

@@ -31,7 +31,10 @@ WORDS = [
     AddedToken("<right>", rstrip=True, normalized=False),
 ]
 TAGS = [
-    *(AddedToken(text, normalized=False) for text in ("<e>", "<e>>", "<E", "#", "##s", "[SEP]s", "@user")),
+    *(
+        AddedToken(text, normalized=False)
+        for text in ("<e>", "<e>>", "<E", "#", "##s", "@user", "RNA", "est", "a")
+    ),
     AddedToken("<left>", lstrip=True, normalized=False),
     AddedToken("<right>", rstrip=True, normalized=False),
 ]
@@ -91,7 +94,7 @@ def with_model(tokenizer, **settings):
 def with_reserved_characters(**changes):
     """A vocabulary that holds what the graph spells its own signs with."""
     vocab = json.loads(shrunk("google-bert/bert-base-uncased"))["model"]["vocab"]
-    odd = ["▁", "▁a", "a▁", "▁▁", *map(chr, range(0xFDD0, 0xFDF0)), "\ufdd0\ufdef", "\ufdd10"]
+    odd = ["▁", "▁a", "A", "aA", *map(chr, range(0xFDD0, 0xFDF0)), "\ufdd0\ufde1", "\ufdd70", "\ufdd3a"]
     tokens = [*vocab, *odd, *(f"##{token}" for token in odd)]
     return with_model(wordpiece(**changes), vocab={token: index for index, token in enumerate(tokens)})
 
@@ -105,7 +108,9 @@ VARIANTS = {
     "wordpiece": wordpiece,
     "wordpiece with added words": lambda: wordpiece(words=WORDS),
     "wordpiece with tags": lambda: wordpiece(words=TAGS),
-    "wordpiece with a word among the tags": lambda: wordpiece(words=[*TAGS, WORDS[-3]]),
+    "wordpiece whose normaliser changes its own results": lambda: wordpiece(
+        words=TAGS, normalizer=n.Sequence([n.BertNormalizer(), n.NFKD(), n.StripAccents()])
+    ),
     "wordpiece with reserved characters": with_reserved_characters,
     "wordpiece that keeps control characters": lambda: with_reserved_characters(
         normalizer=n.BertNormalizer(clean_text=False)
