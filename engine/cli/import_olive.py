@@ -10,7 +10,7 @@ from engine.cli.output import deliver_recipe, say, warning_line
 from engine.errors import StepError, UsageError
 from engine.recipe.parse import parse_file
 from engine.recipe.problems import Problem, RecipeError
-from steps.common.text_files import read_json
+from steps.common.user_files.text_files import read_json
 from steps.olive import import_olive
 
 

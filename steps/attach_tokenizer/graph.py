@@ -9,8 +9,8 @@ from steps.attach_tokenizer.added_tokens import Marked
 from steps.attach_tokenizer.builder import END, TextBuilder
 from steps.attach_tokenizer.components import unsupported
 from steps.attach_tokenizer.framing import Frame, frame
-from steps.common import feeds
 from steps.common.graph.join import ROWS, TOKENS
+from steps.common.tokenizer import feeds
 from steps.common.tokenizer.source import SourceTokenizer
 
 _AFTER_NORMALIZING = {"BPE": bpe.encode, "Unigram": unigram.encode}

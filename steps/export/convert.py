@@ -20,10 +20,10 @@ import onnx_ir as ir
 import paddle2onnx
 
 from engine import StepError
-from steps.common.fluid_tensors import read_records
 from steps.common.graph.session import Tensors
 from steps.common.programs import Outline
 from steps.common.programs.pir import PirProgram, inner_types, op_type
+from steps.common.user_files.fluid_tensors import read_records
 from steps.export.repairs import repaired
 
 _NEWEST_OPSET = 21

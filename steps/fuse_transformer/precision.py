@@ -6,7 +6,6 @@ import onnx_ir as ir
 
 from engine import Context, StepError, did_you_mean
 from steps.artifacts import OnnxModel
-from steps.common.feeds import ROLES, fixed_length, role_of, token_feeds
 from steps.common.graph.builder import Builder
 from steps.common.graph.float16 import to_float16
 from steps.common.graph.normalize import tidy
@@ -14,6 +13,7 @@ from steps.common.graph.session import Tensors
 from steps.common.graph.values import element_type
 from steps.common.samples import calibration_texts
 from steps.common.tokenizer import load_tokenizer
+from steps.common.tokenizer.feeds import ROLES, fixed_length, role_of, token_feeds
 from steps.common.tokenizer.files import has_tokenizer
 from steps.fuse_transformer.check import Case
 from steps.fuse_transformer.options import FuseOptions

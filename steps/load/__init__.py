@@ -6,7 +6,7 @@ from typing import get_args
 from engine import Artifact, Context, StepError, step
 from steps.artifacts import Checkpoint, OnnxModel, Program
 from steps.common.encoder.store import write_config
-from steps.common.text_files import read_json
+from steps.common.user_files.text_files import read_json
 from steps.load import checkpoints
 from steps.load.detect import Found, detect
 from steps.load.needed import config_name, needed_names

@@ -4,8 +4,8 @@ import mmap
 import re
 from posixpath import dirname, join, normpath
 
-from steps.common.damage import read_head
 from steps.common.tokenizer.files import SENTENCE_FILES, TOKENIZER_FILES
+from steps.common.user_files.damage import read_head
 from steps.load.checkpoints.sentence_files import sentence_names
 from steps.load.detect import Found
 from steps.load.names import nearest_file, nearest_files

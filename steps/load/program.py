@@ -6,8 +6,8 @@ from pathlib import Path
 from engine import Context, StepError
 from steps.artifacts import Program
 from steps.common import programs
-from steps.common.damage import read_head
-from steps.common.fluid_tensors import read_records, read_tensor
+from steps.common.user_files.damage import read_head
+from steps.common.user_files.fluid_tensors import read_records, read_tensor
 from steps.common.wording import some
 from steps.load.detect import Found
 

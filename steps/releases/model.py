@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from engine import EngineError, Json
 from steps.artifacts import ModelInfo, TextInput
-from steps.common.feeds import fixed_length, token_feeds
 from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
 from steps.common.tokenizer import load_tokenizer
+from steps.common.tokenizer.feeds import fixed_length, token_feeds
 from steps.common.tokenizer.source import SourceTokenizer
 from steps.releases.passage import PassageFinder
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from engine import Json, StepError
 from steps.common.programs import Outline
-from steps.common.text_files import read_json
+from steps.common.user_files.text_files import read_json
 
 Op = Json
 """`#` is its type, `A` its attributes, `I` its operands and `O` its results. `%` numbers a value."""

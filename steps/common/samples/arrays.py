@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from engine import StepError, did_you_mean
 from steps.artifacts import ModelInfo, TensorSpec
-from steps.common.data_file import DataFile
 from steps.common.graph.session import Tensors
 from steps.common.samples.data import Arrays
+from steps.common.user_files.data_file import DataFile
 
 
 def read_arrays(file: DataFile, info: ModelInfo) -> Arrays:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from steps.artifacts import ModelInfo
 from steps.common.samples.data import Texts, asks_questions, takes_pairs
-from steps.common.text_files import read_text
+from steps.common.user_files.text_files import read_text
 
 Purpose = Literal["calibration", "validation"]
 

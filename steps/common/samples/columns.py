@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from engine import StepError, did_you_mean
-from steps.common.data_file import DataFile
 from steps.common.samples.tables import Table, is_number, name_key
+from steps.common.user_files.data_file import DataFile
 
 Pairs = Literal["needed", "possible", "impossible"]
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from engine import StepError
 from steps.artifacts import ModelInfo
-from steps.common.data_file import DataFile
 from steps.common.samples.arrays import read_arrays
 from steps.common.samples.columns import Columns, Pairs, choose_columns
 from steps.common.samples.data import Arrays, Texts, embeds_texts, takes_pairs
 from steps.common.samples.header import split_header
 from steps.common.samples.tables import Table, delimited_rows, json_table, line_rows
-from steps.common.text_files import EncodingError, read_text
+from steps.common.user_files.data_file import DataFile
+from steps.common.user_files.text_files import EncodingError, read_text
 from steps.common.wording import some
 
 

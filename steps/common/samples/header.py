@@ -4,9 +4,9 @@ import re
 from itertools import chain
 
 from engine import StepError
-from steps.common.data_file import DataFile
 from steps.common.samples.columns import USUAL_NAMES
 from steps.common.samples.tables import Row, Table, is_number, name_key, require_one_width, usual_width
+from steps.common.user_files.data_file import DataFile
 
 _USUAL = frozenset(chain(*USUAL_NAMES.values()))
 # What spreadsheets and data frames write where a number is lacking.

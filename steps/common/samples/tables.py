@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine import StepError
-from steps.common.text_files import parse_json
+from steps.common.user_files.text_files import parse_json
 
 # A comma is the likeliest to be part of a text or a number, so it is tried last.
 _DELIMITERS = "\t;,"

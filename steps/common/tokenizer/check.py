@@ -9,9 +9,9 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.common.feeds import token_feeds
 from steps.common.graph.session import open_session, run_session
 from steps.common.tokenizer import load_tokenizer
+from steps.common.tokenizer.feeds import token_feeds
 from steps.common.tokenizer.source import SourceTokenizer
 
 _BATCH = 64

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine import StepError
-from steps.common.text_files import read_bytes, read_text
+from steps.common.user_files.text_files import read_bytes, read_text
 
 SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spiece.model", "sentencepiece.model", "tokenizer.model")
 VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", *SENTENCEPIECE_FILES)

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
 from engine import Json
-from steps.common.text_files import read_json, typed
 from steps.common.tokenizer.files import SENTENCE_FILE
 from steps.common.tokenizer.vocabularies import TokenId
+from steps.common.user_files.text_files import read_json, typed
 
 ROLES = ("cls_token", "sep_token", "pad_token", "unk_token", "mask_token", "bos_token", "eos_token")
 # transformers writes 1e30 for "no limit".

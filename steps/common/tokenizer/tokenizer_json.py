@@ -8,11 +8,11 @@ from pydantic import BaseModel, Field, Strict
 from tokenizers import Tokenizer
 
 from engine import Json, StepError
-from steps.common.text_files import read_json, read_text, typed
 from steps.common.tokenizer.forms import prefix_space
 from steps.common.tokenizer.settings import Settings
 from steps.common.tokenizer.source import added_ids, compile_spec, vocabulary
 from steps.common.tokenizer.vocabularies import TokenId
+from steps.common.user_files.text_files import read_json, read_text, typed
 
 _Id = Annotated[TokenId, Strict()]
 

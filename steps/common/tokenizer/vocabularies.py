@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from engine import StepError
-from steps.common.text_files import read_json, read_text, typed
+from steps.common.user_files.text_files import read_json, read_text, typed
 
 # Tables are sized by the highest id. The largest real vocabularies have half a million tokens.
 _MOST_TOKENS = 10_000_000

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine import StepError
-from steps.common.damage import damaged
+from steps.common.user_files.damage import damaged
 from steps.load.checkpoints.safetensors_file import widen_bfloat16
 
 _KIND = "a .pdparams file"

@@ -9,8 +9,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from engine import StepError
-from steps.common.fluid_tensors import read_tensor
-from steps.common.text_files import read_json
+from steps.common.user_files.fluid_tensors import read_tensor
+from steps.common.user_files.text_files import read_json
 from steps.load.checkpoints.formats import INDEX
 from steps.load.checkpoints.pdparams import read_pdparams
 from steps.load.checkpoints.safetensors_file import read_safetensors

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from engine import StepError
-from steps.common.damage import damaged
+from steps.common.user_files.damage import damaged
 
 
 def read_safetensors(path: Path) -> dict[str, NDArray[Any]]:

@@ -6,7 +6,7 @@ from posixpath import basename, dirname, join, normpath
 from typing import NamedTuple
 
 from engine import StepError
-from steps.common.text_files import parse_json, read_text
+from steps.common.user_files.text_files import parse_json, read_text
 
 LISTING = "modules.json"
 SETTINGS = "config_sentence_transformers.json"

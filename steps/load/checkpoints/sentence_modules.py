@@ -9,7 +9,7 @@ from pydantic import BaseModel, PositiveInt
 
 from engine import Json, StepError, did_you_mean
 from steps.common.encoder.store import SentenceModule, SentenceSettings
-from steps.common.text_files import read_json, typed
+from steps.common.user_files.text_files import read_json, typed
 from steps.load.checkpoints.safetensors_file import read_safetensors
 from steps.load.checkpoints.sentence_files import CONFIG, SETTINGS, WEIGHTS, listed_modules, module_file
 from steps.load.names import nearest_file

@@ -7,7 +7,7 @@ from pathlib import Path
 from engine import Json, StepError
 from steps.common.encoder.config import Config, flatten, model_type_of
 from steps.common.encoder.families import FAMILIES, Library
-from steps.common.text_files import read_json
+from steps.common.user_files.text_files import read_json
 from steps.common.wording import some
 from steps.load.checkpoints import recognise, static_names
 from steps.load.checkpoints.formats import CONFIG_NAMES, CheckpointFormat

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from engine import Context, Json, PinContext, StepError, did_you_mean, digest_file, link
-from steps.common.damage import read_head
+from steps.common.user_files.damage import read_head
 from steps.load.options import HUB, LoadOptions
 from steps.load.sources.files import Files, files_beside, folder_files
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.common.data_file import DataFile
-from steps.common.feeds import ROLES, fixed_length, role_of, token_feeds
 from steps.common.graph.session import Tensors
 from steps.common.graph.values import Array
 from steps.common.samples import Arrays, Texts, builtin_texts, generated_feeds, read_data
 from steps.common.tokenizer import load_tokenizer
+from steps.common.tokenizer.feeds import ROLES, fixed_length, role_of, token_feeds
 from steps.common.tokenizer.files import has_tokenizer
 from steps.common.tokenizer.source import Tokens
+from steps.common.user_files.data_file import DataFile
 
 # Statistics have settled long before this, and each row costs a float64 pass.
 _MOST_ROWS = 512

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo
-from steps.common.feeds import fixed_length, token_feeds
 from steps.common.samples import Texts
+from steps.common.tokenizer.feeds import fixed_length, token_feeds
 from steps.common.tokenizer.source import SourceTokenizer, Tokens
 from steps.validate.inputs.batches import Batch, Batches, filled, plan_batches, with_probes
 

@@ -7,10 +7,10 @@ import onnx
 import pytest
 
 from engine.testing import run_step
-from steps.common.feeds import token_feeds
 from steps.common.graph.session import open_session, run_session
 from steps.common.samples import validation_texts
 from steps.common.tokenizer import load_tokenizer
+from steps.common.tokenizer.feeds import token_feeds
 from steps.quantize import quantize
 from tests.steps.quantize.models import FIXTURES
 

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 from engine import StepError
 from engine.testing import run_step
 from steps.common.encoder.plan import plan_model
-from steps.common.feeds import token_feeds
+from steps.common.tokenizer.feeds import token_feeds
 from steps.common.tokenizer.source import Tokens
 from steps.export import export
 from tests.checkpoints import (

@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from engine import StepError
 from engine.cli.texts import from_file
 from engine.errors import UsageError
-from steps.common.data_file import DataFile
 from steps.common.samples import read_data
+from steps.common.user_files.data_file import DataFile
 from tests.steps.common.samples.support import model_info
 
 CLASSIFIER = model_info(pairs=False)

@@ -1,7 +1,7 @@
 import pytest
 
 from engine import StepError
-from steps.common.text_files import read_json, read_text
+from steps.common.user_files.text_files import read_json, read_text
 
 TEXT = "café 你好\nline\u2028separator\u0085\n \n"
 

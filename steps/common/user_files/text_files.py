@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from engine import Json, StepError
-from steps.common.damage import refuse_lfs_pointer
+from steps.common.user_files.damage import refuse_lfs_pointer
 
 T = TypeVar("T")
 

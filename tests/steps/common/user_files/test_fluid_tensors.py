@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from engine import StepError
-from steps.common.fluid_tensors import read_records, read_tensor
+from steps.common.user_files.fluid_tensors import read_records, read_tensor
 from tests.checkpoints import FIXTURES
 from tests.fuzzing import mutations
 from tests.paddle_files import load_variables, save_variables

@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from steps.common.damage import damaged
+from steps.common.user_files.damage import damaged
 
 _KIND = "a Paddle variable"
 # Paddle's VarType numbers.
