@@ -23,6 +23,8 @@ APPROXIMATE = 5e-2
 """The same for float16 and approximate gelu. How much accuracy they cost is for `validate` to judge."""
 
 _SHORT, _LONG = 9, 48
+# onnxruntime's Sigmoid is up to 2e-7 off however small its result, so 1e-6 must always pass.
+_LEAST_SCALE = 1e-6 / EXACT
 
 
 class NoCpuKernel(StepError):
@@ -91,35 +93,47 @@ def encoder_cases(flow: Flow, sampler: Sampler, encoders: list[Encoder]) -> Iter
         yield Case(_named(sample), real if paddings else None, per_token, exact)
 
 
-def compare(source: Snapshot, fused: Snapshot, cases: list[Case], tolerance: float) -> float:
-    """The largest relative difference. One above `tolerance` is an error."""
-    worst = 0.0
+def compare(source: Snapshot, fused: Snapshot, cases: list[Case], tolerance: float) -> dict[str, float]:
+    """Each output's largest relative difference. One above `tolerance` is an error.
+
+    An output that was never finite, and so shows nothing, is left out.
+    """
+    differences: list[tuple[str, Case, float]] = []
+    # Over all cases, since one alone may give a single logit that happens to be near zero.
+    scales: dict[str, float] = {}
     for case in cases:
         before, after = source(case.feeds), fused(case.feeds)
         for name in before:
-            difference = _difference(case, name, before[name], after[name])
-            if not difference <= tolerance:
-                shape = list(next(iter(case.feeds.values())).shape)
-                raise StepError(
-                    f'fusing changed the output "{name}" by {difference:.2g} of its scale, on inputs of the '
-                    f"shape {shape}; at most {tolerance:g} is accepted",
-                    hint="Remove this step to keep the graph as it is."
-                    if tolerance == EXACT
-                    else "Leave more in float32 with force_fp32_ops, or build without the approximation.",
-                )
-            worst = max(worst, difference)
+            if measured := _difference(case, name, before[name], after[name]):
+                differences.append((name, case, measured[0]))
+                scales[name] = max(scales.get(name, _LEAST_SCALE), measured[1])
+
+    worst: dict[str, float] = {}
+    for name, case, difference in differences:
+        share = difference / scales[name]
+        if not share <= tolerance:
+            shape = list(next(iter(case.feeds.values())).shape)
+            raise StepError(
+                f'fusing changed the output "{name}" by {share:.2g} of its scale, on inputs of the '
+                f"shape {shape}; at most {tolerance:g} is accepted",
+                hint="Remove this step to keep the graph as it is."
+                if tolerance == EXACT
+                else "Leave more in float32 with force_fp32_ops, or build without the approximation.",
+            )
+        worst[name] = max(worst.get(name, 0), share)
     return worst
 
 
-def _difference(case: Case, name: str, before: Array, after: Array) -> float:
+def _difference(case: Case, name: str, before: Array, after: Array) -> tuple[float, float] | None:
+    """The largest difference and the largest value. For labels, the share that changed and 1."""
     if before.shape != after.shape or (np.isfinite(before) & ~np.isfinite(after)).any():
-        return np.inf
+        return np.inf, 1
     expected, actual = (case.compared(name, output).astype(float) for output in (before, after))
-    if before.dtype.kind != "f":  # Labels: the share that changed.
-        return float((expected != actual).sum() / max(expected.size, 1))
-    finite = np.isfinite(expected)
-    scale = np.abs(expected[finite]).max(initial=1)
-    return float(np.abs(expected[finite] - actual[finite]).max(initial=0) / scale)
+    if not (finite := np.isfinite(expected)).any():
+        return None
+    if before.dtype.kind != "f":
+        return float((expected != actual).mean()), 1
+    return float(np.abs(expected[finite] - actual[finite]).max()), float(np.abs(expected[finite]).max())
 
 
 def _named(sample: Sample) -> Tensors:

@@ -36,7 +36,7 @@ def fuse_encoders(model: ir.Model, info: ModelInfo, options: FuseOptions, contex
         context.note(f"The model's config gives {info.encoder.layers} layers, but the graph has {found}.")
 
     layout = options.chosen_layout
-    emit(builder, encoders, layout, options.fusions)
+    emit(builder, encoders, layout, options.fusions, context.note)
     tidy(model)
     if options.opt_level:
         save(model, path := context.scratch / "fused" / "model.onnx")

@@ -87,10 +87,15 @@ def _check(
     source: Snapshot, outcome: Outcome, tolerance: float, options: FuseOptions, context: Context
 ) -> None:
     try:
-        difference = compare(source, Snapshot(outcome.model, "the fused model"), outcome.cases, tolerance)
+        differences = compare(source, Snapshot(outcome.model, "the fused model"), outcome.cases, tolerance)
     except NoCpuKernel as error:
         if not options.use_gpu:
             raise StepError(error.message, hint="If it is meant for a GPU, set use_gpu: true.") from None
         context.note(f"Not compared with its input, since it needs a GPU: {error.message}")
-        difference = None
-    context.findings.details["max_difference"] = difference
+        differences = {}
+    else:
+        for name in (value.name for value in outcome.model.graph.outputs if value.name not in differences):
+            context.note(
+                f'"{name}" was not compared: the input model gives no finite value for it on samples.'
+            )
+    context.findings.details["max_difference"] = max(differences.values(), default=None)

@@ -7,19 +7,14 @@ import onnx_ir as ir
 from engine import Context, StepError, did_you_mean
 from steps.artifacts import OnnxModel
 from steps.common.graph.builder import Builder
-from steps.common.graph.float16 import to_float16
+from steps.common.graph.float16 import report_kept, to_float16
 from steps.common.graph.normalize import tidy
 from steps.common.graph.session import Tensors
 from steps.common.graph.values import element_type
-from steps.common.samples import calibration_texts
-from steps.common.tokenizer import load_tokenizer
-from steps.common.tokenizer.feeds import ROLES, fixed_length, role_of, token_feeds
-from steps.common.tokenizer.files import has_tokenizer
+from steps.common.samples import builtin_texts
+from steps.common.samples.batches import reads_text, text_batches
 from steps.fuse_transformer.check import Case
 from steps.fuse_transformer.options import FuseOptions
-
-_TEXTS = 32
-_USUAL_MAX_LENGTH = 512
 
 
 def halve(
@@ -45,9 +40,7 @@ def halve(
         for feeds in (*(case.feeds for case in cases), *_text_samples(source))
     ]
     kept = to_float16(core, samples, keep_io_types=options.keep_io_types, fp32_ops=ops, fp32_nodes=nodes)
-    context.findings.details["kept_in_float32"] = kept
-    if kept:
-        context.note(f"{len(kept)} nodes stay in float32, as their values do not fit float16: {kept[0]}, ...")
+    report_kept(kept, context)
 
 
 def narrow_inputs(core: ir.Model) -> None:
@@ -67,13 +60,7 @@ def narrow_inputs(core: ir.Model) -> None:
 
 def _text_samples(model: OnnxModel) -> list[Tensors]:
     """Real text brings out outliers, at separators and full stops, that random ids do not."""
-    info = model.info
-    reads_text = has_tokenizer(model.tokenizer_folder) and all(role_of(spec) in ROLES for spec in info.inputs)
-    if not reads_text:
+    if not reads_text(model):
         return []
-    batch = size if isinstance(size := info.inputs[0].shape[0], int) else 1
-    tokenizer = load_tokenizer(model.tokenizer_folder, info.text.special_tokens if info.text else None)
-    length = fixed_length(info) or info.encoder.max_length or _USUAL_MAX_LENGTH
-    texts = calibration_texts()
-    chosen = texts[:: -max(1, len(texts) // _TEXTS)]
-    return [token_feeds(info, tokenizer.encode([text] * batch, max_length=length)) for text in chosen]
+    data = builtin_texts("calibration", model.info)
+    return list(text_batches(model, data, range(len(data.texts))))

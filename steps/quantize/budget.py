@@ -3,14 +3,12 @@
 from bisect import bisect_left
 from functools import cache
 
-import numpy as np
 import onnx_ir as ir
 
-from engine import Context, StepError, Table
+from engine import Context, Table
 from steps.artifacts import Precision
-from steps.common.graph.values import Array
-from steps.quantize.calibration.float64 import Float64Graph, side_by_side
-from steps.quantize.calibration.samples import Batch
+from steps.quantize.calibration.float64 import side_by_side
+from steps.quantize.cosines import cosines, output_vectors
 from steps.quantize.quantizer import Assignment, Quantizer
 from steps.quantize.weights import Group
 
@@ -20,13 +18,13 @@ _RUNGS: tuple[tuple[Precision, Precision], ...] = (("int4", "int8"), ("int8", "f
 def meet_budget(quantizer: Quantizer, asked: Assignment, min_cosine: float, context: Context) -> Assignment:
     """Everything is measured in float64, so that every CPU makes the same choice."""
     batches = quantizer.samples.batches
-    expected = _outputs(quantizer.model, batches)
+    expected = output_vectors(quantizer.model, batches, side_by_side)
 
     @cache
     def worst(precisions: tuple[Precision, ...]) -> float:
         context.progress("measuring against min_cosine")
         model = quantizer.build(dict(zip(asked, precisions, strict=True)))
-        return float(_cosines(_outputs(model, batches), expected).min())
+        return float(cosines(output_vectors(model, batches, side_by_side), expected).min())
 
     def passes(choice: Assignment) -> bool:
         return worst(tuple(choice.values())) >= min_cosine
@@ -54,11 +52,11 @@ def _by_sensitivity(
 ) -> list[Group]:
     """Most harmful first, by the error that each group causes alone. One batch is enough to rank them."""
     batches = quantizer.samples.batches
-    batch = batches[len(batches) // 2]
-    expected = _vectors(quantizer.model, batch)
+    middle = [batches[len(batches) // 2]]
+    expected = output_vectors(quantizer.model, middle)
 
     def error(model: ir.Model) -> float:
-        return 1 - float(_cosines(_vectors(model, batch), expected).mean())
+        return 1 - float(cosines(output_vectors(model, middle), expected).mean())
 
     errors: dict[Group, float] = {}
     models = [quantizer.build({group: low}) for group in groups]  # They share the fp32 weights.
@@ -71,33 +69,3 @@ def _by_sensitivity(
         Table(title=f"Sensitivity to {low}", columns=["nodes", "1 - cosine"], rows=rows)
     )
     return ranked
-
-
-def _outputs(model: ir.Model, batches: list[Batch]) -> list[Array]:
-    return [vector for each in side_by_side(lambda batch: _vectors(model, batch), batches) for vector in each]
-
-
-def _vectors(model: ir.Model, batch: Batch) -> list[Array]:
-    """A flat vector for each float output of each row, without its padding."""
-    results = dict(Float64Graph(model, model.graph.outputs).run(batch.feeds))
-    vectors = []
-    for array in (results[value] for value in model.graph.outputs if value in results):
-        if array.dtype != np.float64:
-            continue
-        if batch.mask is not None and array.shape[:2] == batch.mask.shape:
-            vectors += [row[mask].ravel() for row, mask in zip(array, batch.mask, strict=True)]
-        elif array.ndim > 1 and array[0].size > 1:
-            vectors += [row.ravel() for row in array]
-        else:  # One number has no direction, so the batch's are compared together.
-            vectors.append(array.ravel())
-    return vectors
-
-
-def _cosines(actual: list[Array], expected: list[Array]) -> Array:
-    def cosine(a: Array, b: Array) -> float:
-        norms = np.linalg.norm(a) * np.linalg.norm(b)
-        return float(a @ b / norms) if norms else float(np.array_equal(a, b))
-
-    if not expected:
-        raise StepError("min_cosine needs a model with a float output to compare", option="min_cosine")
-    return np.array([cosine(a, b) for a, b in zip(actual, expected, strict=True)])

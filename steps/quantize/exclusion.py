@@ -8,6 +8,9 @@ import onnx_ir as ir
 from engine import StepError
 from steps.common.graph.values import constant, operands
 
+WEIGHT_NAME = "weight_name"
+"""In the `meta` of a node that replaced another: what that one's weight was called."""
+
 _ATTENTION = {"Softmax", "MultiHeadAttention", "Attention"}
 # One after another: query, key and value; attention output; feed-forward in; feed-forward out.
 _PRODUCTS_PER_LAYER = 4
@@ -34,7 +37,8 @@ def excluded_nodes(
 
 def _named(graph: ir.Graph, pattern: str) -> set[ir.Node]:
     def names(node: ir.Node) -> list[str]:
-        return [node.name or "", *(value.name or "" for value in operands(node) if value.is_initializer())]
+        weights = [value.name for value in operands(node) if value.is_initializer()]
+        return list(filter(None, [node.name, node.meta.get(WEIGHT_NAME), *weights]))
 
     return {
         node for node in graph if any(name == pattern or fnmatchcase(name, pattern) for name in names(node))
@@ -60,4 +64,7 @@ def _in_layer(graph: ir.Graph, number: int) -> set[ir.Node]:
 
 
 def _is_product(node: ir.Node) -> bool:
-    return node.op_type in ("MatMul", "Gemm", "Attention") and constant(node.inputs[1]) is not None
+    return (
+        node.op_type in ("MatMul", "FusedMatMul", "Gemm", "Attention")
+        and constant(node.inputs[1]) is not None
+    )

@@ -22,10 +22,13 @@ class Int8Matrix:
     """One for each column."""
     correction: Array
     """What rounding took from the layer's mean output."""
+    apart: Array
+    """The rows that stay in float32. Their levels are 0."""
 
 
-def round_to_int8(matrix: Array, smoothing: Array, channels: Channels) -> Int8Matrix:
+def round_to_int8(matrix: Array, smoothing: Array, channels: Channels, apart: Array) -> Int8Matrix:
     exact = matrix * smoothing.astype(np.float32)[:, None]
+    exact[apart] = 0
     pairs = exact[:-1:2] + exact[1::2]
     # Each of a pair may round up by a half, so their sum stays just under the limit.
     scales = np.maximum(_column_peaks(exact) / 127, _column_peaks(pairs) / np.float32(_PAIR_LIMIT - 0.01))
@@ -35,23 +38,28 @@ def round_to_int8(matrix: Array, smoothing: Array, channels: Channels) -> Int8Ma
     exact -= levels
     exact *= (channels.mean / smoothing).astype(np.float32)[:, None]
     # Adding whole rows keeps one order on every CPU, which a BLAS product would not.
-    return Int8Matrix(levels.astype(np.int8), scales, exact.sum(axis=0) * scales)
+    return Int8Matrix(levels.astype(np.int8), scales, exact.sum(axis=0) * scales, matrix[apart])
 
 
-def emit_int8(builder: Builder, linears: list[Linear], scheme: Scheme, matrices: list[Int8Matrix]) -> None:
-    """Rewrite linear layers that share one input."""
-    levels, peaks = scheme.emit(builder.within(linears[0].name), linears[0].input)
+def emit_int8(
+    builder: Builder, linears: list[Linear], scheme: Scheme, matrices: list[Int8Matrix], apart: Array
+) -> None:
+    """Rewrite linear layers that share one input. The channels in `apart` are multiplied in float32."""
+    first, x = builder.within(linears[0].name), linears[0].input
+    levels, peaks = scheme.emit(first, x)
+    outliers = first.op("Gather", x, apart, axis=-1) if len(apart) else None
     for linear, matrix in zip(linears, matrices, strict=True):
         b = builder.within(linear.name)
         bias, output = linear.bias()
-        bias = bias + matrix.correction
+        addend = b.constant("bias", bias + matrix.correction)
+        if outliers is not None:
+            addend = b.op("Add", b.op("MatMul", outliers, matrix.apart), addend)
         inputs = (levels, matrix.levels, scheme.step, matrix.scales, scheme.zero_point)
-        if peaks is None:
-            result = b.op("MatMulIntegerToFloat", *inputs, None, bias, domain=CONTRIB)
+        if peaks is None and outliers is None:
+            result = b.op("MatMulIntegerToFloat", *inputs, None, addend, domain=CONTRIB)
         else:
-            result = b.op(
-                "Add", b.op("Mul", b.op("MatMulIntegerToFloat", *inputs, domain=CONTRIB), peaks), bias
-            )
+            product = b.op("MatMulIntegerToFloat", *inputs, domain=CONTRIB)
+            result = b.op("Add", product if peaks is None else b.op("Mul", product, peaks), addend)
         replace(output, result)
 
 

@@ -6,6 +6,7 @@ import onnx_ir as ir
 from steps.common.graph.builder import CONTRIB, Builder
 from steps.common.graph.normalize import tidy
 from steps.common.graph.values import Array, attribute, constant
+from steps.quantize.exclusion import WEIGHT_NAME
 from steps.quantize.nodes import replace
 
 _SPLIT_TAKES_AN_INPUT = 13
@@ -54,17 +55,14 @@ def _lower_attention(b: Builder, node: ir.Node, weight: Array) -> None:
 
 
 def _product(b: Builder, node: ir.Node, weight: Array) -> ir.Value:
-    """A MatMul with the names of `node` and of its weight, so that `exclude` patterns find it."""
+    """A MatMul that `exclude` patterns find as they would `node`."""
     original = node.inputs[1]
     assert original is not None
-    stored = b.constant("weight", weight)
-    if len(original.uses()) == 1:
-        name, original.name = original.name, f"{original.name}/replaced"
-        stored.name = name
-    product = b.op("MatMul", node.inputs[0], stored)
+    product = b.op("MatMul", node.inputs[0], b.constant("weight", weight))
     matmul = product.producer()
     assert matmul is not None
     matmul.name, node.name = node.name, None
+    matmul.meta[WEIGHT_NAME] = original.name
     return product
 
 

@@ -1,7 +1,7 @@
 """The default method: builds copies of a model with each group of weights at the precision asked for."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, partial, reduce
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,26 +13,27 @@ from steps.common.graph.builder import Builder
 from steps.common.graph.normalize import tidy
 from steps.quantize.activations import choose_scheme
 from steps.quantize.calibration.samples import Samples
-from steps.quantize.calibration.statistics import Channels, measure
+from steps.quantize.calibration.statistics import Channels, measure_inputs
 from steps.quantize.int4 import emit_int4, round_to_int4
 from steps.quantize.int8 import emit_int8, round_to_int8
+from steps.quantize.outliers import set_apart
 from steps.quantize.smoothing import balanced_smoothing
 from steps.quantize.tables import emit_table, round_table
-from steps.quantize.weights import Group, Linear
+from steps.quantize.weights import Group, Linear, Weight, grouped
 
 Assignment = Mapping[Group, Precision]
 Rewrite = Callable[[Builder, Any], None]
 
 
 class Quantizer:
-    def __init__(self, model: ir.Model, groups: list[Group], samples: Samples, context: Context) -> None:
+    def __init__(self, model: ir.Model, weights: list[Weight], samples: Samples, context: Context) -> None:
         self.model = model
         self.samples = samples
         self._context = context
-        inputs = {group: group[0].input for group in groups if isinstance(group[0], Linear)}
-        measured = measure(model, inputs.values(), samples.batches, context)
-        self._channels = {group: measured[value] for group, value in inputs.items() if value in measured}
-        self.groups = [group for group in groups if group in self._channels or group not in inputs]
+        linears = grouped([weight for weight in weights if isinstance(weight, Linear)])
+        self._channels: dict[Group, Channels] = {}
+        self._channels |= measure_inputs(model, linears, samples.batches, context).items()
+        self.groups = [group for group in grouped(weights) if group in self._channels or group not in linears]
         """All but the linear layers that no calibration input reached."""
         self._rewrite = cache(self._plan)
 
@@ -52,9 +53,7 @@ class Quantizer:
         self._context.progress(f"rounding to {precision}", self.groups.index(group), len(self.groups))
         if not isinstance(first, Linear):
             return partial(emit_table, rounded=round_table(first.matrix))
-        # Layers that share their weights (ALBERT) share their statistics, so that they still do afterwards.
-        tied = (channels for other, channels in self._channels.items() if _values(other) == _values(group))
-        channels = reduce(Channels.merged, tied)
+        channels = self._channels[group]
         matrices = [weight.matrix for weight in group]
         joined = np.hstack(matrices) if len(group) > 1 else first.matrix
         if precision == "int4":
@@ -62,9 +61,6 @@ class Quantizer:
             nibbles = [round_to_int4(matrix, smoothing, channels) for matrix in matrices]
             return partial(emit_int4, smoothing=smoothing, matrices=nibbles)
         scheme = choose_scheme(first.input, channels, joined, realistic=self.samples.realistic)
-        rounded = [round_to_int8(matrix, scheme.smoothing, channels) for matrix in matrices]
-        return partial(emit_int8, scheme=scheme, matrices=rounded)
-
-
-def _values(group: Group) -> list[ir.Value]:
-    return [weight.value for weight in group]
+        scheme, apart = set_apart(scheme, joined)
+        rounded = [round_to_int8(matrix, scheme.smoothing, channels, apart) for matrix in matrices]
+        return partial(emit_int8, scheme=scheme, matrices=rounded, apart=apart)

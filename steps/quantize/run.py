@@ -5,16 +5,17 @@ import onnx_ir as ir
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
-from steps.common.graph.float16 import to_float16
+from steps.common.graph.float16 import report_kept, to_float16
 from steps.common.graph.normalize import normalize
 from steps.common.graph.store import derive, read_core
 from steps.quantize.budget import meet_budget
 from steps.quantize.calibration.samples import calibration_samples
 from steps.quantize.exclusion import excluded_nodes
+from steps.quantize.folding import fold_attention_smoothing
 from steps.quantize.lowering import expose_weights
 from steps.quantize.options import QuantizeOptions
 from steps.quantize.quantizer import Assignment, Quantizer
-from steps.quantize.weights import Kernel, Linear, Weight, count_parameters, find_weights, grouped
+from steps.quantize.weights import Kernel, Linear, Weight, count_parameters, find_weights
 
 # The oldest that have every operator written. QDQ needs 13 for a scale per channel.
 _OPSETS = {"smooth": 11, "dynamic": 11, "static": 13}
@@ -31,7 +32,10 @@ def run(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxMod
             "The model was fused for a GPU, but onnxruntime computes these int8 products on the CPU."
         )
     context.progress("reading the graph")
-    core = normalize(read_core(model), min_opset=_OPSETS[options.method])
+    core, needed = read_core(model), _OPSETS[options.method]
+    if (opset := core.opset_imports.get("", needed)) < needed:
+        context.note(f"The opset is raised from {opset} to {needed}, which quantizing needs.")
+    core = normalize(core, min_opset=needed)
     total = count_parameters(core.graph)
     convert = _half if options.precision == "fp16" else _smooth if options.method == "smooth" else _stock
     core, quantized = convert(model, core, options, context)
@@ -50,25 +54,29 @@ def run(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxMod
 
 def _smooth(
     model: OnnxModel, core: ir.Model, options: QuantizeOptions, context: Context
-) -> tuple[ir.Model, int]:
+) -> tuple[ir.Model, float]:
     weights = _chosen_weights(core, options, context)
     samples = calibration_samples(model, options.calibration, context)
-    quantizer = Quantizer(core, grouped(weights), samples, context)
+    quantizer = Quantizer(core, weights, samples, context)
     assignment: Assignment = {
         group: options.precision if isinstance(group[0], Linear) else "int8" for group in quantizer.groups
     }
     if options.min_cosine:
         assignment = meet_budget(quantizer, assignment, options.min_cosine, context)
     quantized = [weight for group, precision in assignment.items() if precision != "fp32" for weight in group]
-    return quantizer.build(assignment), _size(quantized)
+    result = quantizer.build(assignment)
+    if model.info.layout == "packed":
+        fold_attention_smoothing(result)
+    return result, sum(map(_size, quantized))
 
 
 def _stock(
     model: OnnxModel, core: ir.Model, options: QuantizeOptions, context: Context
-) -> tuple[ir.Model, int]:
+) -> tuple[ir.Model, float]:
     from steps.quantize.stock import quantize_dynamic, quantize_static  # A slow import that few builds need.
 
     weights = _chosen_weights(core, options, context)
+    sizes = {weight.name: _size(weight) for weight in weights}
     if options.method == "dynamic":
         result = quantize_dynamic(core, weights, context)
     else:
@@ -77,20 +85,18 @@ def _stock(
         )
     # That quantizer skips what it cannot handle without a word.
     skipped = {node.name for node in result.graph if any(v and v.is_initializer() for v in node.inputs[1:2])}
-    return result, _size([weight for weight in weights if weight.name not in skipped])
+    return result, sum(size for name, size in sizes.items() if name not in skipped)
 
 
 def _half(
     model: OnnxModel, core: ir.Model, options: QuantizeOptions, context: Context
-) -> tuple[ir.Model, int]:
+) -> tuple[ir.Model, float]:
     excluded = excluded_nodes(core.graph, options.exclude, list(core.graph))
     names = [node.name or "" for node in core.graph if node in excluded]
     feeds = [batch.feeds for batch in calibration_samples(model, options.calibration, context).batches]
     context.progress("measuring ranges")
-    kept = to_float16(core, feeds, fp32_nodes=names)
-    context.findings.details |= {"excluded": names, "kept_in_float32": kept}
-    if kept:
-        context.note(f"{len(kept)} nodes stay in float32, as their values do not fit float16: {kept[0]}, ...")
+    report_kept(to_float16(core, feeds, fp32_nodes=names), context)
+    context.findings.details["excluded"] = names
     return core, count_parameters(core.graph, ir.DataType.FLOAT16)
 
 
@@ -110,5 +116,6 @@ def _chosen_weights(core: ir.Model, options: QuantizeOptions, context: Context) 
     return [weight for weight in weights if weight.node not in excluded]
 
 
-def _size(weights: list[Weight]) -> int:
-    return sum({weight.value: weight.matrix.size for weight in weights}.values())
+def _size(weight: Weight) -> float:
+    """Nodes that read one matrix count for a part each, since some of them may stay in fp32."""
+    return weight.matrix.size / len(weight.value.uses())

@@ -14,7 +14,7 @@ from steps.common.graph.builder import Builder
 from steps.common.graph.files import load, save
 from steps.common.graph.normalize import tidy
 from steps.quantize.calibration.samples import Samples
-from steps.quantize.calibration.statistics import measure
+from steps.quantize.calibration.statistics import measure, measure_inputs
 from steps.quantize.smoothing import outlier_smoothing, smoothed
 from steps.quantize.tables import emit_table, round_table
 from steps.quantize.weights import Kernel, Linear, Table, Weight, grouped
@@ -59,12 +59,10 @@ def quantize_static(model: ir.Model, weights: list[Weight], samples: Samples, co
 def _smooth(model: ir.Model, linears: list[Linear], samples: Samples, context: Context) -> None:
     """One range for a whole tensor ruins a transformer unless its outliers are evened out first."""
     builder = Builder(model)
-    groups = {group[0].input: group for group in grouped(linears)}
-    for source, channels in measure(model, groups, samples.batches, context).items():
-        group = groups[source]
+    for group, channels in measure_inputs(model, grouped(linears), samples.batches, context).items():
         smoothing = outlier_smoothing(channels, np.hstack([linear.matrix for linear in group]))
         b = builder.within(group[0].name)
-        evened = smoothed(b, source, smoothing)
+        evened = smoothed(b, group[0].input, smoothing)
         for linear in group:
             linear.node.replace_input_with(0, evened)
             linear.node.replace_input_with(

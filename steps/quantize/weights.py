@@ -40,10 +40,11 @@ class Linear(Weight):
         """The constant that is added to the product, zero if there is none, and the value with it added."""
         product, width = self.node.outputs[0], self.matrix.shape[1]
         readers = product.consumers()
-        if len(readers) == 1 and readers[0].op_type == "Add" and not product.is_graph_output():
-            for addend in map(constant, readers[0].inputs):
+        add = readers[0] if len(readers) == 1 and not product.is_graph_output() else None
+        if add and add.op_type == "Add" and add.graph is self.node.graph:
+            for addend in map(constant, add.inputs):
                 if addend is not None and addend.shape == (width,):
-                    return addend, readers[0].outputs[0]
+                    return addend, add.outputs[0]
         return np.zeros(width, np.float32), product
 
 

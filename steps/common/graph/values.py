@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+_CONTAINER_MAKERS = {
+    *("Optional", "SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceMap"),
+    "SplitToSequence",
+}
+
 
 def constant(value: ir.Value | None) -> Array | None:
     """The content of an initializer, or None for any other value."""
@@ -47,10 +52,14 @@ def weighted_values(graph: ir.Graph) -> set[ir.Value]:
     return weighted
 
 
+def makes_tensors(node: ir.Node) -> bool:
+    return node.op_type not in _CONTAINER_MAKERS
+
+
 def used_tensors(graph: ir.Graph) -> Iterator[ir.Value]:
     """The results of the graph's nodes that are tensors, and that something reads."""
     for node in graph:
-        if node.op_type == "SequenceAt" or not ("Sequence" in node.op_type or "Optional" in node.op_type):
+        if makes_tensors(node):
             yield from (value for value in node.outputs if value.uses() or value.is_graph_output())
 
 

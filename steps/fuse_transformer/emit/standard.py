@@ -1,21 +1,11 @@
 """The standard layout: onnxruntime's fused operators, on [batch, sequence, hidden]."""
 
-import numpy as np
 import onnx_ir as ir
 
 from steps.common.graph.builder import CONTRIB, Builder
-from steps.common.graph.values import Array, constant
-from steps.fuse_transformer.description import (
-    Attention,
-    Axis,
-    Embeddings,
-    Encoder,
-    Layer,
-    Linear,
-    Lookup,
-    Norm,
-)
+from steps.fuse_transformer.description import Attention, Axis, Encoder, Layer, Linear, Norm
 from steps.fuse_transformer.emit import parts
+from steps.fuse_transformer.emit.embed_layer_norm import embed
 from steps.fuse_transformer.fusions import Fusions
 from steps.fuse_transformer.grid import BATCH, SEQUENCE, Grid
 
@@ -26,9 +16,9 @@ def emit_standard(
     """Returns what replaces each of the encoder's outputs, as [batch, sequence, hidden]."""
     first, masks = encoder.layers[0], builder.within("mask")
     b = builder.within("embeddings")
-    embeddings = None if fusions.enable_embed_layer_norm is False else encoder.embeddings
-    x = _embed(b, grid, embeddings) if embeddings else None
-    if x is None:
+    if encoder.embeddings:
+        x = embed(b, grid, encoder.embeddings)
+    else:
         x = b.op(
             "Reshape", first.input, grid.shape_of([BATCH, SEQUENCE, Axis(first.hidden_size)]), allowzero=1
         )
@@ -48,54 +38,6 @@ def emit_standard(
         if layer.output in encoder.outputs:
             outputs[layer.output] = x
     return outputs
-
-
-def _embed(b: Builder, grid: Grid, embeddings: Embeddings) -> ir.Value | None:
-    """EmbedLayerNormalization, which adds two or three tables. None if there is only one."""
-    if len(embeddings.lookups) < 2:
-        return None
-    tables = [(lookup.table, _ids(b, grid, lookup)) for lookup in embeddings.lookups]
-    tables.sort(key=lambda pair: -len(_rows(pair[0])))
-    while len(tables) > 3:  # ERNIE's task table joins the segment table: a row for each pair of rows.
-        (inner, inner_ids), (outer, outer_ids) = tables.pop(), tables.pop()
-        pairs = np.concatenate(_rows(outer)[:, None] + _rows(inner))
-        ids = b.op("Add", b.op("Mul", outer_ids, np.int32(len(_rows(inner)))), inner_ids)
-        tables.append((b.constant("segments", pairs), ids))
-    if embeddings.offset is not None:
-        smallest, ids = tables.pop()
-        tables.append((b.constant("shifted", _rows(smallest) + embeddings.offset), ids))
-    (words, word_ids), (positions, position_ids), *rest = tables
-    segments, segment_ids = rest[0] if rest else (None, None)
-    x, _ = b.ops(
-        "EmbedLayerNormalization",
-        word_ids,
-        segment_ids,
-        words,
-        positions,
-        segments,
-        b.constant("scale", embeddings.norm.scale),
-        b.constant("bias", embeddings.norm.bias),
-        None,
-        position_ids,
-        outputs=2,
-        domain=CONTRIB,
-        epsilon=embeddings.norm.epsilon,
-    )
-    return parts.linear(b.within("projection"), x, embeddings.projection) if embeddings.projection else x
-
-
-def _rows(table: ir.Value) -> Array:
-    rows = constant(table)
-    assert rows is not None
-    return rows
-
-
-def _ids(b: Builder, grid: Grid, lookup: Lookup) -> ir.Value:
-    if lookup.per_token:
-        ids = grid.arrange(lookup.indices)
-    else:
-        ids = b.op("Expand", b.op("Reshape", lookup.indices, [-1]), grid.shape)
-    return b.op("Cast", ids, to=ir.DataType.INT32)
 
 
 def _attend(

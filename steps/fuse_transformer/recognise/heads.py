@@ -33,7 +33,8 @@ def result_that_reads_padding(
 ) -> ir.Value | None:
     """A result that changes with `states` at padded positions, such as a mean that ignores the mask.
 
-    A row's first position does not count: it is computed even where it is padding.
+    A row's first position does not count: it is computed even where it is padding. Masking is exact, so
+    the smallest outputs are held to the same share of their size as the largest.
     """
     outputs = list(flow.model.graph.outputs)
     probe = Probe(flow.model, outputs + _pooled(flow, states, padding.input), given=states)
@@ -54,7 +55,7 @@ def result_that_reads_padding(
         for output in before:
             per_token = is_per_token(flow, output, padding.input)
             first, second = (meaningful(results[output], real, per_token) for results in (before, after))
-            if first.shape != second.shape or not np.allclose(first, second, atol=1e-6, equal_nan=True):
+            if first.shape != second.shape or not np.allclose(first, second, atol=0, equal_nan=True):
                 return output
     return None
 

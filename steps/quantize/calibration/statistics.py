@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from engine import Context, StepError
 from steps.common.graph.values import Array
 from steps.quantize.calibration.float64 import Float64Graph, side_by_side
 from steps.quantize.calibration.samples import Batch
+from steps.quantize.weights import Linear
 
 # A grid of about 2%: the odds that two CPUs round one of a model's statistics apart are about 1e-7.
 _MANTISSA_BITS = 6
@@ -88,3 +90,22 @@ def measure(
             f"Calibration ran {', '.join(operators)} in float32, so other CPUs may build other bytes."
         )
     return {value: channels.snapped() for value, channels in seen.items()}
+
+
+def measure_inputs(
+    model: ir.Model, groups: list[tuple[Linear, ...]], batches: list[Batch], context: Context
+) -> dict[tuple[Linear, ...], Channels]:
+    """For each group that the batches reach.
+
+    Layers that share their weights (ALBERT) share their statistics, so that they still do once smoothed.
+    """
+    measured = measure(model, (group[0].input for group in groups), batches, context)
+    tied: dict[tuple[ir.Value, ...], list[tuple[Linear, ...]]] = {}
+    for group in groups:
+        if group[0].input in measured:
+            tied.setdefault(tuple(linear.value for linear in group), []).append(group)
+    shared: dict[tuple[Linear, ...], Channels] = {}
+    for members in tied.values():
+        channels = reduce(Channels.merged, (measured[group[0].input] for group in members))
+        shared |= dict.fromkeys(members, channels)
+    return shared

@@ -169,3 +169,34 @@ def label_from_plain_mean(graph, b):
     label = b.op("ArgMax", scores, axis=1, keepdims=0)
     label.type, label.shape = ir.TensorType(ir.DataType.INT64), ir.Shape(["batch"])
     graph.outputs.append(label)
+
+
+def only_output(change):
+    def edit(graph, b):
+        states = graph.outputs[0]
+        result = change(b, states)
+        result.type, result.shape = states.type, states.shape
+        graph.outputs[:] = [result]
+
+    return edit
+
+
+def scaled_output(factor):
+    return only_output(lambda b, states: b.op("Mul", states, np.float32(factor)))
+
+
+rare_tags = only_output(lambda b, states: b.op("Sigmoid", b.op("Sub", states, np.float32(12))))
+small_sums_from_the_end = only_output(
+    lambda b, states: b.op("Mul", b.op("CumSum", states, 1, reverse=1), np.float32(1e-8))
+)
+
+
+def many_tables(graph, b):
+    """As LayoutLM has for its coordinates."""
+    for seed in range(3):
+        rows = b.op(
+            "Gather", np.random.default_rng(seed).standard_normal((60, 18), np.float32), graph.inputs[0]
+        )
+        wrap_input(
+            nodes(graph, "LayerNormalization")[0], 0, lambda summed, rows=rows: b.op("Add", summed, rows)
+        )

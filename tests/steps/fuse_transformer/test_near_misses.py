@@ -36,6 +36,12 @@ HANDLED = {
         False,
         "depends on padded",
     ),
+    "tiny probabilities": (lambda: edited(edits.rare_tags), True, None),
+    "tiny outputs that read padding": (
+        lambda: edited(edits.small_sums_from_the_end),
+        False,
+        "depends on padded",
+    ),
     "a head on the last position": (lambda: edited(edits.read_last_position), False, "depends on padded"),
 }
 REFUSED = {
@@ -123,7 +129,22 @@ def test_an_empty_batch(tmp_path, name):
     assert {len(output) for output in outputs.values()} == {0}
 
 
-def test_a_wrong_fusion_is_not_accepted(tmp_path, monkeypatch):
+def test_many_tables_are_not_multiplied_out(tmp_path):
+    source = artifact(edited(edits.many_tables), tmp_path)
+    result = fuse(source, tmp_path, layout="standard")
+    assert result.artifact.path.stat().st_size < source.path.stat().st_size
+    assert ["embeddings stay as they are" in note for note in result.findings.notes] == [True]
+    assert_equivalent(source, result.artifact)
+
+
+def test_an_output_that_cannot_be_compared_is_noted(tmp_path):
+    findings = fuse(artifact(edited(edits.scaled_output(np.nan)), tmp_path), tmp_path).findings
+    assert findings.details["max_difference"] is None
+    assert ['"edit/Mul" was not compared' in note for note in findings.notes] == [True]
+
+
+@pytest.mark.parametrize("size", [1, 1e-3])
+def test_a_wrong_fusion_is_not_accepted(tmp_path, monkeypatch, size):
     measure = layers.measure_attention
 
     def slightly_off(*arguments):
@@ -131,5 +152,5 @@ def test_a_wrong_fusion_is_not_accepted(tmp_path, monkeypatch):
         return dataclasses.replace(attention, scale=attention.scale * 1.01)
 
     monkeypatch.setattr(layers, "measure_attention", slightly_off)
-    with pytest.raises(StepError, match='fusing changed the output "last_hidden_state"'):
-        fuse(artifact("bert-features-eager-17", tmp_path), tmp_path)
+    with pytest.raises(StepError, match='fusing changed the output "edit/Mul"'):
+        fuse(artifact(edited(edits.scaled_output(size)), tmp_path), tmp_path)

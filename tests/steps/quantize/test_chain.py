@@ -28,6 +28,16 @@ def test_every_layout(classifier, run, tmp_path, layout):
     assert result.findings.notes == []
 
 
+def test_packed_attention_needs_no_pass_for_smoothing(classifier, run, tmp_path, monkeypatch):
+    packed = run_step(fuse_transformer, tmp_path, classifier).artifact
+    folded = run(packed).artifact
+    monkeypatch.setattr("steps.quantize.run.fold_attention_smoothing", lambda model: None)
+    plain = run(packed).artifact
+    # The last layer runs on the first token alone, in another form.
+    assert operators(plain) - operators(folded) == {"Mul": packed.info.encoder.layers - 1}
+    assert worst_cosine(folded, plain) > 0.999999
+
+
 def test_the_same_model_before_and_after_the_tokenizer(classifier, run, tmp_path):
     def attach(model):
         return run_step(attach_tokenizer, tmp_path, model).artifact

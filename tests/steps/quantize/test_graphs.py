@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from engine import StepError
-from tests.steps.quantize.models import exported, operators, parsed, worst_cosine
+from tests.steps.quantize.models import exported, operators, outputs, parsed, worst_cosine
 
 EXPORTS = [
     "bert-features-eager-11",
@@ -89,10 +89,71 @@ def test_a_product_that_is_read_before_its_bias(run, tmp_path):
     assert worst_cosine(run(source).artifact, source) > 0.999
 
 
-def test_layers_that_share_weights_still_do(run, tmp_path):
+def test_a_bias_inside_a_branch_stays_there(run, tmp_path):
+    text = """(float[batch, 16] x, bool[1] wanted) => (float[batch, 16] y) {
+        product = MatMul(x, w)
+        y = If(wanted)<
+            then_branch = biased() => (float[batch, 16] sum) { sum = Add(product, b) },
+            else_branch = plain() => (float[batch, 16] same) { same = Identity(x) }>
+    }"""
+    source = parsed(text, tmp_path, w=(16, 16), b=(16,))
+    feeds = {"x": np.ones((2, 16), np.float32), "wanted": np.ones(1, bool)}
+    assert 0.999 < worst_cosine(run(source).artifact, source, feeds) < 1
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "static"}, {"precision": "fp16"}], ids=str)
+def test_tensors_that_pass_through_a_sequence(run, tmp_path, options):
+    """How PyTorch's exporters spell `split`."""
+    text = """(float[batch, 16] x) => (float[batch, 16] y) {
+        first = MatMul(x, w)
+        columns = SplitToSequence<axis = 1>(first)
+        joined = ConcatFromSequence<axis = 1>(columns)
+        one = SequenceAt(columns, index)
+        sum = Sum(first, joined, one)
+        y = MatMul(sum, v)
+    }"""
+    source = parsed(text, tmp_path, w=(16, 16), v=(16, 16), index=np.array(3))
+    result = run(source, **options)
+    assert 0.99 < worst_cosine(result.artifact, source) < 1
+    assert not [note for note in result.findings.notes if "float32" in note]
+
+
+@pytest.mark.parametrize("method", ["smooth", "dynamic", "static"])
+def test_layers_that_share_weights_still_do(run, tmp_path, method):
+    text = "(float[batch, 32] x) => (float[batch, 32] y) { h = MatMul(x, w) \n y = MatMul(h, w) }"
+    result = run(parsed(text, tmp_path, w=(32, 32)), method=method).artifact
+    assert [tensor.dims for tensor in onnx.load(result.path).graph.initializer].count([32, 32]) == 1
+
+
+def test_alberts_layers_still_share_their_weights(run, tmp_path):
     result = run(exported("albert-features-sdpa-17", tmp_path)).artifact
     products = [node for node in onnx.load(result.path).graph.node if node.op_type == "MatMulIntegerToFloat"]
     assert len(products) - len({node.input[1] for node in products}) == 6
+
+
+@pytest.mark.parametrize("before", ["Identity(x)", "LayerNormalization(x, ones)"])
+def test_huge_weights_do_not_flatten_the_rest_of_their_column(run, tmp_path, before):
+    random = np.random.default_rng(0)
+    weight = random.standard_normal((1024, 16), np.float32)
+    weight[[5, 700], 3] = 1000
+    x = random.standard_normal((600, 1024), np.float32)
+    np.savez(tmp_path / "rows.npz", x=x[:512])
+    text = f"(float[batch, 1024] x) => (float[batch, 16] y) {{ h = {before} \n y = MatMul(h, w) }}"
+    source = parsed(text, tmp_path, w=weight, ones=np.ones(1024, np.float32))
+    model = run(source, calibration=tmp_path / "rows.npz").artifact
+    errors = (outputs(model, {"x": x[512:]})["y"] - outputs(source, {"x": x[512:]})["y"]).std(axis=0)
+    assert 0 < errors[3] < 2 * np.median(errors)
+
+
+def test_a_sparse_matrix_has_no_huge_weights(run, tmp_path):
+    text = "(float[batch, 256] x) => (float[batch, 256] y) { y = MatMul(x, w) }"
+    assert "MatMul" not in operators(run(parsed(text, tmp_path, w=np.eye(256, dtype=np.float32))).artifact)
+
+
+def test_a_raised_opset_is_noted(run, tmp_path):
+    result = run(parsed(LINEAR, tmp_path, opset=11, w=(33, 20)), method="static")
+    assert result.artifact.info.opsets == {"ai.onnx": 13}
+    assert "The opset is raised from 11 to 13, which quantizing needs." in result.findings.notes
 
 
 def test_static_writes_standard_qdq_for_convolutions(convolutional, run):

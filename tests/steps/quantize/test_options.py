@@ -1,11 +1,14 @@
+import json
+
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pydantic
 import pytest
 
 from engine import StepError
 from steps.quantize.options import QuantizeOptions
-from tests.steps.quantize.models import FIXTURES, exported, outputs, parsed, worst_cosine
+from tests.steps.quantize.models import FIXTURES, as_artifact, exported, outputs, parsed, worst_cosine
 
 
 @pytest.mark.parametrize(
@@ -54,6 +57,20 @@ def test_exclude_that_selects_nothing_or_all_fails(fused, run, pattern, message)
         run(fused, exclude=[pattern])
 
 
+@pytest.mark.parametrize(
+    ("pattern", "excluded"), [("w", ["to_first", "to_second"]), ("to_first", ["to_first"])]
+)
+def test_exclude_nodes_that_share_a_weight(run, tmp_path, pattern, excluded):
+    text = """(float[batch, 16] x) => (float[batch, 16] y) {
+        first = Gemm(x, w)
+        second = Gemm(first, w)
+        y = Gemm(second, v)
+    }"""
+    details = run(parsed(text, tmp_path, w=(16, 16), v=(16, 16)), exclude=[pattern]).findings.details
+    assert details["excluded"] == excluded
+    assert details["share_quantized"] == 1 - len(excluded) / 4
+
+
 def test_fp16_but_for_an_excluded_layer(run, tmp_path):
     source = exported("bert-features-eager-17", tmp_path)
     whole, part = run(source, precision="fp16"), run(source, precision="fp16", exclude=[0])
@@ -72,6 +89,32 @@ def test_texts_need_a_tokenizer(fused, run, tmp_path):
     with pytest.raises(StepError, match="no tokenizer") as raised:
         run(fused, calibration=tmp_path / "texts.txt")
     assert raised.value.option == "calibration"
+
+
+@pytest.fixture
+def without_special_tokens(tmp_path):
+    """As with GPT-2's tokenizer, an empty text gives no token at all."""
+    tokenizer = {
+        "version": "1.0",
+        "pre_tokenizer": {"type": "Whitespace"},
+        "normalizer": {"type": "Replace", "pattern": {"String": "~"}, "content": ""},
+        "model": {"type": "WordLevel", "vocab": {"[UNK]": 0, "[PAD]": 1, "the": 2}, "unk_token": "[UNK]"},
+    }
+    (file := tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    graph = ir.load(FIXTURES / "graphs/encoders/bert-features-eager-17.onnx")
+    return as_artifact(graph, tmp_path, tokenizer_files=[file], vocab_size=50, max_length=24)
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp16"])
+def test_texts_that_give_no_token_are_left_out(without_special_tokens, run, precision):
+    result = run(without_special_tokens, precision=precision)
+    assert worst_cosine(result.artifact, without_special_tokens) > 0.99
+
+
+def test_calibration_needs_some_token(without_special_tokens, run, tmp_path):
+    (tmp_path / "texts.txt").write_text("~\n~~\n")
+    with pytest.raises(StepError, match="no token of any calibration text"):
+        run(without_special_tokens, calibration=tmp_path / "texts.txt")
 
 
 def test_the_users_data_tames_their_outliers(run, tmp_path):
@@ -109,6 +152,24 @@ def test_min_cosine_raises_only_the_sensitive_layers(one_fragile_layer, run):
     assert result.findings.details["raised"] == {"to_near": "fp32", "to_second": "fp32"}
     assert result.findings.details["share_quantized"] == 0.5
     assert worst_cosine(result.artifact, source) > 0.999
+
+
+def test_min_cosine_compares_single_logits_across_batches(run, tmp_path):
+    """With a batch of one, each logit alone would have a cosine of 1 or -1."""
+    text = "(float[1, 64] x) => (float[1, 1] y) { h = MatMul(x, w) \n y = MatMul(h, head) }"
+    source = parsed(text, tmp_path, w=(64, 64), head=(64, 1))
+    np.savez(tmp_path / "rows.npz", x=np.random.default_rng(0).standard_normal((40, 64), np.float32))
+    details = run(
+        source, precision="int4", min_cosine=0.9995, calibration=tmp_path / "rows.npz"
+    ).findings.details
+    assert details["raised"] == {"to_h": "int8"}
+    assert 0.9995 < details["worst_cosine"] < 1
+
+
+def test_min_cosine_leaves_out_masked_logits(run, tmp_path):
+    text = "(float[batch, 16] x) => (float[batch, 16] y) { h = MatMul(x, w) \n y = Add(h, mask) }"
+    source = parsed(text, tmp_path, w=(16, 16), mask=np.float32([-np.inf] + [0] * 15))
+    assert run(source, min_cosine=0.99).findings.details["raised"] == {}
 
 
 def test_min_cosine_that_is_met_changes_nothing(fused, run):

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import onnx_ir as ir
 
-from engine import StepError
+from engine import Context, StepError
 from steps.common.graph.builder import Builder
 from steps.common.graph.float16.constants import make_constants_safe
 from steps.common.graph.float16.ranges import measure_ranges
@@ -62,6 +62,12 @@ def to_float16(
     _retype(graph, builder, halved, set(ranges), _FLOAT if keep_io_types else _HALF)
     tidy(model)
     return out_of_range
+
+
+def report_kept(kept: list[str], context: Context) -> None:
+    context.findings.details["kept_in_float32"] = kept
+    if kept:
+        context.note(f"{len(kept)} nodes stay in float32, as their values do not fit float16: {kept[0]}, ...")
 
 
 def _retype(

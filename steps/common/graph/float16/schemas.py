@@ -8,12 +8,18 @@ from typing import Any
 import onnx_ir as ir
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
+from steps.common.graph.values import makes_tensors
+
 
 def half_inputs(model: ir.Model, node: ir.Node, floats: Container[ir.Value]) -> list[bool] | None:
     """Which of a node's inputs may be float16, if that makes all its float32 results float16."""
     opset = model.opset_imports.get(node.domain, 0)
     versions = [schema for schema in _schemas()[node.domain, node.op_type] if schema.since_version <= opset]
-    if not versions or any(attr.type == ir.AttributeType.GRAPH for attr in node.attributes.values()):
+    if (
+        not versions
+        or not makes_tensors(node)
+        or any(attr.type == ir.AttributeType.GRAPH for attr in node.attributes.values())
+    ):
         return None
     schema = max(versions, key=lambda schema: int(schema.since_version))
     halves = {c.type_param_str for c in schema.type_constraints if "tensor(float16)" in c.allowed_type_strs}
