@@ -21,8 +21,8 @@ class LockedBuild(Document):
     """The SHA-256 of each released artifact file."""
     queries: dict[str, str] = {}
     """By step id, a digest that covers the queries of its addresses, which `options` leaves out."""
-    from_var: bool = False
-    """It was locked with --var, so the recipe alone need not make it."""
+    from_var: bool = True
+    """It may have been locked with --var, so the recipe alone need not make it. Older locks do not say."""
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:

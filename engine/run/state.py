@@ -143,6 +143,7 @@ class BuildState:
         return LockedBuild(
             steps=self.records(),
             release=dict(self.build.release),
+            from_var=False,
             files={name: blob.sha256 for name, blob in blobs.items()},
             queries={
                 id: step.spec.queries for id, step in self.steps.items() if step.spec and step.spec.queries

@@ -208,6 +208,17 @@ def test_a_build_that_only_a_variable_makes_can_be_locked_beside_the_others(proj
     assert project.released("toy-extra") == "extra"
 
 
+def test_a_lock_that_does_not_say_which_builds_a_variable_made_still_holds(project):
+    project.toy_recipe(MATRIX % "[a]")
+    project.engine("lock", "toy.yaml")
+    project.engine("lock", "toy.yaml", "--var", "word=extra")
+    lock = json.loads((project / "toy.lock").read_text())
+    for build in lock["builds"].values():
+        del build["from_var"]
+    project.write("toy.lock", json.dumps(lock))
+    project.run("toy.yaml", "--locked")
+
+
 def test_two_recipes_cannot_share_a_lock(project):
     project.toy_recipe("steps: [{uses: write}]")
     project.toy_recipe("name: other\nsteps: [{uses: write}]", "toy.yml")
