@@ -10,7 +10,7 @@ from engine.recipe.build import Build
 from engine.redact import redact
 from engine.run import explain
 from engine.run.observer import Observer
-from engine.run.prepare import read_locks
+from engine.run.prepare import read_locks, require_builds
 from engine.run.runner import open_run
 from engine.run.settings import Settings
 from engine.run.state import BuildState, StepState
@@ -43,7 +43,7 @@ class Plan(Document):
 
 
 def plan(builds: list[Build], settings: Settings | None = None, observer: Observer | None = None) -> Plan:
-    settings = settings or Settings()
+    settings, builds = settings or Settings(), require_builds(builds)
     with open_run(builds, settings, observer or Observer(), read_locks(builds)) as this:
         this.check_locks()
         planned = [_plan_build(state, this.cache, settings) for state in this.states]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from engine.api.findings import Json
 from engine.errors import EngineError, RefusedError, UsageError, did_you_mean
@@ -17,6 +18,14 @@ from engine.run.state import BuildState, StepState
 
 Locks = Mapping[str, LockedBuild]
 """By build name."""
+
+
+def require_builds(given: object) -> list[Build]:
+    """Callers in Python tend to pass the recipe's path."""
+    builds: list[Any] = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(build, Build) for build in builds):
+        raise UsageError("expected a list of builds", hint='Pass what load_builds("recipe.yaml") returns.')
+    return builds
 
 
 def read_locks(builds: Iterable[Build]) -> Locks:

@@ -24,7 +24,7 @@ from engine.run import explain
 from engine.run.jobs import job_for
 from engine.run.keys import Specs
 from engine.run.observer import Observer, StepListener, WarningOnce
-from engine.run.prepare import Locks, check_locks, read_locks, select, specify
+from engine.run.prepare import Locks, check_locks, read_locks, require_builds, select, specify
 from engine.run.scheduler import Scheduler
 from engine.run.settings import Settings
 from engine.run.state import BuildState, StepState
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 def run(builds: list[Build], settings: Settings | None = None, observer: Observer | None = None) -> RunReport:
     """Build and release. What goes wrong in a build is in the report; wrong settings raise `EngineError`."""
-    settings = settings or Settings()
+    settings, builds = settings or Settings(), require_builds(builds)
     locks = read_locks(builds)
     if settings.until is None:
         refuse_unusable_folder(settings.out)
