@@ -9,10 +9,11 @@ from steps.common.user_files.data_file import DataFile
 
 Pairs = Literal["needed", "possible", "impossible"]
 
+_PASSAGES = ("text", "sentence")
 _ASKING = ["question", "query"]
 # In order of preference, as `name_key` spells them.
 USUAL_NAMES = {
-    "text": ["text", "sentence", "text1", "texta", "sentence1", "premise", *_ASKING, "tokens"],
+    "text": [*_PASSAGES, "text1", "texta", "sentence1", "premise", *_ASKING, "tokens"],
     "text_pair": ["textpair", "text2", "textb", "sentence2", "hypothesis", "context", "passage"],
     "label": ["label", "labels", "score", "goldlabel", "nertags", "tags", "class", "target"],
 }
@@ -33,7 +34,8 @@ def choose_columns(table: Table, file: DataFile, pairs: Pairs) -> Columns:
         raise StepError(f"one column of {file.path} is given two uses", hint="Name a different one for each.")
     keys = [name_key(name) for name in table.names or []]
     # Beside a question, `text` or `sentence` is the passage, which comes second.
-    first = _ASKING if pairs == "needed" and "textpair" not in keys else []
+    has_passage = not set(keys).isdisjoint(_PASSAGES) and "textpair" not in keys
+    first = _ASKING if pairs == "needed" and has_passage else []
     for part, names in (USUAL_NAMES | {"text": first + USUAL_NAMES["text"]}).items():
         usual = [name for name in names if name in keys and keys.index(name) not in chosen.values()]
         # Naming the text alone is how to leave out a second text that the model does not take.

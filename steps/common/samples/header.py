@@ -9,6 +9,11 @@ from steps.common.samples.tables import Row, Table, is_number, name_key, require
 from steps.common.user_files.data_file import DataFile
 
 _USUAL = frozenset(chain(*USUAL_NAMES.values()))
+# Words of the names that people give columns. They show a header, but choose no column.
+_HEADINGS = _USUAL | {
+    *("review", "comment", "message", "tweet", "title", "body", "content", "answer", "id"),
+    *("sentiment", "category", "topic", "intent", "rating", "stars"),
+}
 # What spreadsheets and data frames write where a number is lacking.
 _NO_NUMBER = re.compile(r"-*|n/?a|nan|null|none|-?inf(inity)?|#[a-z].*", re.IGNORECASE)
 _LONGEST_NAME_WORDS = 3
@@ -60,15 +65,17 @@ def _is_header(rows: list[Row], file: DataFile) -> bool:
     """Whether the first of `rows` names the columns."""
     if _stated_names(file):
         return True
-    return _may_be_names(rows[0].cells) and (_has_usual_name(rows[0].cells) or _stands_out(rows))
+    return _may_be_names(rows[0].cells) and (_are_known_names(rows[0].cells) or _stands_out(rows))
 
 
 def _may_be_names(cells: list[str]) -> bool:
     return not any(is_number(cell) or len(cell.split()) > _LONGEST_NAME_WORDS for cell in cells)
 
 
-def _has_usual_name(cells: list[str]) -> bool:
-    return not _USUAL.isdisjoint(map(name_key, cells))
+def _are_known_names(cells: list[str]) -> bool:
+    """One usual name is enough. Other headings may be classes too, so it takes two."""
+    headings = [cell for cell in cells if cell and _HEADINGS.issuperset(map(name_key, cell.split()))]
+    return not _USUAL.isdisjoint(map(name_key, cells)) or len(headings) >= 2
 
 
 def _stands_out(rows: list[Row]) -> bool:
@@ -77,7 +84,7 @@ def _stands_out(rows: list[Row]) -> bool:
     if any(not _NO_NUMBER.fullmatch(top) and _mostly(list(map(is_number, below))) for top, below in columns):
         return True
     return (
-        all(" " not in top for top, _ in columns)
+        all(" " not in top and not top.endswith((".", "!")) for top, _ in columns)
         and any(_mostly([" " in cell for cell in below]) for _, below in columns)
         and any(top and top not in below and 2 * len(set(below)) <= len(below) for top, below in columns)
     )
@@ -94,7 +101,7 @@ def _refuse_doubtful_top(table: Table, start: int, file: DataFile) -> None:
             f"{file.path}:{table.rows[0].line} looks like a title, and no header follows it",
             hint="Remove it. If it is an example, move it down, or set `header: false`.",
         )
-    is_guessed = table.names and not (_stated_names(file) or _has_usual_name(table.names))
+    is_guessed = table.names and not (_stated_names(file) or _are_known_names(table.names))
     if is_guessed and _may_be_names(table.rows[0].cells) and _stands_out(table.rows):
         raise StepError(
             f"{file.path}:{table.rows[0].line} looks like a second row of column names",

@@ -99,12 +99,28 @@ def test_columns_are_chosen_by_name_or_position(read):
         "review,stars\nso so,\nwe liked it,5\nwhat a mess,1\nfine by me,2",
         "review,sentiment\nso so,bad\nwe liked it,good\nwhat a mess,bad\nfine by me,good",
         "Reviews for May\n\ntext\nso so\nwe liked it\nwhat a mess\nfine by me",
+        "Review;Sentiment\nso so;bad\nwe liked it;good\nwhat a mess;awful\nfine by me;good",
+        "Review Text;Sentiment\nso so;bad\nwe liked it;good\nwhat a mess;bad\nfine by me;good",
+        "so so,comment\nwe liked it,review\nwhat a mess,review\nfine by me,comment",
         "so so,n/a\nwe liked it,5\nwhat a mess,1\nfine by me,2",
         "so so,neutral\nwe liked it,good\nwhat a mess,good\nfine by me,good",
     ],
 )
 def test_a_header_is_told_from_the_first_example(read, top):
     assert read("a.csv", top).texts == ["so so", "we liked it", "what a mess", "fine by me"]
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("Review;Sentiment\n这部电影很好看;good\n一点也不好看;bad\n", "这部电影很好看"),
+        ("Wonderful!,neutral\n" + "we liked it,good\nwhat a mess,bad\n" * 2, "Wonderful!"),
+        ("Comment,Topic\nok,other\n" + "we liked it,good\nwhat a mess,bad\n" * 2, "ok"),
+    ],
+    ids=["no spaces", "exclamation", "rare class"],
+)
+def test_a_text_of_one_word_is_not_taken_for_a_name(read, content, first):
+    assert read("a.csv", content).texts[0] == first
 
 
 def test_header_settles_a_doubtful_first_row(read):
@@ -125,6 +141,11 @@ def test_an_empty_text_is_kept_and_reported(read):
 def test_the_question_is_the_first_of_a_pair(read, names):
     data = read("a.csv", f"{names},label\nWho ran?,A man ran.,1\n", model_info(pairs=True))
     assert (data.texts, data.pairs) == (["Who ran?"], ["A man ran."])
+
+
+def test_a_question_beside_a_numbered_pair_is_not_part_of_it(read):
+    data = read("a.csv", "query,sentence1,sentence2\nq7,A man ran.,A man jogged.\n", model_info(pairs=True))
+    assert (data.texts, data.pairs) == (["A man ran."], ["A man jogged."])
 
 
 def test_keys_of_one_row_that_look_alike_stay_apart(read):
