@@ -5,9 +5,10 @@ from typing import get_args
 
 from engine import Artifact, Context, StepError, step
 from steps.artifacts import Checkpoint, OnnxModel, Program
-from steps.common.encoder.store import write_config
+from steps.common.encoder.store import read_config, write_config
 from steps.common.user_files.text_files import read_json
 from steps.load import checkpoints
+from steps.load.cross_encoder import note_activation
 from steps.load.detect import Found, detect
 from steps.load.needed import config_name, needed_names
 from steps.load.options import LoadOptions, ProgramFormat
@@ -89,11 +90,13 @@ def _read(
             file=files.named,
             config=options.config,
         )
+        note_activation(read_config(context.out), context.note)
         return Checkpoint(context.out)
 
     name = config_name(files, found, options)
     config_path = options.config or (folder / name if name else None)
     config = read_json(config_path) if config_path else {}
+    note_activation(config, context.note)
     if found.kind == "onnx":
         from steps.load.onnx_file import read_onnx
 

@@ -120,3 +120,23 @@ def test_sentence_settings_are_found_above_a_graph_that_has_its_own_tokenizer(tm
     files = {name: SETTINGS["sentence_bert_config.json"], "onnx/vocab.txt": b"[PAD]\n[UNK]\n[CLS]\n[SEP]\n"}
     save_tiny_model(write(tmp_path / "in", files) / "onnx/model.onnx")
     assert sentence_settings(loaded(tmp_path, tmp_path / "in").artifact) == (9, "Lowercase")
+
+
+@pytest.mark.parametrize("is_onnx", [False, True], ids=["checkpoint", "onnx"])
+@pytest.mark.parametrize(
+    ("setting", "noted"),
+    [
+        ({"sbert_ce_default_activation_function": "torch.nn.modules.activation.Sigmoid"}, True),
+        ({"sentence_transformers": {"activation_fn": "torch.nn.modules.activation.Sigmoid"}}, True),
+        ({"sbert_ce_default_activation_function": "torch.nn.modules.linear.Identity"}, False),
+    ],
+    ids=["old", "new", "identity"],
+)
+def test_a_cross_encoders_activation_is_noted(tmp_path, is_onnx, setting, noted):
+    config = {} if is_onnx else json.loads((SENTENCE / "config.json").read_text())
+    files = ({} if is_onnx else contents(SENTENCE)) | {"config.json": json.dumps(config | setting).encode()}
+    source = write(tmp_path / "in", files)
+    if is_onnx:
+        save_tiny_model(source / "model.onnx")
+    notes = [note for note in loaded(tmp_path, source).findings.notes if "gives logits" in note]
+    assert ["apply Sigmoid" in note for note in notes] == [True] * noted
