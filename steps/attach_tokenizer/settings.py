@@ -59,18 +59,9 @@ def _doubts(info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOp
 def _max_length(
     info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOptions, context: Context
 ) -> int:
-    hard = {
-        "the model's position table": info.encoder.max_length,
-        "the model's fixed sequence axis": feeds.fixed_length(info),
-    }
     length = options.max_length
     if length is None:
-        embeds = info.task == "sentence-embedding"
-        usual = {
-            "model_max_length in tokenizer_config.json": source.model_max_length,
-            "max_seq_length in sentence_bert_config.json": source.sentence_max_length if embeds else None,
-        }
-        limits = {origin: limit for origin, limit in (hard | usual).items() if limit}
+        limits = feeds.length_limits(info, source)
         if not limits:
             raise StepError(
                 "neither the model nor its tokenizer says how many tokens it takes",
@@ -79,8 +70,8 @@ def _max_length(
         origin = min(limits, key=limits.__getitem__)
         length = limits[origin]
         context.note(f"texts are cut at {length} tokens, from {origin}")
-    for origin, limit in hard.items():
-        if limit and length > limit:
+    for origin, limit in feeds.length_limits(info).items():
+        if length > limit:
             raise StepError(
                 f"max_length is {length}, but {origin} holds {limit} tokens",
                 hint=f"Set it to {limit} or less, or leave it out.",

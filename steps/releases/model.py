@@ -13,11 +13,12 @@ from engine import EngineError, Json
 from steps.artifacts import ModelInfo, TextInput
 from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
 from steps.common.tokenizer import load_tokenizer
-from steps.common.tokenizer.feeds import fixed_length, token_feeds
+from steps.common.tokenizer.feeds import length_limits, token_feeds
 from steps.common.tokenizer.source import SourceTokenizer
 from steps.releases.passage import PassageFinder
 
 BATCH = 16
+_USUAL_MAX_LENGTH = 512
 _TOKEN_ROLES = ("input_ids", "attention_mask", "token_type_ids")
 
 
@@ -89,14 +90,6 @@ class ReleasedModel:
         per_token = any(_is_per_token(role, rank) for role, rank in outputs.items())
         return bool(self.info.text) and per_token and "attention_mask" not in outputs
 
-    @property
-    def _max_length(self) -> int:
-        """Where `attach_tokenizer` would cut texts by default."""
-        limits = [fixed_length(self.info), self.info.encoder.max_length, self.tokenizer.model_max_length]
-        if self.info.task == "sentence-embedding":
-            limits.append(self.tokenizer.sentence_max_length)
-        return min(filter(None, limits), default=512)
-
     def _batch(self, texts: list[str], pairs: list[str] | None) -> Iterator[Row]:
         if self.info.text:
             columns = {"text": texts, **({"text_pair": pairs} if pairs else {})}
@@ -104,7 +97,8 @@ class ReleasedModel:
             tokens = {role: outputs.pop(role) for role in _TOKEN_ROLES if role in outputs}
             ids, mask = tokens.get("input_ids"), tokens.get("attention_mask")
         else:
-            encoded = self.tokenizer.encode(texts, pairs, max_length=self._max_length)
+            limit = min(length_limits(self.info, self.tokenizer).values(), default=_USUAL_MAX_LENGTH)
+            encoded = self.tokenizer.encode(texts, pairs, max_length=limit)
             outputs, ids, mask = self.run(token_feeds(self.info, encoded)), encoded.ids, encoded.mask
         for index, text in enumerate(texts):
             length = None if mask is None else int(mask[index].sum())

@@ -9,7 +9,7 @@ from steps.artifacts import ModelInfo, TensorSpec
 from steps.common.encoder.families import FAMILIES
 from steps.common.graph.session import Tensors
 from steps.common.roles import InputRole
-from steps.common.tokenizer.source import Tokens
+from steps.common.tokenizer.source import SourceTokenizer, Tokens
 
 ROLES: tuple[str, ...] = get_args(InputRole)
 _POSITIONS_FOLLOW_PAD_ID = {
@@ -56,6 +56,22 @@ def fixed_length(info: ModelInfo) -> int | None:
     """The one sequence length that the core takes, if it takes only one."""
     sizes = [spec.shape[1] for spec in info.inputs if len(spec.shape) > 1]
     return next((size for size in sizes if isinstance(size, int)), None)
+
+
+def length_limits(info: ModelInfo, source: SourceTokenizer | None = None) -> dict[str, int]:
+    """The most tokens that the core takes and that `source` is meant for, by who says so.
+
+    By default, texts are cut at the least of them.
+    """
+    limits = {
+        "the model's position table": info.encoder.max_length,
+        "the model's fixed sequence axis": fixed_length(info),
+    }
+    if source:
+        limits["model_max_length in tokenizer_config.json"] = source.model_max_length
+        if info.task == "sentence-embedding":
+            limits["max_seq_length in sentence_bert_config.json"] = source.sentence_max_length
+    return {origin: limit for origin, limit in limits.items() if limit}
 
 
 def check_token_inputs(info: ModelInfo) -> None:
