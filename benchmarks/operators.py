@@ -12,7 +12,7 @@ from benchmarks.tools import NO_TOKENIZER, Subject, Tools
 from engine import Table
 
 _KINDS = {
-    "int8 products": {"MatMulIntegerToFloat"},
+    "products": {"MatMulIntegerToFloat", "Gemm"},
     "attention": {"FusedMatMul", "Softmax"},
     "gelu": {"Gelu"},
     "LayerNorm and sums": {"LayerNormalization", "Add"},

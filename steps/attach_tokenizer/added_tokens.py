@@ -28,6 +28,9 @@ def spellings(spec: Json, *, normalized: bool) -> dict[str, Json]:
     contents = [token["content"] for token in tokens]
     if normalized and tokens:
         contents = probing.normalize(spec["normalizer"], contents)
+    spaced = [content for content in contents if content[:1].isspace()]
+    if spaced and any(token["rstrip"] for token in tokens):
+        raise unsupported(f"the added token {spaced[0]!r}, whose white space another's rstrip would take")
     return {
         content: token for content, token in reversed(list(zip(contents, tokens, strict=True))) if content
     }

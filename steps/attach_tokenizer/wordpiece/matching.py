@@ -8,6 +8,7 @@ token.
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ from steps.attach_tokenizer.builder import TextBuilder
 from steps.attach_tokenizer.components import unsupported
 from steps.attach_tokenizer.reserved import BREAK, DROP, EDGE_ID, ESCAPES, UNKNOWN
 from steps.common.tokenizer.sentencepiece import ModelType, PieceType
+
+_MOST_NESTED = 64
+"""The op has room for this many matches at one place, and reads past it if there are more."""
 
 
 class Matcher(NamedTuple):
@@ -45,6 +49,7 @@ def match(b: TextBuilder, texts: ir.Value, matcher: Matcher, *, raw_rows: bool) 
         pieces.append(_Piece(f" {DROP}{number}", index, 0))
     # Word starts come first. Then common tokens, with low ids, come last, as the op finds those soonest.
     pieces.sort(key=lambda piece: (piece.text[0] != " ", -piece.id, piece.text))
+    _check_nesting({piece.text for piece in pieces})
 
     model = strings.new_model(ModelType.CHAR)
     model.normalizer.add_dummy_prefix = model.normalizer.remove_extra_whitespaces = True
@@ -85,12 +90,19 @@ def _pieces(matcher: Matcher, spelling: dict[int, str]) -> Iterator[_Piece]:
     yield _Piece(UNKNOWN, unknown, too_long)
     yield _Piece(" ", unknown, too_long)
     prefix = model["continuing_subword_prefix"]
+    never_in_words = breaks.keys() | (matcher.changes.keys() - set("".join(matcher.changes.values())))
     for token, index in model["vocab"].items():
-        if token and (breaks.keys().isdisjoint(token) or breaks.get(token) == f" {token} "):
+        if token and (never_in_words.isdisjoint(token) or breaks.get(token) == f" {token} "):
             yield _Piece(" " + token.translate(spelling), index, len(token))
         rest = token[len(prefix) :] if token.startswith(prefix) else ""
-        if rest and breaks.keys().isdisjoint(rest):
+        if rest and never_in_words.isdisjoint(rest):
             yield _Piece(rest.translate(spelling), index, len(rest))
+
+
+def _check_nesting(texts: set[str]) -> None:
+    for text in texts:
+        if len(text) > _MOST_NESTED and sum(start in texts for start in accumulate(text)) > _MOST_NESTED:
+            raise unsupported(f"WordPiece with over {_MOST_NESTED} tokens that each start the next")
 
 
 def _whole_words(b: TextBuilder, numbers: ir.Value, pieces: list[_Piece], longest: int) -> ir.Value:

@@ -19,6 +19,7 @@ _SPECIAL = [
     *" \t\n\r\x85\xa0\u3000\u2028\0\x1c\u200b\u200d\ufe0f\ufeff\ufffd▁'#.,1",
     "##",
     "\x01",
+    " a\0a ",
     "\ufdd0\ufde1",
     " \ufdd70",
     " \ufdd3,",

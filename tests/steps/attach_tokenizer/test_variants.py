@@ -94,7 +94,18 @@ def with_model(tokenizer, **settings):
 def with_reserved_characters(**changes):
     """A vocabulary that holds what the graph spells its own signs with."""
     vocab = json.loads(shrunk("google-bert/bert-base-uncased"))["model"]["vocab"]
-    odd = ["▁", "▁a", "A", "aA", *map(chr, range(0xFDD0, 0xFDF0)), "\ufdd0\ufde1", "\ufdd70", "\ufdd3a"]
+    odd = [
+        "▁",
+        "▁a",
+        "A",
+        "aA",
+        "\x01",
+        "a\0a",
+        *map(chr, range(0xFDD0, 0xFDF0)),
+        "\ufdd0\ufde1",
+        "\ufdd70",
+        "\ufdd3a",
+    ]
     tokens = [*vocab, *odd, *(f"##{token}" for token in odd)]
     return with_model(wordpiece(**changes), vocab={token: index for index, token in enumerate(tokens)})
 
@@ -112,6 +123,9 @@ VARIANTS = {
         words=TAGS, normalizer=n.Sequence([n.BertNormalizer(), n.NFKD(), n.StripAccents()])
     ),
     "wordpiece with reserved characters": with_reserved_characters,
+    "wordpiece with reserved characters and a word": lambda: with_reserved_characters(
+        words=[AddedToken("Zoë", normalized=False)]
+    ),
     "wordpiece that keeps control characters": lambda: with_reserved_characters(
         normalizer=n.BertNormalizer(clean_text=False)
     ),
@@ -203,6 +217,13 @@ def test_ernie_m_cuts_pieces_again(tmp_path):
         (lambda: wordpiece(words=[AddedToken("x", single_word=True)]), 'single_word on the added token "x"'),
         (lambda: wordpiece(model=models.WordLevel({"[PAD]": 0}, "[PAD]")), "model WordLevel"),
         (lambda: with_model(wordpiece(normalizer=None), unk_token="?!"), "lacks its unknown token"),
+        (lambda: wordpiece(words=[AddedToken("x", rstrip=True), " #"]), "' #', whose white space"),
+        (
+            lambda: with_model(
+                wordpiece(), vocab={"[PAD]": 0, "[UNK]": 1, **{"a" * n: n for n in range(2, 70)}}
+            ),
+            "each start the next",
+        ),
         (lambda: bpe(pre_tokenizer=pre.WhitespaceSplit()), "pre-tokenizer WhitespaceSplit"),
         (lambda: with_model(bpe(), ignore_merges=True), "BPE with ignore_merges"),
         (lambda: with_model(bpe(), byte_level=False), "not byte-level"),
