@@ -1,5 +1,6 @@
 """What the tokenizer inside the graph costs: python -m benchmarks.tokenizer --help"""
 
+import math
 import random
 import string
 import time
@@ -7,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
 import click
 import numpy as np
@@ -41,7 +42,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--work", type=click.Path(path_type=Path), default="build/benchmarks", help="Kept between runs."
 )
-@click.option("--rounds", type=click.IntRange(2), default=15, help="Timed turns for each batch.")
+@click.option("--rounds", type=click.IntRange(2), default=100, help="Timed turns for each batch.")
 @click.option("--update", type=_FILE, help="A page to write the tables into, such as docs/tokenizers.md.")
 def main(sst2: Path, work: Path, rounds: int, update: Path | None) -> None:
     """Time int8 MiniLM from text and from ids, and each family's tokenizer alone."""
@@ -73,11 +74,18 @@ def _overhead(tools: Tools, sentences: list[str], rounds: int) -> Table:
                 seconds[side].append(_seconds(partial(sessions[side].run, None, feeds), clock))
         from_ids, from_text = (times[len(batches) :] for times in seconds)  # The first round warms up.
         added = [text / ids - 1 for ids, text in zip(from_ids, from_text, strict=True)]
-        low, middle, high = quantiles(added, n=4)
+        low, middle, high = _median_within(added)
         times = [f"{median(side) * 1e3:.2f}" for side in (from_ids, from_text)]
         rows.append([str(size), str(threads), *times, f"**{middle:.1%}** ({low:.1%} to {high:.1%})"])
-    columns = ["batch", "threads", "from ids, ms", "from text, ms", "added: median (quartiles)"]
+    columns = ["batch", "threads", "from ids, ms", "from text, ms", "added: median (95% interval)"]
     return Table(title="int8 MiniLM", columns=columns, rows=rows)
+
+
+def _median_within(values: list[float]) -> tuple[float, float, float]:
+    """The median, between the ranks that hold the true one 95% of the time."""
+    ordered = sorted(values)
+    rank = max(0, math.floor((len(values) - 1.96 * math.sqrt(len(values))) / 2) - 1)
+    return ordered[rank], median(ordered), ordered[-1 - rank]
 
 
 def _alone(sentences: list[str]) -> Table:

@@ -46,11 +46,13 @@ def frame(
     for before, part in zip([None, *template], template, strict=False):
         length: ir.Value | int
         if "seq" in part:
-            shift, length = b.add(starts[part["seq"]], b.subtract(len(fixed), cursor)), kept[part["seq"]]
+            length = kept[part["seq"]]
+            claimed = b.add(columns, b.add(starts[part["seq"]], b.subtract(len(fixed), cursor)))
         else:
-            shift, length = b.subtract(used, cursor), len(part["ids"])
-            used += len(part["ids"])
-        claimed, earlier = b.add(columns, shift), b.op("Less", columns, cursor)
+            length = len(part["ids"])
+            claimed = used if length == 1 else b.add(columns, b.subtract(used, cursor))
+            used += length
+        earlier = b.op("Less", columns, cursor)
         indices = b.op("Where", earlier, indices, claimed) if before else claimed
         if before and before["type_id"] != part["type_id"]:
             type_ids = b.op("Where", earlier, type_ids, part["type_id"])

@@ -188,7 +188,7 @@ ONE, TWO = {"type_id": 1}, {"type_id": 2}
     [
         ([A], [A, B | ONE]),
         ([A, SEP, CLS | TWO], [A, SEP, B | ONE, SEP | ONE, CLS | TWO]),
-        ([CLS | ONE, A], [CLS | ONE, A, SEP, SEP | ONE, B]),
+        ([CLS | ONE, A], [CLS | ONE, A, {"ids": [102, 103]}, SEP | ONE, B]),
     ],
 )
 def test_other_templates(tmp_path, single, pair):
