@@ -55,8 +55,12 @@ def explain(
         yield _wrong_value(root.follow(path)[0], path, complaints, owner)
 
 
+def subject_of(path: Sequence[str | int], owner: str) -> str:
+    return f'"{_dotted(path)}" of {owner}' if path else owner
+
+
 def _wrong_value(node: Node, path: Sequence[str | int], errors: list[ErrorDetails], owner: str) -> Problem:
-    subject = f'"{_dotted(path)}" of {owner}' if path else owner
+    subject = subject_of(path, owner)
     if own := next((error for error in errors if error["type"] in ("value_error", "assertion_error")), None):
         message, _, hint = _reason(own).partition(". ")
         return Problem(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from engine.recipe.complaints import explain
+from engine.recipe.complaints import explain, subject_of
 from engine.recipe.limits import MAX_MISTAKES
 from engine.recipe.parse import scalar
 from engine.recipe.problems import Problem
@@ -78,13 +78,13 @@ def _value(node: Node, retyped: set[Node]) -> Any:
     return node.value
 
 
-def _booleans_taken_as_numbers(node: Node, parsed: Any, owner: str) -> Iterator[Problem]:
+def _booleans_taken_as_numbers(node: Node, parsed: Any, owner: str, *path: str | int) -> Iterator[Problem]:
     """Pydantic reads true as 1, which nobody means."""
     if isinstance(node.value, bool) and type(parsed) in (int, float):
-        yield Problem(f"a number of {owner} cannot be {node.text}", node.place, "Expected a number.")
+        yield Problem(f"{subject_of(path, owner)} cannot be {node.text}", node.place, "Expected a number.")
     elif isinstance(parsed, dict):
         for key, child in node.fields.items():
-            yield from _booleans_taken_as_numbers(child, parsed.get(key), owner)
+            yield from _booleans_taken_as_numbers(child, parsed.get(key), owner, *path, key)
     elif isinstance(parsed, list | tuple):
-        for child, item in zip(node.items, parsed, strict=False):
-            yield from _booleans_taken_as_numbers(child, item, owner)
+        for index, (child, item) in enumerate(zip(node.items, parsed, strict=False)):
+            yield from _booleans_taken_as_numbers(child, item, owner, *path, index)

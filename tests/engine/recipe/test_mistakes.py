@@ -70,7 +70,7 @@ def test_the_command_shows_the_line_and_does_no_work(project):
         ("[{uses: write, whit: {}}]", 'a step has no key "whit"'),
         ("[{uses: fetch}]", 'fetch needs the option "source"'),
         ("[{uses: fetch, with: {sorce: x}}]", 'fetch has no option "sorce"'),
-        ("[{uses: write, with: {repeat: true}}]", "a number of write cannot be true"),
+        ("[{uses: write, with: {repeat: true}}]", '"repeat" of write cannot be true'),
         ("[{uses: write, with: {repeat: 1.5}}]", '"repeat" of write cannot be 1.5'),
         ("[{uses: write, with: {labels: a}}]", '"labels" of write cannot be "a"'),
         ("[{uses: write, with: [a]}]", '"with" of a step cannot be a list'),
