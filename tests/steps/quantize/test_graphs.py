@@ -145,6 +145,17 @@ def test_huge_weights_do_not_flatten_the_rest_of_their_column(run, tmp_path, bef
     assert 0 < errors[3] < 2 * np.median(errors)
 
 
+def test_a_huge_value_does_not_flatten_the_rest_of_its_embedding(run, tmp_path):
+    table = np.random.default_rng(0).standard_normal((256, 64), np.float32)
+    table[0], table[[7, 200], 5] = 0, 300
+    text = "(int64[batch] ids) => (float[batch, 64] y) { y = Gather(table, ids) }"
+    np.savez(tmp_path / "ids.npz", ids=np.arange(256))
+    model = run(parsed(text, tmp_path, table=table), calibration=tmp_path / "ids.npz").artifact
+    errors = np.abs(outputs(model, {"ids": np.arange(256)})["y"] - table).max(axis=1)
+    assert errors[[0, 7, 200]].max() < 1e-4 < np.median(errors)
+    assert errors.max() < 0.02
+
+
 def test_a_sparse_matrix_has_no_huge_weights(run, tmp_path):
     text = "(float[batch, 256] x) => (float[batch, 256] y) { y = MatMul(x, w) }"
     assert "MatMul" not in operators(run(parsed(text, tmp_path, w=np.eye(256, dtype=np.float32))).artifact)
