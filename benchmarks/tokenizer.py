@@ -17,6 +17,7 @@ from huggingface_hub import snapshot_download
 
 from benchmarks import report, workloads
 from benchmarks.tools import Subject, Tools
+from benchmarks.workloads import BATCH
 from engine import Table
 from steps.artifacts import ModelInfo, TensorSpec, TextInput
 from steps.attach_tokenizer.graph import build_graph
@@ -30,7 +31,10 @@ _TOKENIZERS = (
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
 )
-_SENTENCES = 256
+_BATCHES = 8
+_WARMING_ROUNDS = 10
+_CASES = ((BATCH, 2, "off"), (BATCH, 2, "on"), (BATCH, 2, "replayed"), (1, 1, "off"))
+"""The batch's size, the threads, and onnxruntime's memory plans: see docs/tokenizers.md."""
 _MEGABYTE = 1_000_000
 # Threads that spin on after a call would slow the other model's turn.
 _NO_SPINNING = {"session.force_spinning_stop": "1"}
@@ -42,12 +46,12 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--work", type=click.Path(path_type=Path), default="build/benchmarks", help="Kept between runs."
 )
-@click.option("--rounds", type=click.IntRange(2), default=100, help="Timed turns for each batch.")
+@click.option("--rounds", type=click.IntRange(2), default=100, help=f"Timed rounds of {_BATCHES} batches.")
 @click.option("--update", type=_FILE, help="A page to write the tables into, such as docs/tokenizers.md.")
 def main(sst2: Path, work: Path, rounds: int, update: Path | None) -> None:
     """Time int8 MiniLM from text and from ids, and each family's tokenizer alone."""
     work.mkdir(parents=True, exist_ok=True)
-    sentences = [row[0] for row in workloads.read_rows(sst2)][:_SENTENCES]
+    sentences = [row[0] for row in workloads.read_rows(sst2)]
     tables = [report.machine(), _overhead(Tools(work.absolute(), {}), sentences, rounds), _alone(sentences)]
     click.echo(report.markdown(tables))
     if update:
@@ -58,26 +62,39 @@ def _overhead(tools: Tools, sentences: list[str], rounds: int) -> Table:
     subject = Subject("minilm")
     models = [tools.ours(subject, without=("attach_tokenizer",)), tools.ours(subject)]
     rows = []
-    for size, threads in ((workloads.BATCH, 2), (workloads.BATCH, 1), (1, 1)):
-        batches = workloads.batched(subject.repository, sentences[: 8 * size], size)
+    for size, threads, plans in _CASES:
         sessions = [
-            open_session(model.path, extensions=True, threads=threads, settings=_NO_SPINNING)
+            open_session(
+                model.path,
+                extensions=True,
+                threads=threads,
+                plan_memory=plans != "off",
+                settings=_NO_SPINNING,
+            )
             for model in models
         ]
         # With one thread, CPU time is the same thing, less what other programs take.
         clock = time.thread_time if threads == 1 else time.perf_counter
         seconds: list[list[float]] = [[], []]
-        for turn in range(1 + rounds):
+        for turn in range(_WARMING_ROUNDS + rounds):
+            drawn = random.Random(0 if plans == "replayed" else turn).sample(sentences, _BATCHES * size)
             # Single calls take turns: the machine's speed drifts by more than is being measured.
-            for batch, side in product(batches, (turn % 2, 1 - turn % 2)):
+            order = (turn % 2, 1 - turn % 2)
+            for batch, side in product(workloads.batched(subject.repository, drawn, size), order):
                 feeds = {spec.name: batch[spec.name] for spec in sessions[side].get_inputs()}
                 seconds[side].append(_seconds(partial(sessions[side].run, None, feeds), clock))
-        from_ids, from_text = (times[len(batches) :] for times in seconds)  # The first round warms up.
-        added = [text / ids - 1 for ids, text in zip(from_ids, from_text, strict=True)]
-        low, middle, high = _median_within(added)
+        from_ids, from_text = (times[_WARMING_ROUNDS * _BATCHES :] for times in seconds)
+        low, middle, high = _median_within([b / a - 1 for a, b in zip(from_ids, from_text, strict=True)])
         times = [f"{median(side) * 1e3:.2f}" for side in (from_ids, from_text)]
-        rows.append([str(size), str(threads), *times, f"**{middle:.1%}** ({low:.1%} to {high:.1%})"])
-    columns = ["batch", "threads", "from ids, ms", "from text, ms", "added: median (95% interval)"]
+        rows.append([str(size), str(threads), plans, *times, f"**{middle:.1%}** ({low:.1%} to {high:.1%})"])
+    columns = [
+        "batch",
+        "threads",
+        "memory plans",
+        "from ids, ms",
+        "from text, ms",
+        "added: median (95% interval)",
+    ]
     return Table(title="int8 MiniLM", columns=columns, rows=rows)
 
 
@@ -90,7 +107,7 @@ def _median_within(values: list[float]) -> tuple[float, float, float]:
 
 def _alone(sentences: list[str]) -> Table:
     long_texts = {
-        "prose": " ".join(sentences) * 100,
+        "prose": " ".join(sentences) * 30,
         "one word": "".join(random.Random(0).choices(string.ascii_lowercase, k=_MEGABYTE)),
         "special tokens": "[SEP]</s>a " * (_MEGABYTE // 10),
     }
@@ -98,9 +115,9 @@ def _alone(sentences: list[str]) -> Table:
     for repository in _TOKENIZERS:
         size, seconds = _open_tokenizer(repository)
         row = [repository.split("/")[1], f"{size / _MEGABYTE:.1f}"]
-        for batch in (1, workloads.BATCH):
+        for batch in (1, BATCH):
             batches = [sentences[start : start + batch] for start in range(0, len(sentences), batch)]
-            row.append(f"{median(map(seconds, batches * 5)) * 1e3:.2f}")
+            row.append(f"{median(map(seconds, batches)) * 1e3:.2f}")
         for text in long_texts.values():
             times = (seconds([text[: _MEGABYTE // part]]) for part in (4, 2, 1))
             row.append(" / ".join(f"{value * 1e3:.0f}" for value in times))

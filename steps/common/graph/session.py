@@ -25,6 +25,7 @@ def open_session(
     threads: int = 0,
     providers: Sequence[str] = ("CPUExecutionProvider",),
     optimize: bool = True,
+    plan_memory: bool = True,
     quiet: bool = False,
     settings: Mapping[str, str] | None = None,
 ) -> onnxruntime.InferenceSession:
@@ -35,6 +36,7 @@ def open_session(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = _FATAL if quiet else _ERROR
+    options.enable_mem_pattern = plan_memory
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     for key, value in (settings or {}).items():
