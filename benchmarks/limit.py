@@ -6,10 +6,10 @@ import numpy as np
 import onnx_ir as ir
 
 from benchmarks.processes import Model
-from steps.common.graph.builder import CONTRIB, Builder
-from steps.common.graph.files import save
-from steps.common.graph.session import Tensors
-from steps.common.graph.values import constant
+from steps.onnx.builder import CONTRIB, Builder
+from steps.onnx.files import save
+from steps.onnx.session import Tensors
+from steps.onnx.values import constant
 
 
 def products_alone(model: Model, path: Path) -> Model:

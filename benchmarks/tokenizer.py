@@ -20,10 +20,10 @@ from benchmarks.tools import Subject, Tools
 from benchmarks.workloads import BATCH
 from engine import Table
 from steps.artifacts import ModelInfo, TensorSpec, TextInput
-from steps.attach_tokenizer.graph import build_graph
-from steps.common.graph.session import open_session
-from steps.common.tokenizer import load_tokenizer
-from steps.common.tokenizer.files import TOKENIZER_FILES
+from steps.onnx.session import open_session
+from steps.text import load_tokenizer
+from steps.text.files import TOKENIZER_FILES
+from steps.text.graph.build import build_graph
 
 _TOKENIZERS = (
     "sentence-transformers/all-MiniLM-L6-v2",

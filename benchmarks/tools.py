@@ -10,7 +10,7 @@ import yaml
 
 from benchmarks import workloads
 from benchmarks.processes import STANDALONE, Command, Model, execute
-from steps.common.samples import calibration_texts, validation_texts
+from steps.samples import calibration_texts, validation_texts
 
 RECIPES = Path(__file__).parents[1] / "recipes"
 ENGINE = Path(sys.executable).with_name("engine")

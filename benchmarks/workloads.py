@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import snapshot_download
 
-from steps.common.graph.session import Tensors
-from steps.common.tokenizer import load_tokenizer
-from steps.common.tokenizer.files import TOKENIZER_FILES
-from steps.common.tokenizer.source import SourceTokenizer
+from steps.onnx.session import Tensors
+from steps.text import load_tokenizer
+from steps.text.files import TOKENIZER_FILES
+from steps.text.source import SourceTokenizer
 
 BATCH = 32
 IN_FILE_ORDER = "batch 32"

@@ -87,7 +87,7 @@ class ModelInfo(Record):
     """Where the weights are beside the graph, tensors of fewer bytes stay inside it."""
     text: TextInput | None = None
     reference: Json = {}
-    """What `steps.common.reference` needs, besides the source's files, to run the source as this model."""
+    """What `steps.measure.reference` needs, besides the source's files, to run the source as this model."""
     ir_version: int = 0
     opsets: dict[str, int] = {}
     oldest_runtime: dict[str, str] | None = None
@@ -118,7 +118,7 @@ class Program(Artifact):
 
 
 class OnnxModel(Artifact):
-    """An ONNX model with all that later steps need to know of it. Write one with `steps.common.graph.store`.
+    """An ONNX model with all that later steps need to know of it. Write one with `steps.onnx.store`.
 
     The core is the model without its tokenizer. Steps rewrite the core alone and the tokenizer is joined
     to it again, so they work the same before and after `attach_tokenizer`.

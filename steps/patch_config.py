@@ -7,10 +7,10 @@ from pydantic import Field, TypeAdapter, field_validator, model_validator
 
 from engine import Context, Json, Options, StepError, did_you_mean, link, step
 from steps.artifacts import Checkpoint
-from steps.common.encoder import is_encoder, store
-from steps.common.encoder.config import KEYS, UNSUPPORTED, Config
-from steps.common.encoder.families import LIBRARY_NAMES
-from steps.common.encoder.resolve import resolve
+from steps.checkpoint import is_encoder, store
+from steps.checkpoint.config import KEYS, UNSUPPORTED, Config
+from steps.checkpoint.families import LIBRARY_NAMES
+from steps.checkpoint.resolve import resolve
 
 
 class PatchConfigOptions(Options):

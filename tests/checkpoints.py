@@ -12,10 +12,10 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from engine.testing import run_step
-from steps.common.encoder.plan import plan_model
-from steps.common.graph.session import open_session, run_session
+from steps.checkpoint.plan import plan_model
 from steps.export import export
 from steps.load import load
+from steps.onnx.session import open_session, run_session
 from steps.patch_config import patch_config
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -59,7 +59,7 @@ def run_in_paddle(checkpoint, arrays, **options):
     """What the Paddle layer answers. Much quicker than an export, which is checked against this anyway."""
     import paddle
 
-    from steps.common.encoder.layer import build_layer
+    from steps.checkpoint.layer import build_layer
 
     plan = plan_model(checkpoint.folder, lambda _: None, **options)
     results = build_layer(checkpoint.folder, plan)(

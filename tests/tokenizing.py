@@ -16,8 +16,8 @@ from tokenizers import Padding, Tokenizer, Truncation
 from engine.testing import run_step
 from steps.artifacts import EncoderInfo, ModelInfo, TensorSpec
 from steps.attach_tokenizer import attach_tokenizer
-from steps.common.graph.store import write_model
-from steps.common.tokenizer.files import TOKENIZER_FILES
+from steps.onnx.store import write_model
+from steps.text.files import TOKENIZER_FILES
 
 FIXTURES = Path(__file__).parent / "fixtures"
 HARD_TEXTS = [json.loads(line)["text"] for line in (FIXTURES / "hard-texts.jsonl").read_bytes().splitlines()]

@@ -23,7 +23,7 @@ from engine.release.compare import compare_manifests, model_size
 def command(old: Path, new: Path, file: Path | None, as_json: bool) -> None:
     """Compare two releases: sources, options, tools, signatures, sizes, and outputs on sample texts."""
     from engine.cli.texts import from_file
-    from steps.releases.outputs import compare_outputs
+    from steps.commands.releases.outputs import compare_outputs
 
     before, now = open_release(old), open_release(new)
     olds, news = onnx_models(old, before), onnx_models(new, now)

@@ -10,8 +10,8 @@ from engine.cli.output import deliver_recipe, say, warning_line
 from engine.errors import StepError, UsageError
 from engine.recipe.parse import parse_file
 from engine.recipe.problems import Problem, RecipeError
-from steps.common.user_files.text_files import read_json
-from steps.olive import import_olive
+from steps.commands.olive import import_olive
+from steps.files.text_files import read_json
 
 
 @click.command("import-olive", short_help="Turn an Olive workflow into a recipe.")

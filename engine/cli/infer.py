@@ -30,8 +30,8 @@ def command(
     tab between them. Put -- before a TEXT that starts with a hyphen.
     """
     from engine.cli.texts import from_arguments, from_file, from_standard_input
-    from steps.releases.answers import answer, similarities
-    from steps.releases.wording import describe
+    from steps.commands.releases.answers import answer, similarities
+    from steps.commands.releases.wording import describe
 
     is_piped = texts == ("-",) or not (texts or file)
     if (file and texts) or (pairs and (file or is_piped)):

@@ -18,8 +18,8 @@ from engine.errors import UsageError
 from engine.files import user_path, write_atomically
 from engine.redact import redact
 from engine.run.settings import Settings
-from steps import starter
 from steps.artifacts import Task
+from steps.commands import starter
 
 SCHEMA = "recipe.schema.json"
 

@@ -9,7 +9,7 @@ from engine.release.manifest import MANIFEST, Manifest
 from engine.run.settings import Settings
 
 if TYPE_CHECKING:
-    from steps.releases.model import ReleasedModel
+    from steps.commands.releases.model import ReleasedModel
 
 
 def releases_in(folder: Path) -> list[Path]:
@@ -42,7 +42,7 @@ def _release_meant(path: Path) -> str:
 
 
 def onnx_models(folder: Path, manifest: Manifest) -> dict[str, "ReleasedModel"]:
-    from steps.releases.model import ReleasedModel
+    from steps.commands.releases.model import ReleasedModel
 
     return {
         stem: ReleasedModel(folder, stem, entry)

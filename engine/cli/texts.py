@@ -9,9 +9,9 @@ from pathlib import Path
 from engine.cli.output import printable, say, warning_line
 from engine.errors import StepError, UsageError
 from steps.artifacts import ModelInfo
-from steps.common.samples import Texts, read_data, takes_pairs
-from steps.common.user_files.data_file import DataFile
-from steps.common.user_files.text_files import read_text
+from steps.files.data_file import DataFile
+from steps.files.text_files import read_text
+from steps.samples import Texts, read_data, takes_pairs
 
 _ABOUT_A_RECIPE = re.compile(r"\{path:|`header:|`pairs:|Name the column")
 _SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl")

@@ -15,9 +15,9 @@ from engine.recipe.problems import RecipeError
 from engine.run.observer import Observer
 from engine.run.runner import open_run
 from engine.run.settings import Settings
-from steps import starter
 from steps.artifacts import Checkpoint, OnnxModel, Task
-from steps.starter import Entry
+from steps.commands import starter
+from steps.commands.starter import Entry
 
 
 def steps_for(loading: Json, task: Task | None, settings: Settings, observer: Observer) -> list[Entry]:

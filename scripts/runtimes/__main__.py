@@ -18,7 +18,7 @@ import numpy as np
 from scripts.runtimes import trials
 from scripts.runtimes.forms import read_forms
 from scripts.runtimes.trials import Trial
-from steps.common.graph.builder import CONTRIB
+from steps.onnx.builder import CONTRIB
 from steps.target_runtime.versions import TABLE, minor
 
 # The first wheel of each minor release. 1.15 cannot list its operators.

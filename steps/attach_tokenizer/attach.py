@@ -6,13 +6,13 @@ from importlib.metadata import version
 from engine import Context, StepError, link
 from steps.artifacts import OnnxModel
 from steps.attach_tokenizer import AttachTokenizerOptions
-from steps.attach_tokenizer.graph import build_graph
 from steps.attach_tokenizer.hard_texts import hard_texts
 from steps.attach_tokenizer.settings import text_input
-from steps.common.graph import store
-from steps.common.tokenizer import check, load_tokenizer
-from steps.common.tokenizer.files import copy_tokenizer_files, replace_tokenizer, tokenizer_files
-from steps.common.tokenizer.source import SourceTokenizer
+from steps.onnx import store
+from steps.text import check, load_tokenizer
+from steps.text.files import copy_tokenizer_files, replace_tokenizer, tokenizer_files
+from steps.text.graph.build import build_graph
+from steps.text.source import SourceTokenizer
 
 
 def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) -> OnnxModel:

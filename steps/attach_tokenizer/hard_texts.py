@@ -1,7 +1,7 @@
 """Model-written texts on which tokenizers tend to go wrong. Every new graph is checked on them."""
 
-from steps.attach_tokenizer.reserved import ESCAPES
-from steps.common.tokenizer.source import SourceTokenizer, vocabulary
+from steps.text.graph.reserved import ESCAPES
+from steps.text.source import SourceTokenizer, vocabulary
 
 _TEXTS = [
     "The night train wasn't late; we'd re-booked seats 14B & 15A for $1,299.50 (incl. tax).",

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, TensorSpec, TextInput
 from steps.attach_tokenizer import AttachTokenizerOptions
-from steps.common.tokenizer import feeds
-from steps.common.tokenizer.source import SourceTokenizer
+from steps.text import feeds
+from steps.text.source import SourceTokenizer
 
 _READ_BY_TOKEN = ("token-classification", "fill-mask", "question-answering", "information-extraction")
 _TRAINED_ON_PAIRS = ("question-answering", "information-extraction")

@@ -1,1 +1,1 @@
-"""Code that more than one step needs."""
+"""Holds the one module that plugins were shown before `steps.api`."""

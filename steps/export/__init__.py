@@ -24,7 +24,7 @@ from steps.export.options import ExportOptions
 )
 def export(model: Checkpoint | Program, options: ExportOptions, context: Context) -> OnnxModel:
     """Convert a checkpoint or a Paddle inference program to ONNX, and check the result against Paddle."""
-    from steps.common.reference.paddle_runtime import ignore_paddle_flags
+    from steps.sources.paddle.runtime import ignore_paddle_flags
 
     ignore_paddle_flags()
     from steps.export.build import draft_model, write_checked

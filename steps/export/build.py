@@ -4,17 +4,17 @@ import logging
 
 from engine import Context
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.common.encoder.plan import ModelPlan
-from steps.common.graph.normalize import normalize
-from steps.common.graph.store import write_model
-from steps.common.reference import as_core
+from steps.checkpoint.plan import ModelPlan
 from steps.export.axes import set_shapes
 from steps.export.check import Draft, compare, run_cases
-from steps.export.convert import convert
 from steps.export.discover import discover
 from steps.export.options import ExportOptions
 from steps.export.prepare import Source
 from steps.export.signature import chosen_outputs, rename, specs_of
+from steps.measure.reference import as_core
+from steps.onnx.normalize import normalize
+from steps.onnx.store import write_model
+from steps.sources.paddle.convert import convert
 
 # Importing Paddle turns on every library's chatter, which would bury the end of a failed step's log.
 logging.getLogger("onnx_ir").setLevel(logging.WARNING)

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from engine import StepError
 from steps.artifacts import ModelInfo, TensorSpec
-from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
-from steps.common.reference import Runner
-from steps.common.reference.masks import without_masked
-from steps.common.reference.paddle_runtime import paddle_reason
-from steps.common.samples import generated_feeds
+from steps.measure.masks import without_masked
+from steps.measure.reference import Runner
+from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.samples import generated_feeds
+from steps.sources.paddle.runtime import paddle_reason
 
 # Of an output's largest value. Rounding stays far below it, and a wrong op far above.
 TOLERANCE = 1e-3

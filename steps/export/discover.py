@@ -6,14 +6,14 @@ import onnx_ir as ir
 
 from engine import Context, Json, StepError
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.common.description.describe import describe_graph, with_length_limit
-from steps.common.graph.files import save
-from steps.common.graph.normalize import normalize
-from steps.common.graph.session import Tensors
-from steps.common.reference import Runner
 from steps.export import axes
 from steps.export.check import Draft, compare, run_cases
 from steps.export.options import ExportOptions
+from steps.lift.signature.describe import describe_graph, with_length_limit
+from steps.measure.reference import Runner
+from steps.onnx.files import save
+from steps.onnx.normalize import normalize
+from steps.onnx.session import Tensors
 
 
 def discover(

@@ -7,9 +7,9 @@ import numpy as np
 
 from engine import StepError, did_you_mean
 from steps.artifacts import TensorSpec
-from steps.common.graph.session import Tensors
-from steps.common.programs.pir import PirProgram
 from steps.export.options import Dtype, InputSpec
+from steps.onnx.session import Tensors
+from steps.sources.paddle.programs.pir import PirProgram
 
 
 def read_examples(specs: Sequence[InputSpec]) -> Tensors:

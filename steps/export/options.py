@@ -6,8 +6,8 @@ from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_v
 
 from engine import InputPath, Options
 from steps.artifacts import Task
-from steps.common.encoder import Pooling
-from steps.common.roles import InputRole, Role
+from steps.checkpoint import Pooling
+from steps.model.roles import InputRole, Role
 
 Name = Annotated[str, Field(min_length=1)]
 Dtype = Literal["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"]

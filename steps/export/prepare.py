@@ -9,20 +9,20 @@ import paddle
 
 from engine import Context, Json, StepError
 from steps.artifacts import Checkpoint, Program
-from steps.common import programs
-from steps.common.encoder import is_encoder
-from steps.common.encoder.plan import ModelPlan, plan_model
-from steps.common.encoder.store import read_config
-from steps.common.graph.session import Tensors
-from steps.common.programs.pir import PirProgram
-from steps.common.programs.run import open_program
-from steps.common.reference import Reference, Runner, open_layer
-from steps.common.reference.user_layer import users_errors
-from steps.export.convert import Convertible, read_weights
+from steps.checkpoint import is_encoder
+from steps.checkpoint.plan import ModelPlan, plan_model
+from steps.checkpoint.store import read_config
 from steps.export.input_specs import layer_inputs, program_inputs, read_examples
 from steps.export.options import ExportOptions
-from steps.export.trace import trace
-from steps.export.upgrade import upgrade
+from steps.measure.reference import Reference, Runner, open_layer
+from steps.onnx.session import Tensors
+from steps.sources.paddle import programs
+from steps.sources.paddle.convert import Convertible, read_weights
+from steps.sources.paddle.programs.pir import PirProgram
+from steps.sources.paddle.programs.run import open_program
+from steps.sources.paddle.trace import trace
+from steps.sources.paddle.upgrade import upgrade
+from steps.sources.paddle.user_layer import users_errors
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ import onnx_ir as ir
 
 from engine import StepError
 from steps.artifacts import ModelInfo
-from steps.common.graph.probe import Probe, ProbeError
-from steps.common.graph.session import Tensors
-from steps.common.graph.values import Array, element_type
-from steps.common.samples import generated_feeds
 from steps.fuse_transformer.description import Encoder
 from steps.fuse_transformer.recognise.flow import Flow
 from steps.fuse_transformer.recognise.heads import is_per_token, meaningful
 from steps.fuse_transformer.samples import Sample, Sampler
+from steps.onnx.probe import Probe, ProbeError
+from steps.onnx.session import Tensors
+from steps.onnx.values import Array, element_type
+from steps.samples import generated_feeds
 
 EXACT = 2e-4
 """The difference that reordered float32 arithmetic may make, as a share of the output's largest value."""

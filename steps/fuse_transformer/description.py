@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.values import Array
+from steps.onnx.values import Array
 
 Activation = Literal["gelu", "gelu_tanh", "relu", "silu"]
 

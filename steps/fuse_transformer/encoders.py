@@ -4,10 +4,6 @@ import onnx_ir as ir
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo
-from steps.common.graph.builder import Builder
-from steps.common.graph.files import load, save
-from steps.common.graph.normalize import normalize, tidy
-from steps.common.graph.probe import ProbeError
 from steps.fuse_transformer.check import Case, encoder_cases, generated_cases
 from steps.fuse_transformer.description import Encoder, Miss
 from steps.fuse_transformer.emit import emit
@@ -18,6 +14,10 @@ from steps.fuse_transformer.recognise.attention import find_attentions
 from steps.fuse_transformer.recognise.flow import Flow
 from steps.fuse_transformer.runtime import optimise
 from steps.fuse_transformer.samples import Sampler
+from steps.onnx.builder import Builder
+from steps.onnx.files import load, save
+from steps.onnx.normalize import normalize, tidy
+from steps.onnx.probe import ProbeError
 
 # The first with LayerNormalization.
 _OPSET = 17

@@ -4,12 +4,12 @@ import onnx_ir as ir
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.common.graph.store import derive, read_core
 from steps.fuse_transformer.check import APPROXIMATE, EXACT, NoCpuKernel, Snapshot, compare
 from steps.fuse_transformer.encoders import fuse_encoders
 from steps.fuse_transformer.options import OTHER_TYPES, FuseOptions
 from steps.fuse_transformer.outcome import Outcome, count_ops, enforce, report
 from steps.fuse_transformer.precision import halve, narrow_inputs
+from steps.onnx.store import derive, read_core
 
 
 def fuse(model: OnnxModel, options: FuseOptions, context: Context) -> OnnxModel:

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.builder import Builder, Operand
-from steps.common.graph.values import element_type
 from steps.fuse_transformer.description import Axis, Padding
+from steps.onnx.builder import Builder, Operand
+from steps.onnx.values import element_type
 
 BATCH = Axis(1, batch_power=1)
 SEQUENCE = Axis(1, sequence_power=1)

@@ -11,11 +11,6 @@ from onnxruntime.transformers.fusion_options import AttentionOpType
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
-from steps.common.graph.files import load
-from steps.common.graph.normalize import normalize
-from steps.common.graph.probe import Probe, ProbeError
-from steps.common.graph.session import Tensors
-from steps.common.graph.values import constant
 from steps.fuse_transformer.check import generated_cases
 from steps.fuse_transformer.description import Miss
 from steps.fuse_transformer.options import FuseOptions
@@ -23,6 +18,11 @@ from steps.fuse_transformer.outcome import Outcome, Sizes, cross_check
 from steps.fuse_transformer.recognise.attention import find_attentions
 from steps.fuse_transformer.recognise.flow import PRODUCTS, label, readers
 from steps.fuse_transformer.runtime import optimise
+from steps.onnx.files import load
+from steps.onnx.normalize import normalize
+from steps.onnx.probe import Probe, ProbeError
+from steps.onnx.session import Tensors
+from steps.onnx.values import constant
 
 _NO_PATTERN = "onnxruntime's optimizer has no pattern for this spelling of attention"
 

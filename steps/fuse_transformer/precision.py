@@ -6,15 +6,15 @@ import onnx_ir as ir
 
 from engine import Context, StepError, did_you_mean
 from steps.artifacts import OnnxModel
-from steps.common.graph.builder import Builder
-from steps.common.graph.float16 import report_kept, to_float16
-from steps.common.graph.normalize import tidy
-from steps.common.graph.session import Tensors
-from steps.common.graph.values import element_type
-from steps.common.samples import builtin_texts
-from steps.common.samples.batches import reads_text, text_batches
 from steps.fuse_transformer.check import Case
 from steps.fuse_transformer.options import FuseOptions
+from steps.onnx.builder import Builder
+from steps.onnx.float16 import report_kept, to_float16
+from steps.onnx.normalize import tidy
+from steps.onnx.session import Tensors
+from steps.onnx.values import element_type
+from steps.samples import builtin_texts
+from steps.samples.batches import reads_text, text_batches
 
 
 def halve(

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnxruntime
 
 from engine import StepError
-from steps.common.graph.session import RUNTIME_ERRORS
+from steps.onnx.session import RUNTIME_ERRORS
 
 _LEVELS = {1: "ORT_ENABLE_BASIC", 2: "ORT_ENABLE_EXTENDED", 99: "ORT_ENABLE_ALL"}
 # The first picks a block size for this machine's CPU, which would tie the file to it.

@@ -6,9 +6,9 @@ import numpy as np
 import onnx_ir as ir
 
 from engine import StepError
-from steps.common.graph.probe import Probe, ProbeError
-from steps.common.graph.values import Array, element_type
 from steps.fuse_transformer.description import Padding
+from steps.onnx.probe import Probe, ProbeError
+from steps.onnx.values import Array, element_type
 
 Sample = dict[ir.Value, Array]
 

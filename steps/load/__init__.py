@@ -5,16 +5,16 @@ from typing import get_args
 
 from engine import Artifact, Context, StepError, step
 from steps.artifacts import Checkpoint, OnnxModel, Program
-from steps.common.encoder.store import read_config, write_config
-from steps.common.user_files.text_files import read_json
-from steps.load import checkpoints
+from steps.checkpoint.store import read_config, write_config
+from steps.files.text_files import read_json
 from steps.load.cross_encoder import note_activation
 from steps.load.detect import Found, detect
 from steps.load.needed import config_name, needed_names
 from steps.load.options import LoadOptions, ProgramFormat
-from steps.load.sources import open_source, pin_sources
-from steps.load.sources.files import Files, files_beside, folder_files
 from steps.load.tokenizer_files import copy_tokenizer
+from steps.sources import checkpoints
+from steps.sources.fetch import open_source, pin_sources
+from steps.sources.fetch.files import Files, files_beside, folder_files
 
 
 def _kind(format: str) -> type[Artifact]:

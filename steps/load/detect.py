@@ -5,10 +5,10 @@ from posixpath import basename, dirname, join, splitext
 from typing import Literal
 
 from engine import StepError
-from steps.common.wording import some
-from steps.load import checkpoints
 from steps.load.options import LoadOptions, ProgramFormat
-from steps.load.sources.files import Files
+from steps.sources import checkpoints
+from steps.sources.fetch.files import Files
+from steps.wording import some
 
 _LOOKED_FOR: dict[str, str] = {
     **{str(format): files for format, files in checkpoints.LOOKED_FOR.items()},

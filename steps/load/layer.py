@@ -5,10 +5,10 @@ from pathlib import Path
 
 from engine import Context, StepError
 from steps.artifacts import Checkpoint
-from steps.common.reference.user_layer import write_layer
-from steps.load.checkpoints.pdparams import read_pdparams
-from steps.load.checkpoints.safetensors_file import read_safetensors
 from steps.load.options import LayerCode
+from steps.sources.checkpoints.pdparams import read_pdparams
+from steps.sources.checkpoints.safetensors_file import read_safetensors
+from steps.sources.paddle.user_layer import write_layer
 
 
 def read_layer(weights_path: Path, layer: LayerCode, context: Context) -> Checkpoint:

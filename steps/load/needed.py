@@ -4,13 +4,13 @@ import mmap
 import re
 from posixpath import dirname, join, normpath
 
-from steps.common.tokenizer.files import SENTENCE_FILES, TOKENIZER_FILES
-from steps.common.user_files.damage import read_head
-from steps.load.checkpoints.sentence_files import sentence_names
+from steps.files.damage import read_head
 from steps.load.detect import Found
-from steps.load.names import nearest_file, nearest_files
 from steps.load.options import LoadOptions
-from steps.load.sources.files import Files
+from steps.sources.checkpoints.sentence_files import sentence_names
+from steps.sources.fetch.files import Files
+from steps.sources.names import nearest_file, nearest_files
+from steps.text.files import SENTENCE_FILES, TOKENIZER_FILES
 
 _CONFIGS = ("config.json", "ernie_config.json", "model_config.json")
 # How protobuf writes the key "location" of an ONNX tensor's external data, then its value's length.

@@ -13,12 +13,12 @@ from google.protobuf.message import DecodeError, Message
 
 from engine import Context, Json, StepError
 from steps.artifacts import ModelInfo, OnnxModel, Precision
-from steps.common.description.describe import describe_graph, with_length_limit
-from steps.common.graph.session import RUNTIME_ERRORS, run_session
-from steps.common.graph.store import write_model
-from steps.common.reference import Reference, open_onnx
+from steps.lift.signature.describe import describe_graph, with_length_limit
 from steps.load.needed import external_data_names
-from steps.load.sources.files import Files
+from steps.measure.reference import Reference, open_onnx
+from steps.onnx.session import RUNTIME_ERRORS, run_session
+from steps.onnx.store import write_model
+from steps.sources.fetch.files import Files
 
 _QUANTIZED_OPS = ("Quant", "Dequant", "DynamicQuant", "QLinear", "QAttention", "MatMulInteger", "ConvInteger")
 

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from engine import InputPath, Location, Options, StepError
-from steps.common.roles import Role
-from steps.load.checkpoints import CheckpointFormat
+from steps.model.roles import Role
+from steps.sources.checkpoints import CheckpointFormat
 
 HUB = "hf:"
 _REPOSITORY = re.compile(r"hf:(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
@@ -106,7 +106,7 @@ class LoadOptions(Options):
         """A source that is one file brings those beside it that belong to it: weights, config, tokenizer."""
         from steps.load.detect import detect
         from steps.load.needed import needed_names
-        from steps.load.sources.files import files_beside
+        from steps.sources.fetch.files import files_beside
 
         if not (isinstance(self.source, Path) and self.source.is_file()):
             return {}

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from engine import Context, StepError
 from steps.artifacts import Program
-from steps.common import programs
-from steps.common.user_files.damage import read_head
-from steps.common.user_files.fluid_tensors import read_records, read_tensor
-from steps.common.wording import some
+from steps.files.damage import read_head
+from steps.files.fluid_tensors import read_records, read_tensor
 from steps.load.detect import Found
+from steps.sources.paddle import programs
+from steps.wording import some
 
 # Running a program must touch no files and call no code. A model needs none of these.
 _UNSAFE_OPS = {"save", "save_combine", "load", "load_combine", "py_func"}

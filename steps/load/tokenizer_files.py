@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from engine import Context
-from steps.common.tokenizer.files import copy_tokenizer_files, replace_tokenizer, tokenizer_files
 from steps.load.detect import Found
 from steps.load.needed import own_tokenizer_names, tokenizer_names
 from steps.load.options import LoadOptions
-from steps.load.sources import open_repository
-from steps.load.sources.files import Files
+from steps.sources.fetch import open_repository
+from steps.sources.fetch.files import Files
+from steps.text.files import copy_tokenizer_files, replace_tokenizer, tokenizer_files
 
 
 def copy_tokenizer(files: Files, found: Found, options: LoadOptions, context: Context) -> None:

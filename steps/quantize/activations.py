@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.builder import Builder
-from steps.common.graph.values import Array, constant
+from steps.onnx.builder import Builder
+from steps.onnx.values import Array, constant
 from steps.quantize.calibration.statistics import Channels
 from steps.quantize.smoothing import balanced_smoothing, outlier_smoothing, smoothed
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from engine import StepError
-from steps.common.graph.values import Array
+from steps.onnx.values import Array
 from steps.quantize.calibration.float64 import Float64Graph
 from steps.quantize.calibration.samples import Batch
 

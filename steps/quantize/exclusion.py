@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import onnx_ir as ir
 
 from engine import StepError
-from steps.common.graph.values import constant, operands
+from steps.onnx.values import constant, operands
 
 WEIGHT_NAME = "weight_name"
 """In the `meta` of a node that replaced another: what that one's weight was called."""

@@ -2,9 +2,9 @@
 
 import onnx_ir as ir
 
-from steps.common.graph.builder import Builder
-from steps.common.graph.normalize import tidy
-from steps.common.graph.values import constant
+from steps.onnx.builder import Builder
+from steps.onnx.normalize import tidy
+from steps.onnx.values import constant
 
 # From attention's result back to the product that gives its values: each operator, and the input to follow.
 # In the packed layout, every channel keeps its place along the way, and nothing else reads it.

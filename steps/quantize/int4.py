@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steps.common.graph.builder import CONTRIB, Builder
-from steps.common.graph.values import Array
+from steps.onnx.builder import CONTRIB, Builder
+from steps.onnx.values import Array
 from steps.quantize.calibration.statistics import Channels
 from steps.quantize.nodes import replace
 from steps.quantize.smoothing import smoothed

@@ -3,9 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.builder import CONTRIB, Builder
-from steps.common.graph.normalize import tidy
-from steps.common.graph.values import Array, attribute, constant
+from steps.onnx.builder import CONTRIB, Builder
+from steps.onnx.normalize import tidy
+from steps.onnx.values import Array, attribute, constant
 from steps.quantize.exclusion import WEIGHT_NAME
 from steps.quantize.nodes import replace
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictInt, model_validator
 
 from engine import Options
-from steps.common.user_files.data_file import DataOption
+from steps.files.data_file import DataOption
 
 
 class QuantizeOptions(Options):

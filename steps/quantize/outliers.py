@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from steps.common.graph.values import Array
+from steps.onnx.values import Array
 from steps.quantize.activations import Scheme
 
 _LEVELS = 127

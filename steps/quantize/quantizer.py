@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from engine import Context
 from steps.artifacts import Precision
-from steps.common.graph.builder import Builder
-from steps.common.graph.normalize import tidy
+from steps.onnx.builder import Builder
+from steps.onnx.normalize import tidy
 from steps.quantize.activations import choose_scheme
 from steps.quantize.calibration.samples import Samples
 from steps.quantize.calibration.statistics import Channels, measure_inputs

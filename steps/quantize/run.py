@@ -5,9 +5,9 @@ import onnx_ir as ir
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
-from steps.common.graph.float16 import report_kept, to_float16
-from steps.common.graph.normalize import normalize
-from steps.common.graph.store import derive, read_core
+from steps.onnx.float16 import report_kept, to_float16
+from steps.onnx.normalize import normalize
+from steps.onnx.store import derive, read_core
 from steps.quantize.budget import meet_budget
 from steps.quantize.calibration.samples import calibration_samples
 from steps.quantize.exclusion import excluded_nodes

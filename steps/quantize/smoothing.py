@@ -6,8 +6,8 @@ Only square roots are used, as they are exact on every CPU and powers are not.
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.builder import Builder
-from steps.common.graph.values import Array
+from steps.onnx.builder import Builder
+from steps.onnx.values import Array
 from steps.quantize.calibration.statistics import Channels, snap
 
 # A channel that was quiet in calibration may not always be, so it must not be amplified much.

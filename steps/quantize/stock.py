@@ -10,9 +10,9 @@ from onnxruntime import quantization
 from onnxruntime.quantization.calibrate import CalibrationMethod, TensorsData, save_tensors_data
 
 from engine import Context
-from steps.common.graph.builder import Builder
-from steps.common.graph.files import load, save
-from steps.common.graph.normalize import tidy
+from steps.onnx.builder import Builder
+from steps.onnx.files import load, save
+from steps.onnx.normalize import tidy
 from steps.quantize.calibration.samples import Samples
 from steps.quantize.calibration.statistics import measure, measure_inputs
 from steps.quantize.smoothing import outlier_smoothing, smoothed

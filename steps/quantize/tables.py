@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.builder import Builder
-from steps.common.graph.values import Array
+from steps.onnx.builder import Builder
+from steps.onnx.values import Array
 from steps.quantize.nodes import replace
 from steps.quantize.weights import Table
 

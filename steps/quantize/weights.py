@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.values import Array, attribute, constant
+from steps.onnx.values import Array, attribute, constant
 
 # A classifier's head or a table of positions saves next to nothing, and its error goes into every output.
 _SMALL_LINEAR = 1 / 16  # Of the median linear layer.

@@ -7,8 +7,8 @@ import numpy as np
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
-from steps.common.samples import builtin_texts, generated_feeds
+from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.samples import builtin_texts, generated_feeds
 
 _ROWS = 6
 # A replaced node runs in another kernel, which may round otherwise.

@@ -6,7 +6,7 @@ from importlib.metadata import version
 import onnx
 import onnx_ir as ir
 
-from steps.common.graph.builder import CONTRIB
+from steps.onnx.builder import CONTRIB
 from steps.target_runtime.lacks import lack
 from steps.target_runtime.runtimes import EXTENSIONS, Runtime, all_runtimes
 from steps.target_runtime.uses import Use

@@ -2,7 +2,7 @@
 
 from engine import StepError
 from steps.artifacts import OnnxModel
-from steps.common.graph import files
+from steps.onnx import files
 from steps.target_runtime.fit import first_runtime
 from steps.target_runtime.runtimes import Runtime, all_runtimes
 from steps.target_runtime.uses import Use, read_uses

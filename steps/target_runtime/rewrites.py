@@ -5,8 +5,8 @@ from collections import Counter
 import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass
 
-from steps.common.graph.builder import CONTRIB
-from steps.common.graph.values import attribute
+from steps.onnx.builder import CONTRIB
+from steps.onnx.values import attribute
 from steps.target_runtime.runtimes import BIAS_BROADCAST, Runtime, all_runtimes
 
 _BIAS_INPUT = 5

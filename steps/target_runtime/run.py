@@ -4,8 +4,8 @@ from onnx_ir.passes.common import InlinePass
 
 from engine import Context
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.common.graph import files
-from steps.common.graph.store import derive, read_core
+from steps.onnx import files
+from steps.onnx.store import derive, read_core
 from steps.target_runtime.check import check_same
 from steps.target_runtime.fit import fit, lowest_ir_version, oldest_extensions, opset_floor
 from steps.target_runtime.refusal import refusal

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from steps.common.graph.builder import CONTRIB
+from steps.onnx.builder import CONTRIB
 from steps.target_runtime.versions import known_versions, minor, numbers, table
 
 DOMAINS = ("", "ai.onnx.ml", CONTRIB)

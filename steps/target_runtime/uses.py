@@ -8,7 +8,7 @@ import onnx_ir as ir
 from onnx import helper
 
 from engine import StepError
-from steps.common.graph.session import RUNTIME_ERRORS, open_session
+from steps.onnx.session import RUNTIME_ERRORS, open_session
 from steps.target_runtime.runtimes import all_runtimes, short_type
 
 UNKNOWN = "?"

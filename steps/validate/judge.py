@@ -2,7 +2,7 @@
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.common.graph.session import Tensors
+from steps.onnx.session import Tensors
 from steps.validate.checks.costs import check_costs
 from steps.validate.checks.gates import score_gate
 from steps.validate.checks.independence import check_independence

@@ -3,7 +3,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from engine import Options
-from steps.common.user_files.data_file import DataOption
+from steps.files.data_file import DataOption
 
 Metric = Literal["accuracy", "f1", "entity_f1", "spearman"]
 

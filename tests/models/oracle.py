@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from steps.common.graph.session import open_session, run_session
+from steps.onnx.session import open_session, run_session
 from tests.checkpoints import errors
 from tests.project import ROOT
 

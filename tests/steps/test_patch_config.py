@@ -4,8 +4,8 @@ from pydantic import ValidationError
 from engine import StepError
 from engine.builds import load_builds
 from engine.testing import run_step
-from steps.common.encoder.plan import plan_model
-from steps.common.encoder.store import WEIGHTS_FILE, read_config
+from steps.checkpoint.plan import plan_model
+from steps.checkpoint.store import WEIGHTS_FILE, read_config
 from steps.export import export
 from steps.patch_config import PatchConfigOptions, patch_config
 from tests.checkpoints import FIXTURES, HF, assert_close, copied, expected, loaded, run_in_paddle, run_model

@@ -1,1 +1,1 @@
-"""Reading, writing, rewriting and running ONNX graphs."""
+"""See `store`."""

@@ -6,13 +6,13 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from steps.artifacts import Layout
-from steps.common.graph.builder import Builder
 from steps.fuse_transformer.description import Encoder
 from steps.fuse_transformer.emit.embed_layer_norm import fits_the_operator
 from steps.fuse_transformer.emit.packed import emit_packed
 from steps.fuse_transformer.emit.standard import emit_standard
 from steps.fuse_transformer.fusions import Fusions
 from steps.fuse_transformer.grid import Grid
+from steps.onnx.builder import Builder
 
 
 def emit(

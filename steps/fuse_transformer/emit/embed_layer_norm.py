@@ -5,11 +5,11 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.builder import CONTRIB, Builder
-from steps.common.graph.values import Array, constant
 from steps.fuse_transformer.description import Embeddings, Lookup
 from steps.fuse_transformer.emit import parts
 from steps.fuse_transformer.grid import Grid
+from steps.onnx.builder import CONTRIB, Builder
+from steps.onnx.values import Array, constant
 
 _MOST_JOINED_ROWS = 256
 

@@ -5,12 +5,12 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.builder import CONTRIB, Builder
-from steps.common.graph.values import Array
 from steps.fuse_transformer.description import Attention, Embeddings, Encoder, Layer, Linear
 from steps.fuse_transformer.emit import parts
 from steps.fuse_transformer.emit.packing import MASKED, Packing
 from steps.fuse_transformer.grid import Grid
+from steps.onnx.builder import CONTRIB, Builder
+from steps.onnx.values import Array
 
 
 def emit_packed(builder: Builder, grid: Grid, encoder: Encoder) -> dict[ir.Value, ir.Value]:

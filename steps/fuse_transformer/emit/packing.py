@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.builder import Builder
 from steps.fuse_transformer.description import Padding
 from steps.fuse_transformer.emit import parts
 from steps.fuse_transformer.grid import Grid
+from steps.onnx.builder import Builder
 
 MASKED = np.float32(-10000)
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.builder import CONTRIB, Builder
 from steps.fuse_transformer.description import LOWEST_BIAS, Activation, Axis, Linear, Norm
 from steps.fuse_transformer.grid import SEQUENCE, Grid
+from steps.onnx.builder import CONTRIB, Builder
 
 
 def side_by_side(*linears: Linear) -> Linear:

@@ -2,12 +2,12 @@
 
 import onnx_ir as ir
 
-from steps.common.graph.builder import CONTRIB, Builder
 from steps.fuse_transformer.description import Attention, Axis, Encoder, Layer, Linear, Norm
 from steps.fuse_transformer.emit import parts
 from steps.fuse_transformer.emit.embed_layer_norm import embed
 from steps.fuse_transformer.fusions import Fusions
 from steps.fuse_transformer.grid import BATCH, SEQUENCE, Grid
+from steps.onnx.builder import CONTRIB, Builder
 
 
 def emit_standard(

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from steps.common.graph.builder import Builder
-from steps.common.graph.values import upstream
 from steps.fuse_transformer.description import Embeddings, Encoder, Layer, Miss, Padding
 from steps.fuse_transformer.recognise.embeddings import read_embeddings
 from steps.fuse_transformer.recognise.flow import Flow, Mismatch, is_reshape, readers
@@ -15,6 +13,8 @@ from steps.fuse_transformer.recognise.layers import computed_from, read_layers
 from steps.fuse_transformer.recognise.padding import read_padding
 from steps.fuse_transformer.recognise.shapes import detach_shapes
 from steps.fuse_transformer.samples import Sampler
+from steps.onnx.builder import Builder
+from steps.onnx.values import upstream
 
 Note = Callable[[str], None]
 

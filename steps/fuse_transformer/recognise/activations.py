@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.probe import Probe
-from steps.common.graph.values import Array
 from steps.fuse_transformer.description import Activation
 from steps.fuse_transformer.recognise.flow import Flow, Mismatch, scalar, source
+from steps.onnx.probe import Probe
+from steps.onnx.values import Array
 
 _ELEMENTWISE = {
     *("Add", "Clip", "Div", "Erf", "Exp", "FastGelu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Max"),

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.builder import Builder
-from steps.common.graph.values import Array, attribute
 from steps.fuse_transformer.description import LOWEST_BIAS, Attention, Linear
 from steps.fuse_transformer.recognise.flow import (
     PRODUCTS,
@@ -28,6 +26,8 @@ from steps.fuse_transformer.recognise.flow import (
     source,
 )
 from steps.fuse_transformer.recognise.linears import read_linear
+from steps.onnx.builder import Builder
+from steps.onnx.values import Array, attribute
 
 HIDES = -1000.0
 """A score lowered by this much gets no weight."""

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.values import Array, attribute, constant
 from steps.fuse_transformer.description import Embeddings, Lookup
 from steps.fuse_transformer.recognise.flow import (
     Flow,
@@ -18,6 +17,7 @@ from steps.fuse_transformer.recognise.flow import (
 )
 from steps.fuse_transformer.recognise.linears import read_linear
 from steps.fuse_transformer.recognise.norms import read_norm
+from steps.onnx.values import Array, attribute, constant
 
 
 def read_embeddings(flow: Flow, output: ir.Value, tokens: ir.Value) -> Embeddings:

@@ -6,8 +6,10 @@ from fractions import Fraction
 
 import onnx_ir as ir
 
-from steps.common.graph.probe import Probe
-from steps.common.graph.values import (
+from steps.fuse_transformer.description import Axis
+from steps.fuse_transformer.samples import Sampler
+from steps.onnx.probe import Probe
+from steps.onnx.values import (
     Array,
     attribute,
     constant,
@@ -16,8 +18,6 @@ from steps.common.graph.values import (
     used_tensors,
     weighted_values,
 )
-from steps.fuse_transformer.description import Axis
-from steps.fuse_transformer.samples import Sampler
 
 PRODUCTS = {"MatMul", "FusedMatMul", "Gemm", "Einsum"}
 _RESHAPES = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"}

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.probe import Probe
-from steps.common.graph.values import Array, attribute, constant, upstream, used_tensors
 from steps.fuse_transformer.description import Padding
 from steps.fuse_transformer.recognise.flow import Flow, readers
 from steps.fuse_transformer.samples import Sampler
+from steps.onnx.probe import Probe
+from steps.onnx.values import Array, attribute, constant, upstream, used_tensors
 
 
 def is_per_token(flow: Flow, output: ir.Value, tokens: ir.Value) -> bool:

@@ -6,8 +6,6 @@ from functools import partial
 
 import onnx_ir as ir
 
-from steps.common.graph.builder import Builder
-from steps.common.graph.values import operands, upstream
 from steps.fuse_transformer.description import Layer, Miss
 from steps.fuse_transformer.recognise.activations import read_activation
 from steps.fuse_transformer.recognise.attention import (
@@ -19,6 +17,8 @@ from steps.fuse_transformer.recognise.attention import (
 from steps.fuse_transformer.recognise.flow import Flow, Mismatch, either_way, expect, label, readers, source
 from steps.fuse_transformer.recognise.linears import read_linear
 from steps.fuse_transformer.recognise.norms import find_norms, read_norm
+from steps.onnx.builder import Builder
+from steps.onnx.values import operands, upstream
 
 
 @dataclass

@@ -3,9 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.values import Array, attribute, constant
 from steps.fuse_transformer.description import Linear
 from steps.fuse_transformer.recognise.flow import Flow, Mismatch, argument, either_way, expect, made_by
+from steps.onnx.values import Array, attribute, constant
 
 
 def read_linear(flow: Flow, output: ir.Value) -> tuple[ir.Value, Linear]:

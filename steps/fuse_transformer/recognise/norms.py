@@ -5,7 +5,6 @@ import contextlib
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.values import Array, attribute, constant
 from steps.fuse_transformer.description import Norm
 from steps.fuse_transformer.recognise.flow import (
     Flow,
@@ -17,6 +16,7 @@ from steps.fuse_transformer.recognise.flow import (
     scalar,
     source,
 )
+from steps.onnx.values import Array, attribute, constant
 
 
 def find_norms(flow: Flow) -> dict[ir.Value, ir.Value]:

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.probe import Probe, ProbeError
-from steps.common.graph.values import Array, operands, upstream
 from steps.fuse_transformer.description import Layer, Padding
 from steps.fuse_transformer.recognise.attention import HIDES
 from steps.fuse_transformer.recognise.flow import Flow, scalar
 from steps.fuse_transformer.samples import Sampler
+from steps.onnx.probe import Probe, ProbeError
+from steps.onnx.values import Array, operands, upstream
 
 _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _SHORT = 9

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
-from steps.common.graph.builder import Builder
-from steps.common.graph.values import attribute
 from steps.fuse_transformer.grid import Grid
 from steps.fuse_transformer.recognise.flow import Flow
+from steps.onnx.builder import Builder
+from steps.onnx.values import attribute
 
 
 def detach_shapes(flow: Flow, values: Iterable[ir.Value], tokens: ir.Value, builder: Builder) -> None:

@@ -15,9 +15,9 @@ import onnx_ir as ir
 from threadpoolctl import threadpool_limits
 
 from engine import StepError
-from steps.common.graph.probe import Probe, ProbeError
-from steps.common.graph.session import Tensors
-from steps.common.graph.values import Array, constant, makes_tensors, operands, upstream
+from steps.onnx.probe import Probe, ProbeError
+from steps.onnx.session import Tensors
+from steps.onnx.values import Array, constant, makes_tensors, operands, upstream
 from steps.quantize.calibration.operators import compute, widened
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.lib.stride_tricks import sliding_window_view
 
-from steps.common.graph.values import Array, attribute
+from steps.onnx.values import Array, attribute
 
 Results = list[Array] | None
 """None where a node uses a feature that is not written here."""

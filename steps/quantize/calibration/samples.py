@@ -6,12 +6,12 @@ import numpy as np
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.common.graph.session import Tensors
-from steps.common.graph.values import Array
-from steps.common.samples import Texts, builtin_texts, generated_feeds, read_data
-from steps.common.samples.batches import array_batches, reads_text, text_batches
-from steps.common.tokenizer.feeds import role_of
-from steps.common.user_files.data_file import DataFile
+from steps.files.data_file import DataFile
+from steps.onnx.session import Tensors
+from steps.onnx.values import Array
+from steps.samples import Texts, builtin_texts, generated_feeds, read_data
+from steps.samples.batches import array_batches, reads_text, text_batches
+from steps.text.feeds import role_of
 
 # Statistics have settled long before this, and each row costs a float64 pass.
 _MOST_ROWS = 512

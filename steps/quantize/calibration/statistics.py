@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from engine import Context, StepError
-from steps.common.graph.values import Array
+from steps.onnx.values import Array
 from steps.quantize.calibration.float64 import Float64Graph, side_by_side
 from steps.quantize.calibration.samples import Batch
 from steps.quantize.weights import Linear

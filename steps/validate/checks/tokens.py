@@ -5,7 +5,7 @@ from pathlib import Path
 
 from engine import Context, Gate
 from steps.artifacts import OnnxModel
-from steps.common.tokenizer.check import first_difference
+from steps.text.check import first_difference
 from steps.validate.inputs.suite import Suite
 
 _WAY_OUT = (

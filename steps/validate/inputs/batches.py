@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo
-from steps.common.graph.session import Tensors
+from steps.onnx.session import Tensors
 
 _SIZES = (1, 2, 7, 32, 16)
 # Bounds memory: a fill-mask model gives up to a megabyte for each token.

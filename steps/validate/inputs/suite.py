@@ -5,12 +5,12 @@ from typing import Any
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
-from steps.common.samples import Arrays, Texts, builtin_texts, read_data
-from steps.common.tokenizer import load_tokenizer
-from steps.common.tokenizer.feeds import check_token_inputs, fixed_length
-from steps.common.tokenizer.files import has_tokenizer
-from steps.common.tokenizer.source import SourceTokenizer
-from steps.common.user_files.data_file import DataFile
+from steps.files.data_file import DataFile
+from steps.samples import Arrays, Texts, builtin_texts, read_data
+from steps.text import load_tokenizer
+from steps.text.feeds import check_token_inputs, fixed_length
+from steps.text.files import has_tokenizer
+from steps.text.source import SourceTokenizer
 from steps.validate.inputs.batches import Batches, fixed_batch
 from steps.validate.inputs.tensor_batches import array_batches, generated_batches
 from steps.validate.inputs.text_batches import text_batches, with_masks

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo
-from steps.common.graph.session import Tensors
-from steps.common.samples import generated_feeds
-from steps.common.tokenizer.feeds import fixed_length
+from steps.onnx.session import Tensors
+from steps.samples import generated_feeds
+from steps.text.feeds import fixed_length
 from steps.validate.inputs.batches import Batch, Batches, filled, plan_batches, row_count, with_probes
 
 _GENERATED_SHAPES = ((1, 8), (2, 36), (3, 17), (16, 24), (6, 32))

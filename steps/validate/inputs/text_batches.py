@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo
-from steps.common.samples import Texts
-from steps.common.tokenizer.feeds import fixed_length, token_feeds
-from steps.common.tokenizer.source import SourceTokenizer, Tokens
+from steps.samples import Texts
+from steps.text.feeds import fixed_length, token_feeds
+from steps.text.source import SourceTokenizer, Tokens
 from steps.validate.inputs.batches import Batch, Batches, filled, plan_batches, with_probes
 
 _FILL_MASK_POSITIONS = 3

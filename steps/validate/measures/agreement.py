@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steps.common.graph.session import Tensors
+from steps.onnx.session import Tensors
 from steps.validate.measures.closeness import Floats
 from steps.validate.measures.decisions import Decider
 from steps.validate.measures.metrics import spearman

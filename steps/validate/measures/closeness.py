@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo, TensorSpec
-from steps.common.graph.session import Tensors
-from steps.common.reference.masks import without_masked
+from steps.measure.masks import without_masked
+from steps.onnx.session import Tensors
 
 Floats = NDArray[np.float64]
 

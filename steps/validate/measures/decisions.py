@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo
-from steps.common.graph.session import Tensors
+from steps.onnx.session import Tensors
 
 Kind = Literal["label", "label_set", "span", "boundary", "rank"]
 

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from engine import StepError
-from steps.common.wording import some
+from steps.wording import some
 
 Place = Callable[[int], str]
 

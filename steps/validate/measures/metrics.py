@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence, Set
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from steps.common.tags import entities
+from steps.tasks._tags import entities
 
 
 def accuracy(truth: Sequence[Hashable], predicted: Sequence[Hashable]) -> float:

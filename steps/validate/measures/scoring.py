@@ -7,8 +7,8 @@ from typing import Any
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, TensorSpec
-from steps.common.graph.session import Tensors
-from steps.common.tokenizer.source import SourceTokenizer
+from steps.onnx.session import Tensors
+from steps.text.source import SourceTokenizer
 from steps.validate.inputs.suite import Suite
 from steps.validate.measures import labels, metrics
 from steps.validate.measures.closeness import cosine, row_vector

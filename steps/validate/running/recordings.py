@@ -14,9 +14,9 @@ from pydantic import Field
 
 from engine import Context, StepError, host_id
 from steps.artifacts import ModelInfo, OnnxModel, Record
-from steps.common.graph.session import RUNTIME_ERRORS, Tensors, open_session, run_session
-from steps.common.reference import open_reference
-from steps.common.reference.paddle_runtime import (
+from steps.measure.reference import open_reference
+from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.sources.paddle.runtime import (
     choose_fast_kernels,
     ignore_paddle_flags,
     paddle_reason,

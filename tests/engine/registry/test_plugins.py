@@ -81,8 +81,8 @@ def test_a_plugins_mistakes_are_shown_where_they_are(project, code, expected):
 
 def test_a_steps_code_is_what_it_imports_late_too_and_not_other_steps():
     files = code_files(installed_steps()["quantize"].function.__module__)
-    assert {"steps/artifacts.py", "steps/common/graph/store.py", "steps/common/graph/join.py"} <= files.keys()
-    assert any(name.startswith("steps/common/samples/") and not name.endswith(".py") for name in files)
+    assert {"steps/artifacts.py", "steps/onnx/store.py", "steps/onnx/join.py"} <= files.keys()
+    assert any(name.startswith("steps/samples/") and not name.endswith(".py") for name in files)
     assert not [name for name in files if name.startswith(("steps/load", "steps/validate", "engine/"))]
 
 

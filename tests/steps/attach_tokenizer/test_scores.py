@@ -1,4 +1,4 @@
-from steps.attach_tokenizer.scores import exact_scores
+from steps.text.graph.scores import exact_scores
 
 
 def test_rounding_does_not_reorder_two_splits():

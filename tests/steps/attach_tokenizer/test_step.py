@@ -11,9 +11,10 @@ from pydantic import ValidationError
 
 from engine import StepError
 from engine.testing import run_step
-from steps.attach_tokenizer import AttachTokenizerOptions, attach_tokenizer, wordpiece
-from steps.common.tokenizer import load_tokenizer
-from steps.common.tokenizer.check import first_difference
+from steps.attach_tokenizer import AttachTokenizerOptions, attach_tokenizer
+from steps.text import load_tokenizer
+from steps.text.check import first_difference
+from steps.text.graph import wordpiece
 from tests.tokenizing import (
     FIXTURES,
     HARD_TEXTS,

@@ -12,9 +12,9 @@ from tokenizers import pre_tokenizers as pre
 from tokenizers.processors import TemplateProcessing
 
 from engine import StepError
-from steps.common.tokenizer.check import first_difference
+from steps.text.check import first_difference
 from tests.steps.attach_tokenizer.random_texts import random_texts
-from tests.steps.common.tokenizer.support import ernie_m_files
+from tests.steps.text.support import ernie_m_files
 from tests.tokenizing import HARD_TEXTS, assert_same_tokens, attach, hub_tokenizer, open_text_model
 
 WORDS = [

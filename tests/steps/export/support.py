@@ -3,9 +3,9 @@ from pathlib import Path
 import numpy as np
 
 from engine.testing import run_step
-from steps.common.graph.session import open_session, run_session
 from steps.export import export
 from steps.load import load
+from steps.onnx.session import open_session, run_session
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 

@@ -6,9 +6,9 @@ import pytest
 
 from engine import StepError
 from engine.testing import run_step
-from steps.common.reference import open_reference
 from steps.export import export
 from steps.load import load
+from steps.measure.reference import open_reference
 from tests.steps.export.support import FIXTURES, expected_of, roles, run, shapes
 
 EXPECTED = expected_of("ernie2_fluid")

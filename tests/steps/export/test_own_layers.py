@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from engine import StepError
 from engine.testing import run_step
-from steps.common.reference import open_reference
 from steps.export.options import ExportOptions
+from steps.measure.reference import open_reference
 from steps.validate import validate
 from tests.steps.export.support import FIXTURES, eager, exported, own_layer, roles, run, shapes
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from steps.common.reference import open_reference
+from steps.measure.reference import open_reference
 from tests.steps.export.support import FIXTURES, expected_of, exported, roles, run, shapes
 
 FLUID = {

@@ -7,7 +7,7 @@ import pytest
 from paddle.base.proto import framework_pb2
 
 from engine import StepError
-from steps.common.reference import open_reference
+from steps.measure.reference import open_reference
 from tests.steps.export.support import FIXTURES, eager, expected_of, exported, own_layer, roles, run, shapes
 
 PIR = FIXTURES / "ernie3_cls_pir"

@@ -3,8 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
-from steps.common.graph.builder import Builder
-from steps.common.graph.normalize import normalize, tidy
+from steps.onnx.builder import Builder
+from steps.onnx.normalize import normalize, tidy
 from tests.steps.fuse_transformer.support import load_graph
 
 

@@ -8,9 +8,9 @@ import onnx_ir as ir
 
 from engine.testing import run_step
 from steps.artifacts import ModelInfo
-from steps.common.graph.session import open_session, run_session
-from steps.common.graph.store import write_model
 from steps.fuse_transformer import fuse_transformer
+from steps.onnx.session import open_session, run_session
+from steps.onnx.store import write_model
 
 GRAPHS = Path(__file__).parents[2] / "fixtures" / "graphs"
 ENCODERS = sorted(path.stem for path in GRAPHS.glob("encoders/*.onnx"))

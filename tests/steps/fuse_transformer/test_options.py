@@ -8,10 +8,10 @@ from pydantic import ValidationError
 
 from engine import StepError
 from steps.artifacts import EncoderInfo
-from steps.common.graph.probe import Probe
-from steps.common.graph.store import read_core
-from steps.common.graph.values import used_tensors
 from steps.fuse_transformer.options import FuseOptions
+from steps.onnx.probe import Probe
+from steps.onnx.store import read_core
+from steps.onnx.values import used_tensors
 from tests.steps.fuse_transformer import edits
 from tests.steps.fuse_transformer.support import (
     MASKS,

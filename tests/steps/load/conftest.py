@@ -1,6 +1,6 @@
 import pytest
 
-from steps.load.sources import http
+from steps.sources.fetch import http
 from tests.steps.load.support import ERNIE, digest_of, loaded
 
 

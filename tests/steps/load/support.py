@@ -8,7 +8,7 @@ import onnx
 
 from engine.digests import digest_path
 from engine.testing import run_step
-from steps.common.encoder.plan import plan_model
+from steps.checkpoint.plan import plan_model
 from steps.load import load
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"

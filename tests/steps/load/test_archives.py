@@ -4,7 +4,7 @@ import random
 import pytest
 
 from engine import StepError
-from steps.load.sources import archives
+from steps.sources.fetch import archives
 from tests.steps.load.support import (
     ERNIE,
     LFS_POINTER,

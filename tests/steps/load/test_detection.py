@@ -164,7 +164,7 @@ def test_bad_options_are_refused_before_any_work(options, message):
 
 def test_what_runs_before_every_build_imports_nothing_slow():
     code = (
-        "import sys, steps.load, steps.export, steps.load.sources.web, steps.load.sources.hub_commit;"
+        "import sys, steps.load, steps.export, steps.sources.fetch.web, steps.sources.fetch.hub_commit;"
         "print(*{'numpy', 'onnx', 'paddle', 'httpx2', 'huggingface_hub.utils'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.split() == []

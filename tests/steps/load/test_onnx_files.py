@@ -6,10 +6,10 @@ import pytest
 
 from engine import StepError
 from engine.testing import run_step
-from steps.common.graph.session import open_session, run_session
-from steps.common.reference import open_reference
 from steps.fuse_transformer import fuse_transformer
 from steps.load.options import LoadOptions
+from steps.measure.reference import open_reference
+from steps.onnx.session import open_session, run_session
 from tests.steps.load.support import (
     ERNIE,
     FIXTURES,

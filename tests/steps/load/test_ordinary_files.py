@@ -7,9 +7,9 @@ import pytest
 from engine import StepError
 from engine.testing import run_step
 from steps.attach_tokenizer import attach_tokenizer
-from steps.common.tokenizer import load_tokenizer
 from steps.export import export
 from steps.load.options import LoadOptions
+from steps.text import load_tokenizer
 from tests.checkpoints import HF
 from tests.steps.load.support import (
     ERNIE,

@@ -10,10 +10,10 @@ import onnx
 import onnx_ir as ir
 
 from steps.artifacts import EncoderInfo, ModelInfo, OnnxModel, TensorSpec
-from steps.common.graph.session import open_session, run_session
-from steps.common.graph.store import write_model
-from steps.common.samples import generated_feeds
-from steps.common.tokenizer.feeds import ROLES
+from steps.onnx.session import open_session, run_session
+from steps.onnx.store import write_model
+from steps.samples import generated_feeds
+from steps.text.feeds import ROLES
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 

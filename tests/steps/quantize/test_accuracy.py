@@ -7,11 +7,11 @@ import onnx
 import pytest
 
 from engine.testing import run_step
-from steps.common.graph.session import open_session, run_session
-from steps.common.samples import validation_texts
-from steps.common.tokenizer import load_tokenizer
-from steps.common.tokenizer.feeds import token_feeds
+from steps.onnx.session import open_session, run_session
 from steps.quantize import quantize
+from steps.samples import validation_texts
+from steps.text import load_tokenizer
+from steps.text.feeds import token_feeds
 from tests.steps.quantize.models import FIXTURES
 
 

@@ -9,12 +9,12 @@ import onnx_ir as ir
 import pytest
 
 from engine.testing import run_step
-from steps.common.graph.normalize import normalize
-from steps.common.samples import generated_feeds
 from steps.fuse_transformer import fuse_transformer
+from steps.onnx.normalize import normalize
 from steps.quantize.calibration.float64 import Float64Graph
 from steps.quantize.calibration.samples import Batch
 from steps.quantize.lowering import expose_weights
+from steps.samples import generated_feeds
 from tests.steps.quantize.models import FIXTURES, exported, outputs, parsed
 
 

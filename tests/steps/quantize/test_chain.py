@@ -5,8 +5,8 @@ import pytest
 
 from engine.testing import run_step
 from steps.attach_tokenizer import attach_tokenizer
-from steps.common.graph.session import open_session, run_session
 from steps.fuse_transformer import fuse_transformer
+from steps.onnx.session import open_session, run_session
 from tests import checkpoints
 from tests.steps.quantize.models import operators, worst_cosine
 

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from engine.testing import run_step
 from steps.artifacts import ModelInfo
-from steps.common.graph.store import write_model
+from steps.onnx.store import write_model
 from steps.target_runtime import target_runtime
 
 

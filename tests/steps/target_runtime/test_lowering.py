@@ -7,8 +7,8 @@ import onnx
 import pytest
 
 from engine import StepError
-from steps.common.graph.session import open_session, run_session
-from steps.common.graph.store import derive, read_core
+from steps.onnx.session import open_session, run_session
+from steps.onnx.store import derive, read_core
 from steps.target_runtime import run as step_body
 from tests.steps.target_runtime.graphs import declared, floats, parsed, target
 

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from engine.testing import run_step
-from steps.common.graph.session import open_session
-from steps.common.samples import generated_feeds
 from steps.fuse_transformer import fuse_transformer
+from steps.onnx.session import open_session
 from steps.quantize import quantize
+from steps.samples import generated_feeds
 from steps.target_runtime.versions import minor, numbers
 from tests import checkpoints
 from tests.project import ROOT, Project

@@ -5,8 +5,8 @@ import onnx
 import onnx_ir as ir
 
 from engine.testing import run_step
-from steps.common.graph.store import derive, read_core
 from steps.load import load
+from steps.onnx.store import derive, read_core
 from steps.validate import validate
 from tests.steps.export.support import FIXTURES
 

@@ -11,12 +11,12 @@ from safetensors.numpy import load_file, save_file
 
 from engine import StepError
 from engine.testing import run_step
-from steps.common.encoder.config import KEYS
-from steps.common.encoder.plan import plan_model
+from steps.checkpoint.config import KEYS
+from steps.checkpoint.plan import plan_model
 from steps.load import load
 from tests.checkpoints import FIXTURES, HF, PADDLENLP, change_tensors, copied, loaded
 from tests.paddle_files import save_variables
-from tests.steps.common.odd_json import ODD_VALUES
+from tests.steps.odd_json import ODD_VALUES
 
 ERNIE2, BERT = FIXTURES / "ernie2_fluid", HF["bert-sequence"]
 LAYER = "bert.encoder.layer.1."

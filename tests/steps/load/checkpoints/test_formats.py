@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 from engine import StepError
 from engine.testing import run_step
 from steps.load import load
-from steps.load.checkpoints import needed_files
+from steps.sources.checkpoints import needed_files
 from tests.checkpoints import FIXTURES, HF, PADDLENLP, assert_close, copied, expected, loaded, run_in_paddle
 from tests.paddle_files import load_state, load_variables, save_state, save_variables
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as numpy_st
 
 from engine import StepError
-from steps.load.checkpoints.pdparams import read_pdparams
+from steps.sources.checkpoints.pdparams import read_pdparams
 from tests.checkpoints import FIXTURES
 from tests.fuzzing import mutations
 from tests.paddle_files import load_state

@@ -1,0 +1,148 @@
+"""Settle a config against its weights. `patch_config` and `export` both go through `resolve`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from engine import Json, StepError, did_you_mean
+from steps.artifacts import EncoderInfo, Record
+from steps.checkpoint.config import KEYS, Config
+from steps.checkpoint.families import LIBRARY_NAMES
+from steps.checkpoint.sizes import settle_heads, settle_sizes
+from steps.checkpoint.store import Contents
+from steps.checkpoint.tasks import check_labels
+
+# The libraries' names for the activations that `operations` implements.
+ACTIVATIONS = {
+    "gelu": "gelu",
+    "gelu_python": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "relu": "relu",
+    "silu": "silu",
+    "swish": "silu",
+}
+_POOLER_ACTIVATIONS = {"tanh": "tanh", "linear": "identity"}
+
+
+class Arithmetic(Record):
+    """What the forward pass needs besides the weights and the family."""
+
+    heads: tuple[int, ...]
+    """Per layer."""
+    activation: str
+    pooler_activation: str
+    epsilon: float
+    pad_id: int
+    task_id: int | None
+    """None while the task embedding is off."""
+
+
+@dataclass(frozen=True)
+class Resolved:
+    config: Config
+    arithmetic: Arithmetic
+    info: EncoderInfo
+
+
+def resolve(contents: Contents, values: Json, note: Callable[[str], None]) -> Resolved:
+    """Fill in what the config lacks, with a note for each value, and refuse what the weights contradict."""
+    config = Config(dict(values), contents.family, contents.config_name)
+    library = LIBRARY_NAMES[contents.library]
+    config.refuse_unsupported()
+    for key in KEYS:
+        config.written(key)  # Refuses a value of the wrong type.
+    for key, value in contents.family.defaults.items():
+        config.fill(key, value, f"the default in {library}")
+    task_id = _settle_task_embedding(config, contents)
+    settle_sizes(config, contents)
+    check_labels(config, contents)
+    arithmetic = Arithmetic(
+        heads=settle_heads(config, contents),
+        activation=_activation(config, "hidden_act", ACTIVATIONS),
+        pooler_activation=_activation(config, "pool_act", _POOLER_ACTIVATIONS, "tanh"),
+        epsilon=config.get("layer_norm_eps"),
+        pad_id=_row(config, "pad_token_id", contents, "words"),
+        task_id=task_id,
+    )
+    for key, reason in config.reasons.items():
+        note(f"{config.name} has no {key}; using {config.shown(key)} ({reason})")
+    for key, value in contents.family.fixed.items():
+        if value is not None and config.written(key) not in (None, value):
+            note(f"{config.says(key)}, but {library} ignores that and uses {value}, so this model does too")
+    info = encoder_info(config, contents.model_type).model_copy(
+        update={
+            "heads": arithmetic.heads[0] if len(set(arithmetic.heads)) == 1 else None,
+            "type_vocab_size": config.get("type_vocab_size") if "token_types" in contents.tensors else None,
+            "task_id": task_id,
+        }
+    )
+    if not info.max_length:
+        raise StepError(
+            f"{config.says('pad_token_id')}, which leaves no row in {contents.source_name('positions')}",
+            hint=config.fix("pad_token_id"),
+        )
+    return Resolved(config, arithmetic, info)
+
+
+def encoder_info(config: Config, model_type: str | None) -> EncoderInfo:
+    """What a config alone says of an encoder."""
+    family, positions = config.family, config.get("max_position_embeddings")
+    pad_id = config.get("pad_token_id")
+    first = family.first_position
+    if family.positions == "skip_padding":
+        first = (family.defaults["pad_token_id"] if pad_id is None else pad_id) + 1
+    return EncoderInfo(
+        family=model_type,
+        layers=config.get("num_hidden_layers"),
+        heads=config.get("num_attention_heads"),
+        hidden_size=config.get("hidden_size"),
+        vocab_size=config.get("vocab_size"),
+        type_vocab_size=config.get("type_vocab_size") if "token_types" in family.naming.names else None,
+        max_length=positions and max(positions - first, 0),
+        pad_id=pad_id,
+        task_id=(config.get("task_id") or 0) if config.get("use_task_id") else None,
+    )
+
+
+def _settle_task_embedding(config: Config, contents: Contents) -> int | None:
+    """ERNIE 2.0 ships a task embedding that its config never turns on. Turning it on makes another model."""
+    present, name = "task_types" in contents.tensors, contents.source_name("task_types")
+    if present:
+        reason = (
+            f"as in {LIBRARY_NAMES[contents.library]}, so {name} stays off and the model has no task input; "
+            "to turn it on, which changes the outputs, set use_task_id: true in patch_config"
+        )
+        config.fill("use_task_id", False, reason)
+    if not config.get("use_task_id"):
+        return None
+    if not present:
+        known = "task_types" in contents.family.naming.names
+        raise StepError(
+            f"use_task_id is true, but the weights have no task embedding{f' ({name})' if known else ''}",
+            hint=f"A random one would spoil the model. {config.fix('use_task_id', 'false')}",
+        )
+    config.fill("task_id", 0, "the task id that ERNIE's own readers feed")
+    return _row(config, "task_id", contents, "task_types")
+
+
+def _row(config: Config, key: str, contents: Contents, table: str) -> int:
+    row, rows = int(config.get(key)), contents.size(table, 0)
+    if row >= rows:
+        raise StepError(
+            f"{config.spelling(key)} is {row}, but {contents.source_name(table)} has rows 0 to {rows - 1}",
+            hint=config.fix(key),
+        )
+    return row
+
+
+def _activation(config: Config, key: str, known: dict[str, str], default: str | None = None) -> str:
+    name = config.get(key) or default
+    if name is None:
+        raise StepError(
+            f"{config.name} has no {config.spelling(key)}, and the weights do not show it",
+            hint=f"It is relu for ERNIE 1.0 and gelu for the English ERNIE 2.0. {config.fix(key)}",
+        )
+    if name not in known:
+        raise StepError(f"{config.says(key)}, which is not implemented", hint=did_you_mean(name, known))
+    return known[name]

@@ -1,0 +1,84 @@
+"""A checkpoint's folder. The config has a file to itself, so that patching it copies no weights."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from engine import Json
+from steps.artifacts import Record
+from steps.checkpoint import CONTENTS_FILE
+from steps.checkpoint.families import FAMILIES, Family, Library
+
+CONFIG_FILE = "config.json"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class StoredTensor(Record):
+    source_name: str
+    shape: tuple[int, ...]
+
+
+class SentenceModule(Record):
+    """One entry of sentence-transformers' modules.json, after the encoder."""
+
+    kind: str
+    config: Json
+
+
+class SentenceSettings(Record):
+    """What sentence-transformers does besides running its modules."""
+
+    prompt: str = ""
+    """Goes before every text."""
+    truncate_dim: int | None = None
+
+
+class Contents(Record):
+    """All that is known of a checkpoint but its config, without opening its weights."""
+
+    version: Literal[1] = 1
+    library: Library
+    model_type: str
+    config_name: str
+    """What the user's config file is called."""
+    prefix: str
+    layers: int
+    tensors: dict[str, StoredTensor]
+    decoder_is_words: bool
+    """The source has a decoder equal to the word embedding, so it is stored once."""
+    sentence_modules: list[SentenceModule]
+    sentence_settings: SentenceSettings
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.library, self.model_type]
+
+    def source_name(self, name: str) -> str:
+        """What the user's file calls a canonical tensor, or would call it."""
+        if name in self.tensors:
+            return self.tensors[name].source_name
+        return next(iter(self.family.naming.spell(name, self.prefix)), name)
+
+    def size(self, name: str, axis: int) -> int:
+        return self.tensors[name].shape[axis]
+
+
+def read_contents(folder: Path) -> Contents:
+    return Contents.model_validate(json.loads((folder / CONTENTS_FILE).read_bytes()))
+
+
+def write_contents(folder: Path, contents: Contents) -> None:
+    _write_json(folder / CONTENTS_FILE, contents.model_dump(mode="json"))
+
+
+def read_config(folder: Path) -> Json:
+    config: Json = json.loads((folder / CONFIG_FILE).read_bytes())
+    return config
+
+
+def write_config(folder: Path, config: Json) -> None:
+    _write_json(folder / CONFIG_FILE, config)
+
+
+def _write_json(path: Path, value: Json) -> None:
+    path.write_bytes(json.dumps(value, indent=2, sort_keys=True).encode() + b"\n")

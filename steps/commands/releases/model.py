@@ -1,0 +1,123 @@
+"""A released model, run on texts whether or not its tokenizer is inside."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine import EngineError, Json
+from steps.artifacts import ModelInfo, TextInput
+from steps.commands.releases.passage import PassageFinder
+from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.text import load_tokenizer
+from steps.text.feeds import length_limits, token_feeds
+from steps.text.source import SourceTokenizer
+
+BATCH = 16
+_USUAL_MAX_LENGTH = 512
+_TOKEN_ROLES = ("input_ids", "attention_mask", "token_type_ids")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One input and what the model gave for it, without padding where the mask is known."""
+
+    text: str
+    pair: str | None
+    outputs: Tensors
+    """By role, or by name where it has none."""
+    ids: NDArray[np.int64] | None
+
+
+@dataclass(frozen=True)
+class ReleasedModel:
+    release: Path
+    stem: str
+    entry: Json
+    """Its entry in the manifest."""
+
+    @cached_property
+    def info(self) -> ModelInfo:
+        """With the released signature in place of the core's."""
+        entry, tokenizer = self.entry, self.entry["tokenizer"]
+        return ModelInfo(
+            step=entry["step"],
+            **entry["signature"],
+            **{key: entry[key] for key in ("task", "labels", "precision", "encoder")},
+            **{key: entry.get(key) for key in ("problem_type", "prompt")},  # Older releases lack these.
+            text=tokenizer and TextInput(**tokenizer),
+        )
+
+    @property
+    def takes_text(self) -> bool:
+        return bool(self.info.text) or (self.release / f"{self.stem}.tokenizer").is_dir()
+
+    @cached_property
+    def tokenizer(self) -> SourceTokenizer:
+        folder = self.release / f"{self.stem}.tokenizer"
+        return load_tokenizer(folder, self.info.text.special_tokens if self.info.text else None)
+
+    @cached_property
+    def passages(self) -> PassageFinder:
+        return PassageFinder(self.tokenizer)
+
+    @property
+    def mask_token(self) -> Json | None:
+        added = self.tokenizer.spec["added_tokens"]
+        return next((token for token in added if token["content"].lower() in ("[mask]", "<mask>")), None)
+
+    def run(self, feeds: Tensors) -> Tensors:
+        try:
+            outputs = run_session(self._session, feeds)
+        except RUNTIME_ERRORS as error:
+            hint = "Check that this machine has the packages under `runtime` in the manifest."
+            raise EngineError(f"onnxruntime cannot run {self.stem}.onnx: {error}", hint=hint) from None
+        return {spec.role or spec.name: outputs[spec.name] for spec in self.info.outputs}
+
+    def rows(self, texts: list[str], pairs: list[str] | None) -> Iterator[Row]:
+        size = 1 if isinstance(self.info.inputs[0].shape[0], int) or self._hides_padding else BATCH
+        for start in range(0, len(texts), size):
+            yield from self._batch(texts[start : start + size], pairs and pairs[start : start + size])
+
+    @property
+    def _hides_padding(self) -> bool:
+        """Its outputs have a value for each token, and nothing says which of those are padding."""
+        outputs = {spec.role or spec.name: len(spec.shape) for spec in self.info.outputs}
+        per_token = any(_is_per_token(role, rank) for role, rank in outputs.items())
+        return bool(self.info.text) and per_token and "attention_mask" not in outputs
+
+    def _batch(self, texts: list[str], pairs: list[str] | None) -> Iterator[Row]:
+        if self.info.text:
+            columns = {"text": texts, **({"text_pair": pairs} if pairs else {})}
+            outputs = self.run({name: np.array(column, dtype=object) for name, column in columns.items()})
+            tokens = {role: outputs.pop(role) for role in _TOKEN_ROLES if role in outputs}
+            ids, mask = tokens.get("input_ids"), tokens.get("attention_mask")
+        else:
+            limit = min(length_limits(self.info, self.tokenizer).values(), default=_USUAL_MAX_LENGTH)
+            encoded = self.tokenizer.encode(texts, pairs, max_length=limit)
+            outputs, ids, mask = self.run(token_feeds(self.info, encoded)), encoded.ids, encoded.mask
+        for index, text in enumerate(texts):
+            length = None if mask is None else int(mask[index].sum())
+            own = {
+                role: np.atleast_1d(values[index])[: length if _is_per_token(role, values.ndim) else None]
+                for role, values in outputs.items()
+            }
+            yield Row(
+                text,
+                pairs[index] if pairs else None,
+                own,
+                None if ids is None else ids[index].ravel()[:length],
+            )
+
+    @cached_property
+    def _session(self) -> Any:
+        extensions = "onnxruntime-extensions" in self.entry["runtime"]["packages"]
+        return open_session(self.release / f"{self.stem}.onnx", extensions=extensions)
+
+
+def _is_per_token(role: str, rank: int) -> bool:
+    return rank > 2 or role.startswith(("start_", "end_"))

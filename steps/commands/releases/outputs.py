@@ -1,0 +1,59 @@
+"""How far two released models' outputs are apart."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from engine import Json
+from steps.commands.releases.model import ReleasedModel
+from steps.onnx.session import Tensors
+from steps.samples import Texts, builtin_texts, generated_feeds, takes_pairs
+
+_SAMPLES = 32
+
+
+def compare_outputs(old: ReleasedModel, new: ReleasedModel, data: Texts | None) -> Json:
+    """Measurements for each output that both have, or under "skipped" why there are none."""
+    if old.takes_text and new.takes_text:
+        if takes_pairs(old.info) != takes_pairs(new.info):
+            return {"skipped": "one takes pairs of texts and the other does not"}
+        if data is None:
+            builtin = builtin_texts("validation", old.info)
+            data = Texts(builtin.texts[:_SAMPLES], builtin.pairs and builtin.pairs[:_SAMPLES])
+        olds, news = ((row.outputs for row in m.rows(data.texts, data.pairs)) for m in (old, new))
+        return _measure(zip(olds, news, strict=True), "texts")
+    if old.info.inputs != new.info.inputs:
+        return {"skipped": "their inputs differ"}
+    # One row each, as a batch would hold padding, whose outputs carry no meaning.
+    feeds = generated_feeds(old.info, [(1, length) for length in (8, 16, 24, 32)])
+    return _measure(((old.run(feed), new.run(feed)) for feed in feeds), "generated inputs")
+
+
+def _measure(results: Iterable[tuple[Tensors, Tensors]], unit: str) -> Json:
+    cosines: dict[str, list[float]] = {}
+    largest: dict[str, float] = {}
+    other_shape: set[str] = set()
+    count = 0
+    for olds, news in results:
+        count += 1
+        for name in (name for name in olds if name in news):
+            if olds[name].shape != news[name].shape:
+                other_shape.add(name)
+                continue
+            old, new = olds[name].astype(np.float64).ravel(), news[name].astype(np.float64).ravel()
+            norms = np.linalg.norm(old) * np.linalg.norm(new)
+            cosines.setdefault(name, []).append(
+                float(old @ new / norms) if norms else float((old == new).all())
+            )
+            largest[name] = float(np.maximum(largest.get(name, 0.0), np.abs(old - new).max(initial=0)))
+    measured = {
+        name: {
+            "mean_cosine": float(np.mean(found)),
+            "min_cosine": float(np.min(found)),
+            "max_difference": largest[name],
+        }
+        for name, found in cosines.items()
+    }
+    if not measured and not other_shape:
+        return {"skipped": "they have no output in common"}
+    return {"inputs": f"{count} {unit}", "measured": measured, "other_shape": sorted(other_shape)}

@@ -1,0 +1,117 @@
+"""Writes a first recipe for a source, for `engine init`."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from engine import Artifact, Json
+from steps.artifacts import Checkpoint, ModelInfo, OnnxModel, Program, Task
+
+_NO_TOKENIZER = (
+    "the source has no tokenizer files; `engine init --tokenizer` or load's `tokenizer` names them"
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A step as the recipe lists it."""
+
+    uses: str
+    options: Json = field(default_factory=dict)
+    comment: str = ""
+    left_out: str = ""
+    """Why it does not work on this source. It is then written as a comment."""
+
+
+def first_steps(loading: Json, loaded: Artifact, task: Task | None, prompt: str | None = None) -> list[Entry]:
+    """Those that give an ONNX model."""
+    steps = [Entry("load", loading)]
+    if isinstance(loaded, Checkpoint):
+        comment = "Checks the config against the weights. `set` and `unset` change it."
+        steps.append(Entry("patch_config", comment=comment))
+    if isinstance(loaded, Checkpoint | Program):
+        options: Json = {"task": task} if task else {}
+        if prompt:
+            options["prompt_by_caller"] = True
+        steps.append(Entry("export", options, f"Put {prompt!r} before every text." if prompt else ""))
+    return steps
+
+
+def checkpoint_steps(loading: Json, checkpoint: Checkpoint, task: Task | None) -> list[Entry]:
+    """All its steps. What exporting it would give is known without Paddle."""
+    from steps.checkpoint.plan import plan_model
+
+    plan = plan_model(checkpoint.folder, lambda _note: None, task=task)
+    info = ModelInfo(
+        step="export",
+        **{part: getattr(plan, part) for part in ("inputs", "outputs", "task", "labels", "encoder")},
+    )
+    prompt = plan.sentence.prompt if plan.sentence else None
+    return [*first_steps(loading, checkpoint, plan.task, prompt), *later_steps(info, checkpoint)]
+
+
+def later_steps(info: ModelInfo, source: Checkpoint | OnnxModel) -> list[Entry]:
+    """Those that rewrite an ONNX model, and then `validate`."""
+    from steps.samples import takes_pairs
+    from steps.text.files import has_tokenizer
+
+    takes_tokens = any(spec.role == "input_ids" for spec in info.inputs)
+    reads_text = takes_tokens and has_tokenizer(source.folder / "tokenizer")
+    data = ("pairs.tsv" if takes_pairs(info) else "texts.txt") if reads_text else "inputs.npz"
+    steps = []
+    if takes_tokens:
+        steps.append(Entry("fuse_transformer", comment="Fuses every layer, and does no work on padding."))
+        steps.append(
+            _attach_tokenizer(info.task, takes_pairs(info))
+            if reads_text
+            else Entry("attach_tokenizer", left_out=_NO_TOKENIZER)
+        )
+        if info.precision == "fp32":
+            steps.append(
+                Entry("quantize", comment=f"int8. `calibration: {data}` calibrates on your own data.")
+            )
+    return [
+        *steps,
+        Entry("validate", comment=f"Compares it with the source. `data: {data}` uses your own data."),
+    ]
+
+
+def _attach_tokenizer(task: Task | None, pairs: bool) -> Entry:
+    comment = "The model then takes strings. `max_length` cuts them shorter."
+    if task == "text-classification":
+        # No config says whether a classifier was trained on pairs.
+        comment += (
+            "\nOne logit is usually a reranker's. If it scores single texts, drop `pairs`."
+            if pairs
+            else "\nIf it judges two texts, as in entailment, add `with: {pairs: true}`."
+        )
+    return Entry("attach_tokenizer", {"pairs": True} if pairs else {}, comment)
+
+
+def recipe_text(name: str, steps: list[Entry], schema: str | None = None) -> str:
+    lines = [f"# yaml-language-server: $schema={schema}"] if schema else []
+    lines += [
+        "# `engine steps NAME` shows each step's options, which go under `with`.",
+        "version: 1",
+        f"name: {_yaml(name)}",
+        "steps:",
+        *(f"  {line}" for step in steps for line in _step_lines(step)),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _step_lines(step: Entry) -> list[str]:
+    lines = [f"- uses: {step.uses}"]
+    if step.options:
+        options = ", ".join(f"{key}: {_yaml(value)}" for key, value in step.options.items())
+        lines.append(f"  with: {{{options}}}")
+    if step.left_out:
+        return [f"# {line}" for line in [f"Left out: {' '.join(step.left_out.split())}", *lines]]
+    return [*(f"# {line}" for line in step.comment.splitlines()), *lines]
+
+
+def _yaml(value: Any) -> str:
+    plain = isinstance(value, str) and value[0].isalpha() and value.replace("-", "").isalnum()
+    if plain and value.lower() not in ("null", "true", "false"):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False).replace("${", "$${")

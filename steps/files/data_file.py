@@ -1,0 +1,69 @@
+"""The option that names a user's data file and says how to read it. `steps.samples` reads it."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
+
+from engine import InputPath, Options
+
+# Each format, and the options that mean nothing for it.
+_NOT_FOR = {
+    ".txt": ["text", "text_pair", "label", "header"],
+    ".csv": [],
+    ".tsv": [],
+    ".jsonl": ["header"],
+    ".npz": ["text", "text_pair", "header", "encoding"],
+}
+
+Column = Annotated[StrictInt, Field(ge=0)] | str
+
+
+class DataFile(Options):
+    path: InputPath = Field(examples=["data/dev.csv"])
+    """A .txt file with a text on each line, a .csv, .tsv or .jsonl table, or an .npz file with an array
+    for each input of the model."""
+    text: Column | None = Field(None, examples=["review"])
+    """The column of texts, by name or by position from 0. By default: the one with a usual name such as
+    `text` or `sentence`, or the one with the longest texts."""
+    text_pair: Column | None = Field(None, examples=[1])
+    """The column of second texts, for a model that takes pairs."""
+    label: Column | None = Field(None, examples=["stars"])
+    """The column of labels, or the array of them in an .npz file."""
+    header: bool | None = Field(None, examples=[True])
+    """Whether a .csv or .tsv file has a row of column names. By default it is detected."""
+    encoding: str | None = Field(None, examples=["cp1252"])
+    """The code page of a file that is not UTF-8 or UTF-16, such as `cp1252` or `gbk`."""
+
+    @field_validator("path")
+    @classmethod
+    def _is_a_data_file(cls, path: InputPath) -> InputPath:
+        if path.is_dir() or path.suffix.lower() not in _NOT_FOR:
+            raise ValueError(
+                f"{path.name} is not a data file. Give a file that ends in {', '.join(_NOT_FOR)}"
+            )
+        return path
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f'"{encoding}" is not an encoding. Try cp1252, gbk or shift_jis') from None
+        return encoding
+
+    @model_validator(mode="after")
+    def _suits_the_format(self) -> Self:
+        suffix = self.path.suffix.lower()
+        for name in _NOT_FOR[suffix]:
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} does not apply to a {suffix} file. Remove it")
+        return self
+
+
+def _path_alone(value: Any) -> Any:
+    return value if isinstance(value, dict | DataFile) else {"path": value}
+
+
+DataOption = Annotated[DataFile, BeforeValidator(_path_alone, json_schema_input_type=str | DataFile)]
+"""A `DataFile`, which a recipe may give as its path alone."""

@@ -1,0 +1,114 @@
+"""Reads users' text files, however their editors and spreadsheets saved them."""
+
+import codecs
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from engine import Json, StepError
+from steps.files.damage import refuse_lfs_pointer
+
+T = TypeVar("T")
+
+# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+class EncodingError(StepError):
+    """A file is not in the expected encoding. Code pages look alike, so none is guessed."""
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise StepError(f"cannot read {path}: {error.strerror}", hint="Check the path.") from None
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """A file's text, with "\\n" line ends. The encoding is its byte order mark's, `encoding`, or UTF-8.
+
+    Split the result with `split("\\n")`: `splitlines` also breaks at characters that are part of a line.
+    """
+    raw = read_bytes(path)
+    refuse_lfs_pointer(raw, path)
+    encoding = _marked_encoding(raw) or encoding or _unmarked_encoding(raw)
+    try:
+        text = raw.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].decode(encoding, errors="replace").count("\n") + 1
+        raise EncodingError(
+            f"{path}:{line} is not {encoding.upper()} text (byte 0x{raw[error.start]:02x})",
+            hint="It may be in a Windows code page, such as cp1252 or gbk. Save it as UTF-8.",
+        ) from None
+    if "\n" not in text:
+        return text.replace("\r", "\n")
+    # Text that is converted for Windows twice, as Python's csv module can do, ends its lines in CR CR LF.
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n")
+
+
+def read_json(path: Path) -> Json:
+    """The object that a JSON file holds."""
+    value = parse_json(read_text(path), path)
+    if not isinstance(value, dict):
+        raise StepError(f"{path} does not hold a JSON object", hint='It should look like {"key": "value"}.')
+    return value
+
+
+def parse_json(text: str, path: Path, line: int = 1) -> Any:
+    """The value in `text`, which starts at `line` of `path`."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise StepError(
+            f"{path}:{line + error.lineno - 1}:{error.colno} is not valid JSON: {error.msg}",
+            hint=_json_hint(text),
+        ) from None
+    except (RecursionError, ValueError):
+        raise StepError(
+            f"{path}:{line} holds JSON that is nested too deeply, or a number that is too long",
+            hint="Check that this is the right file.",
+        ) from None
+
+
+def typed(kind: type[T], value: Any, file: str) -> T:
+    """What `file` holds, as a `kind`. A quoted number or flag is read as it is meant."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        # Pydantic's path also names the member of a union.
+        key = ".".join(part for part in map(str, first["loc"]) if not part.startswith(("dict[", "list[")))
+        raise StepError(f'{file} has a wrong "{key}": {first["msg"]}', hint="Correct the file.") from None
+
+
+def _json_hint(text: str) -> str:
+    if not text.strip():
+        return "The file is empty. Download or save it again."
+    if "\n<<<<<<< " in f"\n{text}":
+        return "It has merge-conflict markers. Finish the merge."
+    if text.lstrip().startswith("```"):
+        return "Remove the ``` lines around it."
+    if text.lstrip().startswith("<"):
+        return "It looks like a web page saved in the file's place. Download the file itself."
+    return "JSON takes double quotes, and no comments or trailing commas."
+
+
+def _marked_encoding(raw: bytes) -> str | None:
+    return next((encoding for mark, encoding in _MARKS.items() if raw.startswith(mark)), None)
+
+
+def _unmarked_encoding(raw: bytes) -> str:
+    """UTF-16 gives itself away by the zero byte beside each line end or Latin letter."""
+    even, odd = raw[0::2].count(0), raw[1::2].count(0)
+    if len(raw) % 2 == 0 and abs(even - odd) * 8 > len(raw):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return "utf-8"

@@ -1,0 +1,1 @@
+"""Reads a graph that another tool wrote."""

@@ -1,0 +1,1 @@
+"""The description of an encoder, and its arithmetic in NumPy."""

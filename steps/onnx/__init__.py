@@ -1,0 +1,1 @@
+"""Reading, writing, rewriting and running ONNX graphs."""

@@ -1,0 +1,73 @@
+"""Reads and writes `OnnxModel` artifacts."""
+
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+
+from engine import StepError, link
+from steps.artifacts import ModelInfo, OnnxModel, TensorSpec
+from steps.onnx.files import load, save
+from steps.onnx.join import join
+from steps.onnx.streaming import save_streaming
+
+
+def read_core(model: OnnxModel) -> ir.Model:
+    return load(model.core_path)
+
+
+def write_model(core: ir.Model, info: ModelInfo, out: Path, tokenizer: ir.Model | None = None) -> OnnxModel:
+    """Write a model's graph and info to `out`. The caller adds the source and the tokenizer's files."""
+    model = OnnxModel(out)
+    inputs, outputs = signature(core.graph.inputs, info.inputs), signature(core.graph.outputs, info.outputs)
+    core_path = model.path if tokenizer is None else out / "core" / "model.onnx"
+    data = save(core, core_path, external=info.external_data, threshold=info.external_threshold)
+    if tokenizer is not None:
+        assert info.text is not None
+        save_streaming(tokenizer, model.tokenizer_graph_path)
+        # The joined graph refers to the core's data file, so the weights are written once.
+        core = join(
+            tokenizer, ir.load(core_path) if data else core, [spec.name for spec in info.text.exposed]
+        )
+        save_streaming(core, model.path)
+        if data:
+            link(data, out / data.name)
+    opsets = {domain or "ai.onnx": version for domain, version in sorted(core.opset_imports.items())}
+    written = {"inputs": inputs, "outputs": outputs, "ir_version": core.ir_version, "opsets": opsets}
+    model.info_path.write_text(info.model_copy(update=written).model_dump_json(indent=2), encoding="utf-8")
+    return model
+
+
+def derive(
+    parent: OnnxModel, core: ir.Model, out: Path, *, tokenizer: ir.Model | None = None, **changes: Any
+) -> OnnxModel:
+    """Write `parent` with a new core or tokenizer graph, and `changes` to its info, which include `step`."""
+    if parent.info.oldest_runtime and "oldest_runtime" not in changes:
+        raise StepError(
+            f"{changes['step']} would rewrite a graph that target_runtime has fitted to "
+            f"onnxruntime {parent.info.oldest_runtime['onnxruntime']}",
+            hint=f"Move target_runtime after {changes['step']}, just before validate.",
+        )
+    if tokenizer is None and parent.info.text:
+        tokenizer = ir.load(parent.tokenizer_graph_path)
+    for folder in (parent.source_folder, parent.tokenizer_folder, parent.folder / "stages"):
+        if folder.exists():
+            link(folder, out / folder.name)
+    stage = out / "stages" / f"{len(parent.stages):03}"
+    for file in (*parent.files, parent.info_path):
+        link(file, stage / file.name)
+    return write_model(core, ModelInfo(**{**dict(parent.info), **changes}), out, tokenizer)
+
+
+def signature(values: Any, known: list[TensorSpec]) -> list[TensorSpec]:
+    """Describe a graph's inputs or outputs, keeping the roles that `known` gives their names."""
+    roles = {spec.name: spec.role for spec in known}
+    return [
+        TensorSpec(
+            name=value.name,
+            dtype="string" if value.dtype == ir.DataType.STRING else value.dtype.numpy().name,
+            shape=[size if isinstance(size, int) else size.value or "?" for size in value.shape or ()],
+            role=roles.get(value.name),
+        )
+        for value in values
+    ]

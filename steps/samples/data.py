@@ -1,0 +1,49 @@
+"""The two forms that sample inputs take."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from steps.artifacts import ModelInfo
+from steps.onnx.session import Tensors
+
+
+@dataclass(frozen=True)
+class Texts:
+    texts: list[str]
+    pairs: list[str] | None = None
+    """The second text of each row."""
+    labels: list[Any] | None = None
+    """As the file gives them: strings from a table, any value from JSON."""
+    lines: list[int] = field(default_factory=list)
+    """Where each row is in its file."""
+    words: list[list[str]] | None = None
+    """The words of each text, where the file gives it as a list of them."""
+    unpaired: bool = False
+    """The file's pairs are for comparing embeddings: `texts` has the first texts, then the second ones."""
+    reading: str = ""
+    """Which columns were used, to tell the user."""
+
+
+@dataclass(frozen=True)
+class Arrays:
+    feeds: Tensors
+    """An array for each input of a model's core, with a row for each example."""
+    labels: list[Any] | None = None
+
+
+def asks_questions(info: ModelInfo) -> bool:
+    return info.task in ("question-answering", "information-extraction")
+
+
+def embeds_texts(info: ModelInfo) -> bool:
+    return info.task in ("feature-extraction", "sentence-embedding")
+
+
+def takes_pairs(info: ModelInfo) -> bool:
+    """Whether a row is two texts. Until a tokenizer is attached, only the task can tell."""
+    if info.text:
+        return info.text.pairs
+    is_reranker = info.task == "text-classification" and any(
+        spec.role == "logits" and spec.shape[-1:] == [1] for spec in info.outputs
+    )
+    return asks_questions(info) or is_reranker

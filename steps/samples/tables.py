@@ -1,0 +1,170 @@
+"""Reads the rows of a .txt, .jsonl, .csv or .tsv file."""
+
+import csv
+import io
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from engine import StepError
+from steps.files.text_files import parse_json
+
+# A comma is the likeliest to be part of a text or a number, so it is tried last.
+_DELIMITERS = "\t;,"
+_DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?(?=\n)', re.IGNORECASE)
+_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of one width."""
+
+    names: list[str] | None
+    rows: list[Row]
+    names_line: int | None = None
+    """Where the names are, if rows above them were left out."""
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0].cells)
+
+    def column(self, index: int) -> list[Any]:
+        return [row.cells[index] for row in self.rows]
+
+
+def name_key(name: str) -> str:
+    """Makes `Text Pair`, `text-pair` and `text_pair` one name."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def is_number(cell: Any) -> bool:
+    return _NUMBER.fullmatch(str(cell)) is not None
+
+
+def line_rows(text: str) -> list[Row]:
+    return [Row(number, [line.strip()]) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+
+
+def json_table(text: str, path: Path) -> Table:
+    """Each line is an object, a list of cells, or a text."""
+    if _is_one_array(text, path):
+        raise StepError(
+            f"{path} holds one JSON array", hint="Write each row as a JSON object on its own line."
+        )
+    records = {line: parse_json(source, path, line) for line, [source] in line_rows(text)}
+    objects = [record for record in records.values() if isinstance(record, dict)]
+    # Rows may spell a name differently. But `id` and `_id` in one row are two columns.
+    twice = {key for record in objects for key, count in Counter(map(name_key, record)).items() if count > 1}
+
+    def column_of(name: str) -> str:
+        return name if name_key(name) in twice else name_key(name)
+
+    names = {column_of(name): name for record in objects for name in record}
+    rows = []
+    for line, record in records.items():
+        if isinstance(record, dict):
+            by_key = {column_of(name): value for name, value in record.items()}
+            rows.append(Row(line, [by_key.get(key) for key in names]))
+        elif objects:
+            raise StepError(f"{path}:{line} is not a JSON object", hint="Write every line like the others.")
+        else:
+            rows.append(Row(line, record if isinstance(record, list) else [record]))
+    require_one_width(rows, path)
+    return Table(list(names.values()) if objects else None, rows)
+
+
+def _is_one_array(text: str, path: Path) -> bool:
+    """As opposed to a file of one row, which is two texts and a label at most."""
+    try:
+        whole = parse_json(text, path) if text.lstrip().startswith("[") else []
+    except StepError:
+        return False
+    has_lines = "\n" in text.strip()
+    return (has_lines and bool(whole)) or len(whole) > 3 or any(isinstance(item, dict) for item in whole)
+
+
+def delimited_rows(text: str, path: Path) -> list[Row]:
+    """The rows that are not empty, split at whichever delimiter makes the most of them equally wide."""
+    delimiters = "\t" if path.suffix.lower() == ".tsv" else _DELIMITERS
+    if declared := _DECLARED_DELIMITER.match(text):
+        delimiters, text = declared[1], text[declared.end() :]
+    readings = [_unquoted_rows(text)] if delimiters == "\t" else []
+    for delimiter in delimiters:
+        with suppress(StepError):
+            readings.append(_quoted_rows(text, delimiter, path))
+    best = max(readings, key=_regularity, default=[])
+    if delimiters == "\t" and "\t" not in text and len(best) > 1:
+        _refuse_other_delimiters(text, path)
+    if _regularity(best) > 0 or delimiters == "\t":
+        return best
+    # One column, or a mistake that the usual delimiter describes best.
+    return _quoted_rows(text, delimiters[-1], path)
+
+
+def usual_width(rows: list[Row]) -> int:
+    counts = Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def require_one_width(rows: list[Row], path: Path) -> None:
+    width = usual_width(rows)
+    for line, cells in rows:
+        if len(cells) != width:
+            raise StepError(
+                f"{path}:{line} has {len(cells)} cell{'s' * (len(cells) != 1)}, and most rows have {width}",
+                hint="Put quotes around a text that holds the delimiter, and remove notes and totals. "
+                "A file with one text on each line should end in .txt.",
+            )
+
+
+def _refuse_other_delimiters(text: str, path: Path) -> None:
+    for delimiter in ";,":
+        if all(delimiter in line for _, [line] in line_rows(text)):
+            raise StepError(
+                f'{path} has no tabs, but a "{delimiter}" on every line',
+                hint="Name it .csv if that divides the columns, or .txt if each line is one text.",
+            )
+
+
+def _regularity(rows: list[Row]) -> float:
+    width = usual_width(rows)
+    return sum(len(row.cells) == width for row in rows) / len(rows) if width > 1 else 0
+
+
+def _quoted_rows(text: str, delimiter: str, path: Path) -> list[Row]:
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            rows.append(Row(line, [cell.strip() for cell in cells]))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise StepError(
+            f"{path}:{line} is not a valid row: {error}",
+            hint='Close each quoted text, and write a quote inside one as "".',
+        ) from None
+    return [row for row in rows if any(row.cells)]
+
+
+def _unquoted_rows(text: str) -> list[Row]:
+    """Most .tsv files do not escape quotes, so one that opens a text must not swallow the next lines."""
+    rows = [
+        Row(number, [_unquote(cell.strip()) for cell in line.split("\t")])
+        for number, line in enumerate(text.split("\n"), 1)
+    ]
+    return [row for row in rows if any(row.cells)]
+
+
+def _unquote(cell: str) -> str:
+    quoted = _QUOTED.fullmatch(cell)
+    return quoted[1].replace('""', '"').strip() if quoted else cell

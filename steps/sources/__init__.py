@@ -1,0 +1,1 @@
+"""From a user's files to a checkpoint, and all that touches Paddle."""

@@ -1,0 +1,93 @@
+"""The files of one commit on the hub. They are kept in the hub's own cache, which other tools share."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import HfApi, RepoFile, constants, errors, hf_hub_download, try_to_load_from_cache
+from tqdm import tqdm
+
+from engine import Json, PinContext, StepError, digest_file
+from steps.sources.fetch.files import Files
+from steps.sources.fetch.hub_commit import is_offline, not_downloaded
+from steps.sources.fetch.records import recall, remember
+
+
+def hub_files(repository: str, commit: str, context: PinContext, option: str) -> Files:
+    label = f"hf:{repository}"
+    digests = _listing(repository, commit, context, option)
+
+    @cache
+    def fetch(name: str) -> Path:
+        cached = try_to_load_from_cache(repository, name, revision=commit)
+        if isinstance(cached, str) and _is_intact(Path(cached), digests[name]):
+            return Path(cached)
+        if is_offline(context):
+            raise not_downloaded(f"an intact {name} of {label}", "this run is offline", option)
+        is_damaged = isinstance(cached, str)
+        if is_damaged:
+            context.warn(f"the downloaded {name} of {label} is damaged; fetching it again")
+        try:
+            path = hf_hub_download(
+                repository, name, revision=commit, force_download=is_damaged, tqdm_class=_bar(name, context)
+            )
+        except Exception as error:
+            raise _failed(f"download {name} of {label}", error, option) from None
+        if not _is_intact(Path(path), digests[name]):
+            raise StepError(
+                f"{name} of {label} does not have the digest that the hub lists for it",
+                hint="Something between here and the hub changed it. Try again.",
+                option=option,
+            )
+        return Path(path)
+
+    return Files(label, sorted(digests), fetch)
+
+
+def _listing(repository: str, commit: str, context: PinContext, option: str) -> Json:
+    """Each file's digest: its SHA-256 if Git LFS holds it, or else its Git object id."""
+    subject = f"hf:{repository}@{commit}"
+    if known := recall(context, subject):
+        return known
+    if is_offline(context):
+        raise not_downloaded(subject, "this run is offline", option)
+    try:
+        entries = list(HfApi(constants.ENDPOINT).list_repo_tree(repository, revision=commit, recursive=True))
+    except Exception as error:
+        raise _failed(f"list the files of {subject}", error, option) from None
+    files = [entry for entry in entries if isinstance(entry, RepoFile)]
+    digests = {
+        file.path: file.lfs.sha256 if file.lfs else file.blob_id
+        for file in files
+        if not any(part in ("", "..") for part in file.path.split("/"))
+    }
+    remember(context, subject, digests)
+    return digests
+
+
+def _is_intact(path: Path, digest: str) -> bool:
+    if len(digest) == 64:
+        return digest_file(path) == digest
+    content = path.read_bytes()
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() == digest
+
+
+def _bar(name: str, context: PinContext) -> Any:
+    class Bar(tqdm):  # type: ignore[type-arg]
+        def display(self, *_: Any, **__: Any) -> None:
+            context.progress(name, int(self.n), int(self.total) if self.total else None, "bytes")
+
+    return Bar
+
+
+def _failed(action: str, error: Exception, option: str) -> StepError:
+    """The client raises the errors of three libraries, whose texts can hold signed addresses."""
+    cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+    if isinstance(cause, errors.HfHubHTTPError):
+        reason = f"the server answered with status {cause.response.status_code}"
+        hint = "Check the revision. For a private or gated model, accept its terms and set HF_TOKEN."
+    else:
+        reason = getattr(cause, "strerror", None) or type(cause or error).__name__
+        hint = "Check the network and the free disk space, and try again."
+    return StepError(f"cannot {action}: {reason}", hint=hint, option=option)

@@ -1,0 +1,1 @@
+"""Running, tracing and converting Paddle's layers and programs."""

@@ -1,0 +1,85 @@
+"""Checks that an attached tokenizer gives exactly the source's tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from steps.artifacts import ModelInfo, OnnxModel
+from steps.onnx.session import open_session, run_session
+from steps.text import load_tokenizer
+from steps.text.feeds import token_feeds
+from steps.text.source import SourceTokenizer
+
+_BATCH = 64
+_SHOWN_VALUES = 8
+_SHOWN_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class Difference:
+    index: int
+    text: str
+    pair: str | None
+    detail: str
+
+    def __str__(self) -> str:
+        texts = (text for text in (self.text, self.pair) if text is not None)
+        shown = (repr(text[:_SHOWN_CHARACTERS]) + "..." * (len(text) > _SHOWN_CHARACTERS) for text in texts)
+        return f"for {' paired with '.join(shown)}, {self.detail}"
+
+
+def first_difference(
+    model: OnnxModel, texts: Sequence[str], pairs: Sequence[str] | None = None
+) -> Difference | None:
+    """The first row for which the tokenizer attached to `model` does not feed it what the source's would."""
+    assert model.info.text is not None
+    source = load_tokenizer(model.tokenizer_folder, model.info.text.special_tokens)
+    return compare(open_tokenizer(model), source, model.info, texts, pairs)
+
+
+def open_tokenizer(model: OnnxModel) -> onnxruntime.InferenceSession:
+    return open_session(model.tokenizer_graph_path, extensions=True, threads=1)
+
+
+def compare(
+    session: onnxruntime.InferenceSession,
+    source: SourceTokenizer,
+    info: ModelInfo,
+    texts: Sequence[str],
+    pairs: Sequence[str] | None,
+) -> Difference | None:
+    assert info.text is not None
+    for start in range(0, len(texts), _BATCH):
+        batch = slice(start, start + _BATCH)
+        feeds = {"text": np.array(texts[batch], object)}
+        if pairs is not None:
+            feeds["text_pair"] = np.array(pairs[batch], object)
+        made = run_session(session, feeds)
+        tokens = source.encode(texts[batch], pairs and pairs[batch], max_length=info.text.max_length)
+        wanted = token_feeds(info, tokens)
+        # A row's wrong length changes every row's padding, so shapes come last.
+        for row in range(len(tokens.ids)):
+            for name in wanted:
+                if detail := _describe(name, made[name][row].ravel(), wanted[name][row].ravel()):
+                    return Difference(
+                        start + row, texts[start + row], pairs[start + row] if pairs else None, detail
+                    )
+        for name in wanted:
+            if made[name].shape != wanted[name].shape:
+                row = start + int(tokens.mask.sum(axis=1).argmax())
+                detail = f"its batch's {name} has the shape {made[name].shape}, not {wanted[name].shape}"
+                return Difference(row, texts[row], pairs[row] if pairs else None, detail)
+    return None
+
+
+def _describe(name: str, made: NDArray[Any], wanted: NDArray[Any]) -> str | None:
+    common = min(len(made), len(wanted))
+    wrong = np.flatnonzero(made[:common] != wanted[:common])
+    if not len(wrong):
+        return None
+    part = slice(wrong[0], wrong[0] + _SHOWN_VALUES)
+    return f"{name} from position {wrong[0]} is {made[part].tolist()}, not {wanted[part].tolist()}"

@@ -1,0 +1,1 @@
+"""The tokenizer as an ONNX graph."""

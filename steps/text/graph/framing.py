@@ -1,0 +1,87 @@
+"""Cuts the batch's ids into rows, truncates them, adds the template's tokens and pads."""
+
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from steps.artifacts import TextInput
+from steps.text.graph.builder import END, INT64, TextBuilder
+from steps.text.graph.reserved import EDGE_ID
+from steps.text.source import SourceTokenizer
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Each is `[batch, sequence]`, but `columns`, which counts along the sequence."""
+
+    ids: ir.Value
+    mask: ir.Value
+    type_ids: ir.Value
+    columns: ir.Value
+
+
+def frame(
+    b: TextBuilder, ids: ir.Value, source: SourceTokenizer, text: TextInput, width: int | None
+) -> Frame:
+    """`ids` holds each row, or each pair's two rows, between edges. `width` fixes the sequence axis."""
+    edges = b.op("Reshape", b.op("NonZero", b.op("Equal", ids, EDGE_ID)), [-1, 1])
+    starts, lengths = {}, {}
+    sides = "AB" if text.pairs else "A"
+    for index, side in enumerate(sides):
+        starts[side] = b.op("Add", b.op("Slice", edges, [index], [-1], [0], [len(sides)]), 1)
+        lengths[side] = b.op("Sub", b.op("Slice", edges, [index + 1], [END], [0], [len(sides)]), starts[side])
+    kept, total = _truncate(b, lengths, source, text)
+    if source.truncation_side == "left":
+        starts = {side: b.op("Add", starts[side], b.op("Sub", lengths[side], kept[side])) for side in starts}
+    columns = b.op("Range", 0, width or b.op("ReduceMax", total, keepdims=0), 1)
+
+    # Each place gets an index into the pad id, the template's ids and `ids`, laid end to end. Each part of
+    # the template claims all places from its start on, and the parts after it overwrite the excess.
+    template = source.template(text.pairs)
+    fixed = [source.pad_id, *(index for part in template for index in part.get("ids", ()))]
+    indices: ir.Value | int = 0
+    type_ids: ir.Value | int = template[0]["type_id"]
+    cursor: ir.Value | int = 0
+    used = 1
+    for before, part in zip([None, *template], template, strict=False):
+        length: ir.Value | int
+        if "seq" in part:
+            length = kept[part["seq"]]
+            claimed = b.add(columns, b.add(starts[part["seq"]], b.subtract(len(fixed), cursor)))
+        else:
+            length = len(part["ids"])
+            claimed = used if length == 1 else b.add(columns, b.subtract(used, cursor))
+            used += length
+        earlier = b.op("Less", columns, cursor)
+        indices = b.op("Where", earlier, indices, claimed) if before else claimed
+        if before and before["type_id"] != part["type_id"]:
+            type_ids = b.op("Where", earlier, type_ids, part["type_id"])
+        cursor = b.add(cursor, length)
+    mask = b.op("Cast", b.op("Less", columns, total), to=int(INT64))
+    padded = b.op("Gather", b.op("Concat", fixed, ids, axis=0), b.op("Mul", indices, mask))
+    return Frame(padded, mask, b.op("Mul", type_ids, mask), columns)
+
+
+def _truncate(
+    b: TextBuilder, lengths: dict[str, ir.Value], source: SourceTokenizer, text: TextInput
+) -> tuple[dict[str, ir.Value], ir.Value]:
+    """`[batch, 1]`: how many tokens each side keeps, and each row's length. The longer side is cut first."""
+    first = lengths["A"]
+    alone = b.smaller(first, text.max_length - source.special_count(pairs=False))
+    alone_total = b.op("Add", alone, source.special_count(pairs=False))
+    if not text.pairs:
+        return {"A": alone}, alone_total
+    second = lengths["B"]
+    room = text.max_length - source.special_count(pairs=True)
+    share = b.op("Where", b.op("Greater", first, second), room - room // 2, room // 2)
+    kept_first = b.smaller(first, b.larger(share, b.op("Sub", room, second)))
+    kept_second = b.smaller(second, b.op("Sub", room, kept_first))
+    total = b.op("Add", b.op("Add", kept_first, kept_second), source.special_count(pairs=True))
+    if source.skips_empty_pair:
+        # The pair template starts with the single one, so a shorter row is all that it takes.
+        single = b.op("Equal", second, 0)
+        kept_first, total = (
+            b.op("Where", single, alone, kept_first),
+            b.op("Where", single, alone_total, total),
+        )
+    return {"A": kept_first, "B": kept_second}, total

@@ -1,0 +1,62 @@
+"""The source's normaliser as string ops."""
+
+from collections.abc import Callable
+from itertools import groupby
+
+import onnx_ir as ir
+
+from engine import Json
+from steps.text.graph import graphemes, probing, strings
+from steps.text.graph.builder import TextBuilder
+from steps.text.graph.components import stages, unsupported
+from steps.text.graph.reserved import MARK, escape
+from steps.text.graph.strings import SPACES
+
+_BY_CHARACTER = ("BertNormalizer", "Lowercase", "Nmt", "StripAccents", "NFD", "NFKD")
+# Other patterns may mean something else to RE2, or run over a mark.
+_PATTERNS = {" {2,}": " {2,}", " +": " +", r"\s+": f"[{SPACES}]+"}
+
+
+def works_by_character(normalizer: Json | None) -> bool:
+    """Whether what becomes of a character never depends on its neighbours."""
+    found = stages(normalizer)
+    kinds = [stage["type"] for stage in found]
+    for index, kind in enumerate(kinds):
+        # Decomposing also sorts the accents, which makes no difference only if they are then removed.
+        if kind in ("NFD", "NFKD") and "StripAccents" not in kinds[index:]:
+            raise unsupported(f"the normaliser {kind} without StripAccents after it")
+    return all(kind in _BY_CHARACTER for kind in kinds)
+
+
+def normalize(b: TextBuilder, text: ir.Value, normalizer: Json | None) -> ir.Value:
+    for by_character, group in groupby(stages(normalizer), lambda stage: stage["type"] in _BY_CHARACTER):
+        if by_character:
+            sequence = {"type": "Sequence", "normalizers": list(group)}
+            works_by_character(sequence)
+            text = strings.rewrite(b, text, strings.escaped_rules(probing.changes(sequence)))
+            continue
+        for stage in group:
+            if stage["type"] not in _IN_CONTEXT:
+                raise unsupported("the normaliser", stage)
+            text = _IN_CONTEXT[stage["type"]](b, text, stage)
+    return text
+
+
+def _strip(b: TextBuilder, text: ir.Value, stage: Json) -> ir.Value:
+    before, after = (f"[{SPACES}]*" if stage[side] else "" for side in ("strip_right", "strip_left"))
+    return strings.replace(b, text, before + MARK + after, MARK)
+
+
+def _replace(b: TextBuilder, text: ir.Value, stage: Json) -> ir.Value:
+    if old := stage["pattern"].get("String"):
+        pattern = strings.literal(escape(old))
+    elif not (pattern := _PATTERNS.get(stage["pattern"].get("Regex", {}).get("pattern"), "")):
+        raise unsupported("the normaliser", stage)
+    return strings.replace(b, text, pattern, escape(stage["content"]).replace("\\", "\\\\"))
+
+
+_IN_CONTEXT: dict[str, Callable[[TextBuilder, ir.Value, Json], ir.Value]] = {
+    "Precompiled": graphemes.normalize,
+    "Replace": _replace,
+    "Strip": _strip,
+}

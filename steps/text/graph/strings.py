@@ -1,0 +1,123 @@
+"""The string ops. `text` is always a tensor of one string, and patterns are RE2's."""
+
+import base64
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import onnx_ir as ir
+
+from steps.text import sentencepiece
+from steps.text.graph.builder import EXTENSIONS, INT64, STRING, TextBuilder
+from steps.text.graph.charsmap import write_charsmap
+from steps.text.graph.reserved import ESCAPES, MARK, UNKNOWN, escape
+from steps.text.sentencepiece import ModelType, PieceType
+
+# Unicode's White_Space, to go between brackets. RE2's \s is ASCII only.
+SPACES = r"\t-\r \x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"
+
+
+def literal(text: str) -> str:
+    """The pattern that matches `text`."""
+    return "".join(char if char.isalnum() and char.isascii() else f"\\x{{{ord(char):x}}}" for char in text)
+
+
+def ranges(chars: Iterable[str]) -> str:
+    """`chars`, to go between brackets."""
+    points = set(map(ord, chars))
+    firsts = sorted(point for point in points if point - 1 not in points)
+    lasts = sorted(point for point in points if point + 1 not in points)
+    return "".join(f"\\x{{{first:x}}}-\\x{{{last:x}}}" for first, last in zip(firsts, lasts, strict=True))
+
+
+def flatten(b: TextBuilder, rows: ir.Value) -> ir.Value:
+    """One escaped string of all `rows`, with a mark before each."""
+    special = "".join(map(literal, ESCAPES))
+    parts = matches(b, b.op("Concat", b.strings(""), rows, axis=0), f"[^{special}]+|[{special}]")
+    which = label(b, parts, {char: index for index, char in enumerate(ESCAPES)}, default=-1)
+    parts = b.op("Where", b.op("Less", which, 0), parts, b.op("Gather", b.strings(*ESCAPES.values()), which))
+    return join(b, join(b, parts, axis=1), MARK)
+
+
+def join(b: TextBuilder, parts: ir.Value, separator: str = "", axis: int = 0) -> ir.Value:
+    return b.custom(EXTENSIONS, "StringJoin", [parts, b.strings(separator), [axis]], [STRING])
+
+
+def replace(b: TextBuilder, text: ir.Value, pattern: str, replacement: str) -> ir.Value:
+    """The op compiles `pattern` on every run, so keep it small."""
+    return b.custom(
+        EXTENSIONS, "StringRegexReplace", [text, b.strings(pattern), b.strings(replacement)], [STRING]
+    )
+
+
+def split(b: TextBuilder, text: ir.Value, pattern: str) -> ir.Value:
+    """The matches of `pattern` and the stretches between them, in order."""
+    inputs = [text, b.strings(f"({pattern})"), b.strings("(?s).*")]
+    return b.custom(EXTENSIONS, "StringRegexSplitWithOffsets", inputs, [STRING, INT64, INT64, INT64])
+
+
+def find_all(b: TextBuilder, text: ir.Value, pattern: str) -> ir.Value:
+    """The matches of `pattern`, where the longest alternative wins. It is compiled once, so may be large."""
+    return b.flat(matches(b, text, pattern))
+
+
+def label(b: TextBuilder, parts: ir.Value, labels: Mapping[str, int], default: int) -> ir.Value:
+    table = {"keys_strings": list(labels), "values_int64s": list(labels.values()), "default_int64": default}
+    return b.custom("ai.onnx.ml", "LabelEncoder", [parts], [INT64], **table)
+
+
+def escaped_rules(changes: Mapping[str, str]) -> dict[str, str]:
+    """Turn changes to single characters into rules for escaped text."""
+    unchanged = {char: char for char in ESCAPES}
+    return {ESCAPES.get(old, old): escape(new) for old, new in {**unchanged, **changes}.items()}
+
+
+def rewrite(b: TextBuilder, text: ir.Value, rules: Mapping[str, str]) -> ir.Value:
+    """Apply the longest rule at each place, by encoding with a model that knows only bytes and decoding."""
+    model = new_model(ModelType.CHAR)
+    model.trainer.byte_fallback = True
+    for byte in range(256):
+        model.pieces.add(piece=f"<0x{byte:02X}>", type=PieceType.BYTE)
+    pieces = b.op(
+        "Cast", encode(b, text, model, {old.encode(): new for old, new in rules.items()}), to=int(INT64)
+    )
+    return join(b, b.op("Gather", b.strings(b"", *(bytes([byte]) for byte in range(256))), pieces))
+
+
+def new_model(kind: ModelType) -> sentencepiece.Model:
+    """A SentencePiece model whose piece 0 is the unknown one, and which leaves spaces as they are."""
+    model = sentencepiece.Model()
+    model.trainer.model_type = kind
+    model.normalizer.add_dummy_prefix = False
+    model.normalizer.remove_extra_whitespaces = False
+    model.normalizer.escape_whitespaces = False
+    model.pieces.add(piece=UNKNOWN, type=PieceType.UNKNOWN)
+    return model
+
+
+def encode(
+    b: TextBuilder,
+    texts: ir.Value,
+    model: sentencepiece.Model,
+    rules: Mapping[bytes, str],
+    *,
+    edges: bool = False,
+) -> ir.Value:
+    """The numbers of the pieces of all `texts` in one vector, after `rules` were applied.
+
+    With `edges`, each text starts with -1: the number of the opening piece, which the model does not have.
+    """
+    model.normalizer.precompiled_charsmap = write_charsmap(rules)
+    no, alpha = np.array([False]), np.array([0], np.float32)
+    return b.custom(
+        EXTENSIONS,
+        "SentencepieceTokenizer",
+        [texts, [0], alpha, np.array([edges]), no, no],
+        [ir.DataType.INT32, INT64],
+        model=base64.b64encode(model.SerializeToString(deterministic=True)).decode(),
+    )
+
+
+def matches(b: TextBuilder, texts: ir.Value, pattern: str) -> ir.Value:
+    """A row of matches for each of `texts`, padded with empty strings. This op alone reads past a NUL."""
+    settings = {"tokenexp": pattern, "mark": 0, "mincharnum": 1, "pad_value": ""}
+    return b.custom("com.microsoft", "Tokenizer", [texts], [STRING], **settings)

@@ -1,0 +1,80 @@
+"""WordPiece, by one of two routes to the same SentencePiece model.
+
+Any tokenizer can go the way of the other families: one escaped string, in which added tokens become marks.
+BERT's usual settings allow a much cheaper one, where the model's own table finds the added tokens.
+"""
+
+import re
+
+import onnx_ir as ir
+
+from engine import Json
+from steps.text.graph import added_tokens, normalizers, probing, strings
+from steps.text.graph.added_tokens import Marked
+from steps.text.graph.builder import TextBuilder
+from steps.text.graph.components import stages, unsupported
+from steps.text.graph.reserved import ESCAPES, MARK, MARK_ID
+from steps.text.graph.wordpiece.matching import Matcher, match
+
+# Those that treat a character the same wherever it stands, and the settings that this takes.
+_PRE_TOKENIZERS: dict[str, Json] = {
+    "BertPreTokenizer": {},
+    "WhitespaceSplit": {},
+    "Punctuation": {"behavior": "Isolated"},
+    "Digits": {"individual_digits": True},
+}
+_STRANGER = "\uffff"
+_FILLER = "\x01"
+"""Serves where the normaliser deletes it, and NUL too."""
+# Without white space, `lstrip` and `rstrip` change nothing. SentencePiece has room for 32 rules at one place.
+_PLAIN = re.compile("[!-~]{1,31}")
+
+
+def tokenize(b: TextBuilder, rows: ir.Value, spec: Json) -> ir.Value:
+    model, normalizer, breaks = spec["model"], spec["normalizer"], _word_breaks(spec)
+    raw, normalized = (added_tokens.spellings(spec, normalized=flag) for flag in (False, True))
+    known = {" ", *"".join(model["vocab"]), *"".join(normalized)}
+    by_character = normalizers.works_by_character(normalizer)
+    changes = (
+        _respell(probing.changes(normalizer), known | breaks.keys()) if normalizer and by_character else {}
+    )
+    if not normalized and changes.get("\0") == changes.get(_FILLER) == "" and all(map(_PLAIN.fullmatch, raw)):
+        added = {text: token["id"] for text, token in raw.items()}
+        return match(b, _without_nul(b, rows), Matcher(model, changes, breaks, added), raw_rows=True)
+
+    marked = added_tokens.mark_raw(b, strings.flatten(b, rows), raw)
+    text = marked.text
+    if not by_character:
+        text = normalizers.normalize(b, text, normalizer)
+    elif changes and normalized:
+        text, changes = strings.rewrite(b, text, strings.escaped_rules(changes)), {}
+    marked = added_tokens.mark_more(b, Marked(text, marked.ids), normalized)
+    ids = match(b, marked.text, Matcher(model, changes, breaks, {MARK: MARK_ID}), raw_rows=False)
+    return added_tokens.fill_marks(b, ids, marked.ids)
+
+
+def _without_nul(b: TextBuilder, rows: ir.Value) -> ir.Value:
+    """The filler takes NUL's place, and parts reserved characters from their neighbours so no piece fits."""
+    special = "".join(map(strings.literal, ESCAPES))
+    return strings.join(b, strings.matches(b, rows, f"[^{special}]+|[^\\x00]"), _FILLER, axis=1)
+
+
+def _respell(changes: dict[str, str], kept: set[str]) -> dict[str, str]:
+    """Characters that no token holds are all alike. Spelling them the same keeps the tables small."""
+    if _STRANGER in kept:
+        return changes
+    same = dict.fromkeys(map(ord, set("".join(changes.values())) - kept), _STRANGER)
+    return {old: new and new.translate(same) for old, new in changes.items()}
+
+
+def _word_breaks(spec: Json) -> dict[str, str]:
+    if spec["piece_normalizer"]:
+        raise unsupported("WordPiece after the pre-tokenizer", spec["piece_normalizer"])
+    for stage in stages(spec["pre_tokenizer"]):
+        needed = _PRE_TOKENIZERS.get(stage["type"])
+        if needed is None or not needed.items() <= stage.items():
+            raise unsupported("WordPiece after the pre-tokenizer", stage)
+    breaks = probing.word_breaks(spec["pre_tokenizer"])
+    if breaks.get(" ") != " ":
+        raise unsupported("WordPiece without a pre-tokenizer that splits at spaces")
+    return breaks

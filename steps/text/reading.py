@@ -1,0 +1,58 @@
+"""Puts a folder's tokenizer files together."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from engine import StepError
+from steps.text import forms
+from steps.text.files import SENTENCEPIECE_FILES, VOCABULARY_FILES
+from steps.text.settings import read_settings
+from steps.text.source import SourceTokenizer
+from steps.text.special_tokens import amend_spec, check_overrides, complete_spec, overrides
+from steps.text.tokenizer_json import from_tokenizer_json
+
+# The first file that is there decides.
+_FORMS = {
+    "tokenizer.json": from_tokenizer_json,
+    **dict.fromkeys(SENTENCEPIECE_FILES, forms.from_sentencepiece),
+    "vocab.txt": forms.from_vocab_lines,
+    "vocab.json": forms.from_vocab_json,
+}
+
+
+def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTokenizer:
+    name = next((name for name in _FORMS if (folder / name).is_file()), None)
+    if name is None:
+        raise StepError(
+            "the model has no tokenizer files",
+            hint=f"Set `tokenizer` to a folder that holds one of: {', '.join(VOCABULARY_FILES)}.",
+        )
+    overridden = overrides(special_tokens)
+    settings = read_settings(folder).model_copy(update=overridden)
+    if settings.split_special_tokens:
+        raise StepError(
+            'tokenizer_config.json sets "split_special_tokens", which is not supported',
+            hint="Remove the key to have special tokens matched in the text.",
+        )
+    notes: list[str] = []
+    spec = _FORMS[name](folder / name, settings, notes)
+    check_overrides(special_tokens, spec, settings)
+    if name == "tokenizer.json":
+        roles = amend_spec(spec, settings, overridden)
+    else:
+        roles = complete_spec(spec, settings, notes)
+    if settings.lower_case_first:
+        spec = forms.lower_cased(spec)
+    added = {token["id"] for token in spec["added_tokens"]}
+    recuts = {index: parts for index, parts in spec.pop("recuts", {}).items() if index not in added}
+    side = settings.truncation_side or (spec["truncation"] or {}).get("direction", "right").lower()
+    return SourceTokenizer(
+        spec=spec | {"padding": None, "truncation": None, "decoder": None},
+        recuts=recuts,
+        pad_id=roles["pad_token"],
+        truncation_side="left" if side == "left" else "right",
+        skips_empty_pair=name == "vocab.txt" and not (folder / "tokenizer_config.json").is_file(),
+        model_max_length=settings.model_max_length,
+        sentence_max_length=settings.max_seq_length,
+        notes=notes,
+    )

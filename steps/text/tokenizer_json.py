@@ -1,0 +1,76 @@
+"""Reads tokenizer.json as a spec in the library's current format."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field, Strict
+from tokenizers import Tokenizer
+
+from engine import Json, StepError
+from steps.files.text_files import read_json, read_text, typed
+from steps.text.forms import prefix_space
+from steps.text.settings import Settings
+from steps.text.source import added_ids, compile_spec, vocabulary
+from steps.text.vocabularies import TokenId
+
+_Id = Annotated[TokenId, Strict()]
+
+
+class _Part(BaseModel):
+    type: str
+
+
+class _Model(_Part):
+    vocab: Annotated[dict[str, _Id] | list[tuple[str, float]], Field(min_length=1)]
+
+
+class _AddedToken(BaseModel):
+    id: _Id
+    content: str
+
+
+class _Outline(BaseModel):
+    """The parts of tokenizer.json that are read here. The library checks a file only when it compiles it."""
+
+    model: _Model
+    added_tokens: list[_AddedToken]
+    normalizer: _Part | None
+    post_processor: _Part | None
+
+
+def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Json:
+    try:
+        spec: Json = json.loads(Tokenizer.from_str(read_text(path)).to_str())
+    except ValueError as error:
+        read_json(path)  # Says more if the JSON itself is at fault.
+        raise StepError(f"{path.name} is not a tokenizer: {error}", hint="Save it again.") from None
+    typed(_Outline, spec, path.name)
+    _number_added_tokens(spec)
+    # Where the two files disagree, transformers follows tokenizer_config.json, so training did too.
+    # Only its generic class does not. Where the file names no class, it takes the model's.
+    normalizer = spec["normalizer"] or {}
+    if normalizer.get("type") == "BertNormalizer" and (settings.kind or not settings.tokenizer_class):
+        for key, name in (
+            ("lowercase", "do_lower_case"),
+            ("strip_accents", "strip_accents"),
+            ("handle_chinese_chars", "tokenize_chinese_chars"),
+        ):
+            if (value := getattr(settings, name)) not in (None, normalizer.get(key)):
+                normalizer[key] = value
+                notes.append(f"{name} is {str(value).lower()}: tokenizer_config.json overrules {path.name}")
+    if spec["model"].get("byte_level") and settings.add_prefix_space is not None:
+        spec["piece_normalizer"] = prefix_space(settings)
+    return spec
+
+
+def _number_added_tokens(spec: Json) -> None:
+    """The library goes by the added tokens' order. The ids that it saves for new ones mean nothing."""
+    ids = vocabulary(spec)
+    if any(ids.get(token["content"]) != token["id"] for token in spec["added_tokens"]):
+        ids = ids | added_ids(compile_spec(spec))  # A copy: added tokens must not become pieces.
+        highest = len(spec["model"]["vocab"]) - 1
+        for token in spec["added_tokens"]:
+            # One that the library leaves out still uses up an id.
+            token["id"] = ids.get(token["content"], highest + 1)
+            highest = max(highest, token["id"])
