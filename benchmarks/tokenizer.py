@@ -13,7 +13,6 @@ from statistics import median
 import click
 import numpy as np
 import onnx_ir as ir
-from huggingface_hub import snapshot_download
 
 from benchmarks import report, workloads
 from benchmarks.tools import Subject, Tools
@@ -24,6 +23,7 @@ from steps.onnx.session import open_session
 from steps.text import load_tokenizer
 from steps.text.files import TOKENIZER_FILES
 from steps.text.graph.build import build_graph
+from tests.hub import hub_folder
 
 _TOKENIZERS = (
     "sentence-transformers/all-MiniLM-L6-v2",
@@ -129,7 +129,7 @@ def _alone(sentences: list[str]) -> Table:
 
 def _open_tokenizer(repository: str) -> tuple[int, Callable[[list[str]], float]]:
     """The size of a tokenizer's graph, and a function that times it on a batch."""
-    source = load_tokenizer(Path(snapshot_download(repository, allow_patterns=list(TOKENIZER_FILES))))
+    source = load_tokenizer(hub_folder(repository, *TOKENIZER_FILES))
     ids = TensorSpec(name="input_ids", dtype="int64", shape=["batch", "sequence"])
     info = ModelInfo(step="export", inputs=[ids], outputs=[])
     graph = ir.to_proto(build_graph(source, info, TextInput(max_length=512, pairs=False))).SerializeToString()

@@ -6,12 +6,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import snapshot_download
 
 from steps.onnx.session import Tensors
 from steps.text import load_tokenizer
 from steps.text.files import TOKENIZER_FILES
 from steps.text.source import SourceTokenizer
+from tests.hub import hub_folder
 
 BATCH = 32
 IN_FILE_ORDER = "batch 32"
@@ -57,4 +57,4 @@ def save(batches: list[Tensors], path: Path) -> Path:
 
 @cache
 def _tokenizer(repository: str) -> SourceTokenizer:
-    return load_tokenizer(Path(snapshot_download(repository, allow_patterns=list(TOKENIZER_FILES))))
+    return load_tokenizer(hub_folder(repository, *TOKENIZER_FILES))

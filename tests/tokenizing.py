@@ -3,14 +3,12 @@
 import json
 import shutil
 import tempfile
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 import onnxruntime
 import onnxruntime_extensions
-from huggingface_hub import snapshot_download
 from tokenizers import Padding, Tokenizer, Truncation
 
 from engine.testing import run_step
@@ -18,15 +16,15 @@ from steps.artifacts import EncoderInfo, ModelInfo, TensorSpec
 from steps.attach_tokenizer import attach_tokenizer
 from steps.onnx.store import write_model
 from steps.text.files import TOKENIZER_FILES
+from tests.hub import hub_folder
 
 FIXTURES = Path(__file__).parent / "fixtures"
 HARD_TEXTS = [json.loads(line)["text"] for line in (FIXTURES / "hard-texts.jsonl").read_bytes().splitlines()]
 TOKEN_ROLES = ("input_ids", "attention_mask", "token_type_ids")
 
 
-@cache
 def hub_tokenizer(repository):
-    return Path(snapshot_download(repository, allow_patterns=list(TOKENIZER_FILES)))
+    return hub_folder(repository, *TOKENIZER_FILES)
 
 
 def write_files(folder, vocab=None, **files):

@@ -11,9 +11,9 @@ from steps.load.cross_encoder import note_activation
 from steps.load.detect import Found, detect
 from steps.load.needed import config_name, needed_names
 from steps.load.options import LoadOptions, ProgramFormat
+from steps.load.source import open_source, pin_sources
 from steps.load.tokenizer_files import copy_tokenizer
 from steps.sources import checkpoints
-from steps.sources.fetch import open_source, pin_sources
 from steps.sources.fetch.files import Files, files_beside, folder_files
 
 

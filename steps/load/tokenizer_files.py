@@ -7,7 +7,7 @@ from engine import Context
 from steps.load.detect import Found
 from steps.load.needed import own_tokenizer_names, tokenizer_names
 from steps.load.options import LoadOptions
-from steps.sources.fetch import open_repository
+from steps.load.source import open_repository
 from steps.sources.fetch.files import Files
 from steps.text.files import copy_tokenizer_files, replace_tokenizer, tokenizer_files
 

@@ -1,4 +1,4 @@
-"""GET requests through the standard library, which imports in a tenth of the time that httpx takes."""
+"""Requests through the standard library, which imports in a tenth of the time that httpx takes."""
 
 import base64
 import ssl
@@ -26,11 +26,29 @@ class RequestError(Exception):
         self.may_pass = may_pass or status in _PASSING
 
 
-class _NoDowngrade(urllib.request.HTTPRedirectHandler):
+class _Redirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, request: urllib.request.Request, *rest: Any) -> urllib.request.Request | None:
-        if urlsplit(rest[-1]).scheme not in ("https", request.type):
+        target = urlsplit(rest[-1])
+        if target.scheme not in ("https", request.type):
             raise RequestError("it redirects to an address that is not https")
-        return super().redirect_request(request, *rest)
+        if onward := super().redirect_request(request, *rest):
+            onward.method = request.method
+            if target[:2] != urlsplit(request.full_url)[:2]:  # Another server must not see credentials.
+                onward.remove_header("Authorization")
+        return onward
+
+
+class _Answered(urllib.request.HTTPErrorProcessor):
+    """An answer with the header that was asked for is neither followed nor an error."""
+
+    def __init__(self, header: str | None) -> None:
+        self.header = header
+
+    def http_response(self, request: urllib.request.Request, response: HTTPResponse) -> Any:
+        is_answer = self.header and self.header in response.headers
+        return response if is_answer else super().http_response(request, response)
+
+    https_response = http_response
 
 
 def public(url: str) -> str:
@@ -45,42 +63,45 @@ def get(
     *,
     timeout: float,
     retry: bool,
-    headers: Mapping[str, str] | None = None,
+    headers: Mapping[str, str],
+    only_header: str | None = None,
 ) -> T:
     """What `read` makes of the answer. With `retry`, a failure that may pass is tried again."""
-    request = _request(url, headers or {})
+
+    def attempt() -> T:
+        request = _request(url, headers, "HEAD" if only_header else "GET")
+        return _attempt(request, read, timeout, only_header)
+
     for pause in PAUSES if retry else ():
         try:
-            return _attempt(request, read, timeout)
+            return attempt()
         except RequestError as error:
             if not error.may_pass:
                 raise
         time.sleep(pause)
-    return _attempt(request, read, timeout)
+    return attempt()
 
 
-def _request(url: str, headers: Mapping[str, str]) -> urllib.request.Request:
+def _request(url: str, headers: Mapping[str, str], method: str) -> urllib.request.Request:
     parts = urlsplit(url)
     address = parts._replace(
         netloc=parts.netloc.rpartition("@")[2],
         path=quote(parts.path, safe="%/:@!$&'()*+,;=~"),
         query=quote(parts.query, safe="%/:@!$&'()*+,;=~?[]"),
     )
-    request = urllib.request.Request(address.geturl(), headers={"User-Agent": "onnx-recipe-engine"})
+    headers = {"User-Agent": "onnx-recipe-engine", **headers}
     if parts.username:
         login = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode())
         headers = {"Authorization": f"Basic {login.decode()}", **headers}
-    for name, value in headers.items():
-        # A redirect may lead to another host, which must not see credentials.
-        (request.add_unredirected_header if name.lower() == "authorization" else request.add_header)(
-            name, value
-        )
-    return request
+    return urllib.request.Request(address.geturl(), headers=headers, method=method)
 
 
-def _attempt(request: urllib.request.Request, read: Callable[[HTTPResponse], T], timeout: float) -> T:
+def _attempt(
+    request: urllib.request.Request, read: Callable[[HTTPResponse], T], timeout: float, header: str | None
+) -> T:
     try:
-        with urllib.request.build_opener(_NoDowngrade).open(request, timeout=timeout) as response:
+        opener = urllib.request.build_opener(_Redirects, _Answered(header))
+        with opener.open(request, timeout=timeout) as response:
             return read(response)
     except urllib.error.HTTPError as error:
         error.close()

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import partial
 from http.client import HTTPResponse
 from urllib.parse import quote
 
@@ -13,6 +14,9 @@ from steps.sources.fetch import http
 from steps.sources.fetch.records import recall, remember
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
+_HEADER = constants.HUGGINGFACE_HEADER_X_REPO_COMMIT
+_WEIGHTS = (".safetensors", ".onnx", ".pdparams", ".pdiparams")
+_NOT_THE_HUB = "something other than the hub answered"
 _TIMEOUT = 20
 _TIMEOUT_WITH_FALLBACK = 3
 
@@ -25,23 +29,23 @@ def current_commit(repository: str, revision: str, context: PinContext, option: 
     """The commit that the hub names now, or the one that it last named if it cannot be asked."""
     if _COMMIT.fullmatch(revision):
         return revision
-    url = f"{constants.ENDPOINT}/api/models/{repository}/revision/{quote(revision, safe='')}?expand=sha"
-    known = recall(context, url)
+    subject = f"{_api_url(repository, revision)}?expand=sha"  # The name that earlier releases' notes have.
+    known = recall(context, subject)
     trouble = "this run is offline"
     if not is_offline(context):
         try:
-            commit = _ask(url, patient=not known)
+            commit = _ask(repository, revision, patient=not known)
         except http.RequestError as error:
             if error.status and not error.may_pass:
                 raise StepError(
                     f'the hub has no {repository} at revision "{revision}", or it is private ({error})',
                     hint="Check both names: a model is written hf:owner/name. "
-                    "For a private one, set HF_TOKEN or run `hf auth login`.",
+                    "For a private or gated one, set HF_TOKEN or run `hf auth login`.",
                     option=option,
                 ) from None
             trouble = f"the hub cannot be reached ({error})"
         else:
-            remember(context, url, {"commit": commit})
+            remember(context, subject, {"commit": commit})
             return commit
     if not known:
         raise not_downloaded(f"hf:{repository}", trouble, option)
@@ -57,10 +61,25 @@ def not_downloaded(what: str, trouble: str, option: str) -> StepError:
     )
 
 
-def _ask(url: str, *, patient: bool) -> str:
+def _ask(repository: str, revision: str, *, patient: bool) -> str:
+    """The commit that a download names. A mirror's API may name another, whose files it does not have."""
+    get = partial(http.get, timeout=_TIMEOUT if patient else _TIMEOUT_WITH_FALLBACK, retry=patient)
+
+    def named_on(file: str, headers: Mapping[str, str]) -> str | None:
+        url = f"{constants.ENDPOINT}/{repository}/resolve/{quote(revision, safe='')}/{quote(file)}"
+        try:
+            return get(url, _read_commit, headers=headers, only_header=_HEADER)
+        except http.RequestError as error:
+            if error.status != 404:
+                raise
+            return None
+
     def ask(headers: Mapping[str, str]) -> str:
-        timeout = _TIMEOUT if patient else _TIMEOUT_WITH_FALLBACK
-        return http.get(url, _read_commit, timeout=timeout, retry=patient, headers=headers)
+        # The hub names the commit even if the file is missing. A mirror may not, so it is asked for another.
+        if commit := named_on("config.json", headers):
+            return commit
+        commit, files = get(_api_url(repository, revision), _read_listing, headers=headers)
+        return next(filter(None, (named_on(file, headers) for file in files[:3])), commit)
 
     try:
         return ask({})
@@ -76,10 +95,25 @@ def _ask(url: str, *, patient: bool) -> str:
         return ask(headers)
 
 
+def _api_url(repository: str, revision: str) -> str:
+    return f"{constants.ENDPOINT}/api/models/{repository}/revision/{quote(revision, safe='')}"
+
+
 def _read_commit(response: HTTPResponse) -> str:
+    return _checked(response.headers.get(_HEADER, ""))
+
+
+def _read_listing(response: HTTPResponse) -> tuple[str, list[str]]:
+    """The API's commit and files. Weights come first, since a mirror may hold little else."""
     try:
-        if match := _COMMIT.fullmatch(json.load(response)["sha"]):
-            return match[0]
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise http.RequestError("something other than the hub answered")
+        model = json.load(response)
+        files = [file["rfilename"] for file in model.get("siblings", ())]
+        return _checked(model["sha"]), sorted(files, key=lambda file: not file.endswith(_WEIGHTS))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise http.RequestError(_NOT_THE_HUB) from None
+
+
+def _checked(commit: str) -> str:
+    if not _COMMIT.fullmatch(commit):
+        raise http.RequestError(_NOT_THE_HUB)
+    return commit

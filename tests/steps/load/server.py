@@ -20,14 +20,14 @@ class Handler(BaseHTTPRequestHandler):
         elif isinstance(fault, int):
             self.answer(fault)
         elif path in server.redirects:
-            self.answer(302, Location=server.redirects[path])
+            self.answer(302, Location=server.redirects[path], **server.headers_at.get(path, {}))
         elif server.authorization not in (None, self.headers.get("Authorization")):
             self.answer(401)
         elif body is None:
-            self.answer(404)
+            self.answer(404, **server.headers_at.get(path, {}))
         else:
             tag = f'"{hashlib.sha256(body).hexdigest()}"'
-            headers = {**({"ETag": tag} if server.sends_tags else {}), **server.headers}
+            headers = {**({"ETag": tag} if server.sends_tags else {}), **server.headers_at.get(path, {})}
             if self.headers.get("If-None-Match") == tag:
                 self.answer(304)
             else:
@@ -63,7 +63,7 @@ def serve(certificate=None):
         certificate.configure_cert(context)
         server.socket = context.wrap_socket(server.socket, server_side=True)
     server.url = f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}"
-    server.files, server.redirects, server.headers = {}, {}, {}
+    server.files, server.redirects, server.headers_at = {}, {}, {}
     server.faults, server.requests, server.statuses = [], [], []
     server.authorization, server.is_down, server.sends_tags = None, False, True
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

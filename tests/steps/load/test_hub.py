@@ -1,4 +1,4 @@
-"""The real hub client, against a server on loopback that speaks the three requests that `load` makes."""
+"""The real hub client, against a server on loopback that speaks the requests that `load` makes."""
 
 import hashlib
 import json
@@ -21,6 +21,7 @@ from tests.steps.load.support import (
 
 SOURCE, FIRST, SECOND = "hf:owner/tiny", "a" * 40, "b" * 40
 DOWNLOAD_PATH = "/{repo_id}/resolve/{revision}/{filename}"
+CONFIG, API = "/owner/tiny/resolve/main/config.json", "/api/models/owner/tiny/revision/main"
 MODEL = contents(HF["bert-model"])
 UNNEEDED = {"pytorch_model.bin": b"x", "onnx/model.onnx": b"x", "README.md": b"x"}
 
@@ -33,10 +34,14 @@ def publish(hub, commit, files, revision="main"):
         return {"type": "file", "path": name, "size": len(content), "oid": blob, **large}
 
     listing = [entry(name, content) for name, content in files.items()]
-    hub.files[f"/api/models/owner/tiny/revision/{revision}"] = json.dumps({"sha": commit}).encode()
+    model = {"sha": commit, "siblings": [{"rfilename": name} for name in files]}
+    hub.files[f"/api/models/owner/tiny/revision/{revision}"] = json.dumps(model).encode()
     hub.files[f"/api/models/owner/tiny/tree/{commit}"] = json.dumps(listing).encode()
-    hub.files |= {f"/owner/tiny/resolve/{commit}/{name}": content for name, content in files.items()}
-    hub.headers["X-Repo-Commit"] = commit
+    for folder in (f"/owner/tiny/resolve/{commit}/", f"/owner/tiny/resolve/{revision}/"):
+        for path in [path for path in hub.files if path.startswith(folder)]:
+            del hub.files[path], hub.headers_at[path]
+        hub.files |= {folder + name: content for name, content in files.items()}
+        hub.headers_at |= {folder + name: {"X-Repo-Commit": commit} for name in files}
 
 
 def downloaded(hub):
@@ -80,6 +85,30 @@ def test_a_moved_branch_is_followed_and_a_commit_is_not(tmp_path, hub, local_dig
     assert not hub.requests
 
 
+@pytest.mark.parametrize("config", ["served", "stored elsewhere", "missing", "missing on a mirror"])
+def test_the_commit_of_a_download_wins_over_the_apis(tmp_path, hub, config):
+    graph = contents(save_tiny_model(tmp_path / "graph/model.onnx").parent)
+    publish(hub, SECOND, graph | ({} if "missing" in config else {"config.json": b"{}"}))
+    hub.files[API] = hub.files[API].replace(SECOND.encode(), b"c" * 40)
+    if config == "stored elsewhere":
+        hub.redirects[CONFIG] = "/storage"
+    if config == "missing":
+        hub.headers_at[CONFIG] = {"X-Repo-Commit": SECOND}
+    assert not loaded(tmp_path, SOURCE).warnings
+    assert ("GET", f"/owner/tiny/resolve/{SECOND}/model.onnx") in [request[:2] for request in hub.requests]
+    hub.requests.clear()
+    loaded(tmp_path, SOURCE)
+    assert len(hub.requests) == (3 if config == "missing on a mirror" else 1)
+
+
+@pytest.mark.parametrize("authorization", [None, "Bearer made-up"])
+def test_a_renamed_model_is_followed(tmp_path, hub, local_digest, authorization):
+    hub.authorization = authorization
+    hub.redirects = {path.replace("owner/tiny", "former/name"): path for path in hub.files}
+    assert digest_of(loaded(tmp_path, "hf:former/name")) == local_digest
+    assert {verb for verb, path, _ in hub.requests if path == CONFIG} == {"HEAD"}
+
+
 def test_a_revision_with_a_slash(tmp_path, hub, local_digest):
     publish(hub, SECOND, contents(HF["bert-qa"]), revision="refs%2Fpr%2F1")
     assert digest_of(loaded(tmp_path, SOURCE, revision="refs/pr/1")) != local_digest
@@ -103,7 +132,7 @@ def test_without_the_hub_the_last_commit_is_used_and_named(tmp_path, hub, local_
     hub.requests.clear()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", way == "variable")
     hub.is_down, hub.faults = way == "down", [503] if way == "failing" else []
-    hub.files["/api/models/owner/tiny/revision/main"] = b"<html>Sign in to use this network</html>"
+    hub.files[CONFIG], hub.headers_at[CONFIG] = b"<html>Sign in to use this network</html>", {}
     outcome = loaded(tmp_path, SOURCE, offline=way == "flag")
     assert digest_of(outcome) == local_digest
     assert FIRST in outcome.warnings[0]
