@@ -6,8 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from engine import Artifact, Deliverable, Json
-from steps.model_card import model_card
+from engine import Artifact, Json
 
 Task = Literal[
     "feature-extraction",
@@ -125,6 +124,7 @@ class OnnxModel(Artifact):
     """
 
     noun = "an ONNX model"
+    deliverable_module = "steps.deliverable"
 
     @cached_property
     def info(self) -> ModelInfo:
@@ -166,31 +166,3 @@ class OnnxModel(Artifact):
     def stages(self) -> list["OnnxModel"]:
         """The models that this one was made from, oldest first. Each has `path`, `files` and `info` only."""
         return [OnnxModel(folder) for folder in sorted(self.folder.glob("stages/*"))]
-
-    def deliverable(self) -> Deliverable:
-        info = self.info
-        files = {"{stem}.onnx": self.path.name, **{data.name: data.name for data in self.files[1:]}}
-        # Whoever tokenizes, or reads the outputs token by token, needs the vocabulary.
-        needs_vocabulary = info.text is None or bool(info.text.exposed) or info.task == "fill-mask"
-        vocabulary = sorted(self.tokenizer_folder.glob("*")) if needs_vocabulary else []
-        if [file.name for file in vocabulary] == ["sentence_bert_config.json"]:  # It travels without one too.
-            vocabulary = []
-        files |= {f"{{stem}}.tokenizer/{file.name}": f"tokenizer/{file.name}" for file in vocabulary}
-        packages = ["onnxruntime", *(["onnxruntime-extensions"] if "ai.onnx.contrib" in info.opsets else [])]
-        manifest = {
-            **info.model_dump(
-                include={"task", "labels", "problem_type", "prompt", "encoder", "precision", "layout"}
-            ),
-            "signature": {
-                "inputs": [spec.model_dump() for spec in info.released_inputs],
-                "outputs": [spec.model_dump() for spec in info.released_outputs],
-            },
-            "tokenizer": info.text and info.text.model_dump(exclude={"exposed"}),
-            "runtime": {
-                "packages": packages,
-                "oldest": info.oldest_runtime,
-                "ir_version": info.ir_version,
-                "opsets": info.opsets,
-            },
-        }
-        return Deliverable(files=files, manifest=manifest, card=model_card(manifest, bool(vocabulary)))

@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import ClassVar
 
@@ -33,9 +34,15 @@ class Artifact:
     folder: Path
 
     noun: ClassVar[str] = "a folder"
+    deliverable_module: ClassVar[str | None] = None
+    """An installed module whose function `deliverable(artifact)` answers for the method. As it is named and
+    not imported, it is in no step's cache key: editing it changes releases and rebuilds nothing."""
 
     def deliverable(self) -> Deliverable:
         """What a release holds of this artifact: by default, all of it."""
+        if self.deliverable_module:
+            deliverable: Deliverable = import_module(self.deliverable_module).deliverable(self)
+            return deliverable
         names = sorted(p.relative_to(self.folder).as_posix() for p in self.folder.rglob("*") if p.is_file())
         return Deliverable(files={f"{{stem}}/{name}": name for name in names})
 

@@ -27,6 +27,8 @@ class Result(Document):
     kind: str
     files: Tree
     deliverable: Deliverable = Field(default_factory=lambda: Deliverable(files={}))
+    deliverable_code: str = ""
+    """The digest of the kind's `deliverable_module` that gave `deliverable`. The key does not cover it."""
     findings: Findings = Field(default_factory=Findings)
     host: str = ""
 

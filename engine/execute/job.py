@@ -18,7 +18,8 @@ from engine.recipe.problems import Place
 class Job:
     material: Json
     module: str
-    step: str
+    step: str | None
+    """None for a job that only asks its one input for its deliverable."""
     arguments: bytes
     """The options and the inputs' kinds: see `pack`."""
     paths: tuple[Path, ...]

@@ -91,13 +91,14 @@ def _run(job: Job, cache: Cache, folder: Path, known: KnownFiles, listener: List
     if isinstance(outcome, StepFailedError):
         outcome.log = log
         raise outcome
-    kind, deliverable, findings = outcome
+    kind, deliverable, code, findings = outcome
     files = ingest(cache, folder / "out", known)
     return Result(
         material=job.material,
         kind=kind,
         files=files,
         deliverable=deliverable,
+        deliverable_code=code,
         findings=findings,
         host=host_id(),
     )

@@ -2,6 +2,7 @@
 
 Imports are found in the text, since a step imports its heavy parts only when it runs. A pattern is used
 because parsing every module would take a third of a cached run; a false match only adds a file.
+A package whose `__init__.py` uses `__path__` finds its modules by name, so all of them count.
 """
 
 import re
@@ -11,6 +12,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from engine.api.artifact import Artifact
 from engine.api.step import Step
 from engine.digests import digest_file, digest_json
 from engine.registry.installed import entry_points, tool_version
@@ -23,14 +25,18 @@ def code_digest(step: Step) -> str:
     return _digest_of_module(step.function.__module__)
 
 
-def code_read(step: Step) -> Mapping[Path, str]:
+def deliverable_code(kind: type[Artifact]) -> str:
+    return _digest_of_module(kind.deliverable_module) if kind.deliverable_module else ""
+
+
+def code_read(module: str) -> Mapping[Path, str]:
     """The digest that each of its files had when this run first read it."""
-    return {file: _digest(file) for file in code_files(step.function.__module__).values()}
+    return {file: _digest(file) for file in code_files(module).values()}
 
 
 def forget_files() -> None:
     """Files are read once for a run, and a process that runs again must see what was edited since."""
-    for memory in (_digest_of_module, _digest, code_files, _parts_of, _imports, tool_version):
+    for memory in (_digest_of_module, _digest, code_files, _parts_of, _imports, _text, tool_version):
         memory.cache_clear()
 
 
@@ -97,9 +103,9 @@ def _parts_of(module: str, whole: bool) -> tuple[dict[str, Path], set[str]]:
 
 def _files_of(stem: Path, *, whole: bool) -> Iterator[Path]:
     """A module's file; or a package's `__init__.py` and data files, with `whole` all its modules too."""
-    if (stem / "__init__.py").is_file():
-        yield stem / "__init__.py"
-        yield from _contents(stem, code=whole)
+    if (init := stem / "__init__.py").is_file():
+        yield init
+        yield from _contents(stem, code=whole or "__path__" in _text(init))
     elif (file := stem.with_name(f"{stem.name}.py")).is_file():
         yield file
 
@@ -116,10 +122,15 @@ def _contents(folder: Path, *, code: bool) -> Iterator[Path]:
 
 
 @cache
+def _text(file: Path) -> str:
+    """Without comments."""
+    return re.sub(r"#.*", "", file.read_text(encoding="utf-8", errors="replace").replace("\\\n", " "))
+
+
+@cache
 def _imports(file: Path, package: str) -> list[str]:
-    text = file.read_text(encoding="utf-8", errors="replace").replace("\\\n", " ")
     modules: list[str] = []
-    for origin, listed in _IMPORT.findall(re.sub(r"#.*", "", text)):
+    for origin, listed in _IMPORT.findall(_text(file)):
         names = [item.split()[0] for item in listed.strip("()").split(",") if item.strip()]
         if level := len(origin) - len(origin.lstrip(".")):
             origin = f"{package.rsplit('.', level - 1)[0]}.{origin[level:]}".rstrip(".")

@@ -1,8 +1,10 @@
 """Makes a job of a step whose inputs are built."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from engine.execute.job import Job, pack
+from engine.registry.code import deliverable_code
 from engine.registry.plugins import module_name
 from engine.run.state import BuildState, StepState
 
@@ -27,4 +29,19 @@ def job_for(build: BuildState, step: StepState, *, downloads: Path, offline: boo
         force=force,
         exclusive=task.step.exclusive,
         timeout=task.timeout,
+    )
+
+
+def deliverable_job(build: BuildState, step: StepState, *, downloads: Path) -> Job:
+    """Runs no step, and only asks the artifact that `step` built for its deliverable."""
+    job, kind = job_for(build, step, downloads=downloads, offline=True, force=False), step.kind
+    assert step.result is not None
+    return replace(
+        job,
+        material={**job.material, "deliverable": deliverable_code(kind), "of": step.result.digest},
+        module=kind.deliverable_module or job.module,
+        step=None,
+        arguments=pack(kind)[0],
+        inputs={"artifact": step.result.files},
+        exclusive=False,
     )

@@ -80,9 +80,9 @@ class Specs:
             material["host"] = host_id()
         return Spec(material, files, queries)
 
-    def recheck(self, task: Task, spec: Spec) -> None:
+    def recheck(self, module: str, files: Mapping[Path, str]) -> None:
         """A step reads its code and the user's files after the key was made, so they must not have moved."""
-        for path, digest in {**spec.files, **code_read(task.step)}.items():
+        for path, digest in {**files, **code_read(module)}.items():
             if self._digest(path) != digest:
                 raise StepFailedError(f"{shown(path)} changed while it was being read", hint="Run again.")
 

@@ -17,11 +17,12 @@ from engine.lock.drift import first_other_bytes
 from engine.lock.file import lock_path
 from engine.recipe.build import Build
 from engine.recipe.problems import shown
+from engine.registry.code import deliverable_code
 from engine.release.publish import publish, refuse_foreign_folder, refuse_unusable_folder
 from engine.report.model import RunReport
 from engine.report.write import write_reports
 from engine.run import explain
-from engine.run.jobs import job_for
+from engine.run.jobs import deliverable_job, job_for
 from engine.run.keys import Specs
 from engine.run.observer import Observer, StepListener, WarningOnce
 from engine.run.prepare import Locks, check_locks, read_locks, require_builds, select, specify
@@ -77,8 +78,13 @@ class Run:
     def carry_out(self, finish: Callable[[BuildState], None]) -> RunReport:
         jobs = self.settings.jobs or (self.cluster.slots if self.cluster else host.default_jobs())
         interrupted = False
+
+        def end(state: BuildState) -> None:
+            self._renew_deliverables(state)
+            finish(state)
+
         try:
-            Scheduler(self.states, self.cache, self.settings, self.observer, self._call_for, finish).run(jobs)
+            Scheduler(self.states, self.cache, self.settings, self.observer, self._call_for, end).run(jobs)
         except KeyboardInterrupt:
             interrupted = True
         for state in self.states:
@@ -107,11 +113,22 @@ class Run:
             state.released = shown(self.settings.out / name)
             state.files = {file: blob.size for file, blob in contents.blobs.items()}
 
+    def _renew_deliverables(self, build: BuildState) -> None:
+        """Ask again what a release holds of an artifact, if the module that says so changed since."""
+        for step in (step for id, step in build.steps.items() if id in build.build.release.values()):
+            if step.result and step.result.deliverable_code != deliverable_code(step.kind):
+                job = deliverable_job(build, step, downloads=self.specs.downloads)
+                listener = StepListener(self.observer, build.build.name, step.task.id)
+                done = execute(
+                    job, self.cache, listener, Event(), partial(self.specs.recheck, job.module, {})
+                )
+                step.result = step.result.model_copy(update={"deliverable": done.result.deliverable})
+
     def _call_for(self, build: BuildState, step: StepState, force: bool, stop: Event) -> Callable[[], Done]:
         assert step.spec is not None
         job = job_for(build, step, downloads=self.specs.downloads, offline=self.settings.offline, force=force)
         listener = StepListener(self.observer, build.build.name, step.task.id)
-        recheck = partial(self.specs.recheck, step.task, step.spec)
+        recheck = partial(self.specs.recheck, job.module, step.spec.files)
         # A step with no inputs reads this machine's files and credentials; a host-bound one measures it.
         if self.cluster and job.inputs and "host" not in job.material and not step.task.options.other_files():
             return partial(self.cluster.execute, job, listener, stop, recheck)

@@ -86,6 +86,34 @@ def test_a_steps_code_is_what_it_imports_late_too_and_not_other_steps():
     assert not [name for name in files if name.startswith(("steps/load", "steps/validate", "engine/"))]
 
 
+LISTING = """
+import pkgutil
+from importlib import import_module
+
+WORDS = [import_module(f"{__name__}.{found.name}").WORD for found in pkgutil.iter_modules(__path__)]
+"""
+
+
+def test_a_package_that_lists_its_own_modules_counts_whole_with_what_they_import(project):
+    project.write("words/__init__.py", LISTING)
+    project.write("words/a.py", "from ..shared import WORD")
+    project.write("shared.py", "WORD = 'one'")
+    project.write("plain/__init__.py", "")
+    project.write("mine.py", STEP % ("from . import plain, words", "' '.join(words.WORDS)"))
+    project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: greet}]")
+    project.run()
+    for file, word, expected in [
+        ("shared.py", "two", "two"),
+        ("words/a.py", "three", "three"),
+        ("words/b.py", "four", "three four"),
+    ]:
+        project.write(file, f"WORD = {word!r}")
+        assert project.run().steps["greet"]["reason"] == "the step's code changed"
+        assert greeting(project) == expected
+    project.write("plain/unused.py", "")
+    assert project.run().statuses == {"greet": "cached"}
+
+
 def test_a_python_process_that_runs_again_sees_an_edited_plugin(project):
     recipe = project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: greet}]")
     for word in ("one", "two"):

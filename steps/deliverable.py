@@ -1,0 +1,34 @@
+"""What a release holds of an ONNX model. No step may use this module, or rewording would rebuild models."""
+
+from engine import Deliverable
+from steps.artifacts import OnnxModel
+from steps.model_card import model_card
+
+
+def deliverable(model: OnnxModel) -> Deliverable:
+    info = model.info
+    files = {"{stem}.onnx": model.path.name, **{data.name: data.name for data in model.files[1:]}}
+    # Whoever tokenizes, or reads the outputs token by token, needs the vocabulary.
+    needs_vocabulary = info.text is None or bool(info.text.exposed) or info.task == "fill-mask"
+    vocabulary = sorted(model.tokenizer_folder.glob("*")) if needs_vocabulary else []
+    if [file.name for file in vocabulary] == ["sentence_bert_config.json"]:  # It travels without one too.
+        vocabulary = []
+    files |= {f"{{stem}}.tokenizer/{file.name}": f"tokenizer/{file.name}" for file in vocabulary}
+    packages = ["onnxruntime", *(["onnxruntime-extensions"] if "ai.onnx.contrib" in info.opsets else [])]
+    manifest = {
+        **info.model_dump(
+            include={"task", "labels", "problem_type", "prompt", "encoder", "precision", "layout"}
+        ),
+        "signature": {
+            "inputs": [spec.model_dump() for spec in info.released_inputs],
+            "outputs": [spec.model_dump() for spec in info.released_outputs],
+        },
+        "tokenizer": info.text and info.text.model_dump(exclude={"exposed"}),
+        "runtime": {
+            "packages": packages,
+            "oldest": info.oldest_runtime,
+            "ir_version": info.ir_version,
+            "opsets": info.opsets,
+        },
+    }
+    return Deliverable(files=files, manifest=manifest, card=model_card(manifest, bool(vocabulary)))
