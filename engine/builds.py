@@ -1,9 +1,9 @@
 """Load recipes and run them from Python."""
 
 from engine.errors import Exit
+from engine.problems import RecipeError
 from engine.recipe.build import Build
 from engine.recipe.load import load_builds
-from engine.recipe.problems import RecipeError
 from engine.report.model import BuildReport, RunReport, StepReport
 from engine.run.observer import Observer
 from engine.run.plan import Plan, plan

@@ -1,45 +1,27 @@
-"""The `engine` command. A verb's module is imported when it is used, which keeps the others quick."""
+"""The `engine` command."""
 
 import gc
 import signal
 import sys
-from importlib import import_module
 
 import click
 
 from engine.cli.output import print_failure
+from engine.cli.verbs import command_for, verbs
 from engine.errors import EngineError, Exit, UsageError, did_you_mean, from_os_error
 
-# Each is the function `command` of the module with its name.
-VERBS = (
-    "init",
-    "import-olive",
-    "run",
-    "check",
-    "plan",
-    "infer",
-    "diff",
-    "lock",
-    "verify",
-    "steps",
-    "schema",
-    "cache",
-)
 _OTHER_WORDS = {"build": "run", "predict": "infer", "help": "--help", "version": "--version"}
 
 
 class _Verbs(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(VERBS)
+        return verbs()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in VERBS:
-            command: click.Command = import_module(f"engine.cli.{cmd_name.replace('-', '_')}").command
+        if (command := command_for(cmd_name)) or ctx.resilient_parsing:
             return command
-        if ctx.resilient_parsing:
-            return None
         meant = f"run {cmd_name}" if cmd_name.endswith((".yaml", ".yml")) else _OTHER_WORDS.get(cmd_name)
-        hint = f"Did you mean `engine {meant}`?" if meant else did_you_mean(cmd_name, VERBS)
+        hint = f"Did you mean `engine {meant}`?" if meant else did_you_mean(cmd_name, verbs())
         raise UsageError(f'engine has no command "{cmd_name}"', hint=hint)
 
 

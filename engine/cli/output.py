@@ -12,7 +12,7 @@ import click
 
 from engine.errors import EngineError
 from engine.files import write_atomically
-from engine.recipe.problems import Problem, RecipeError
+from engine.problems import Problem, RecipeError
 from engine.report.model import RunReport
 
 _NARROWEST_COLUMN = 24

@@ -1,15 +1,11 @@
-"""Opens the releases that `infer`, `diff` and `verify` are given."""
+"""Opens the releases that commands are given."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from engine.errors import UsageError, closest, did_you_mean
+from engine.errors import UsageError, closest
 from engine.release.check import is_release, verify_release
-from engine.release.manifest import MANIFEST, Manifest
+from engine.release.manifest import Manifest
 from engine.run.settings import Settings
-
-if TYPE_CHECKING:
-    from steps.commands.releases.model import ReleasedModel
 
 
 def releases_in(folder: Path) -> list[Path]:
@@ -39,27 +35,3 @@ def _release_meant(path: Path) -> str:
     if close := closest(name, near):
         return f'Did you mean "{near[close]}"?'
     return "Name a folder that `engine run` wrote, such as dist/NAME."
-
-
-def onnx_models(folder: Path, manifest: Manifest) -> dict[str, "ReleasedModel"]:
-    from steps.commands.releases.model import ReleasedModel
-
-    return {
-        stem: ReleasedModel(folder, stem, entry)
-        for stem, entry in manifest.models.items()
-        if "signature" in entry
-    }
-
-
-def one_model(path: Path) -> "ReleasedModel":
-    """`path` is a release folder, or one of its .onnx files."""
-    named = path.suffix == ".onnx" and not path.is_dir() and (path.parent / MANIFEST).is_file()
-    folder = path.parent if named else path
-    models = onnx_models(folder, open_release(folder))
-    if not models:
-        raise UsageError(f"{folder} holds no ONNX model", hint="Add `export` to its recipe.")
-    stem = path.stem if named else next(iter(models)) if len(models) == 1 else "model"
-    if stem not in models:
-        hint = did_you_mean(str(path), [str(folder / f"{other}.onnx") for other in models])
-        raise UsageError(f"{folder} has no {stem}.onnx, so name one of its models", hint=hint)
-    return models[stem]

@@ -10,8 +10,8 @@ from engine.cli.progress import watch
 from engine.cli.releases import releases_in
 from engine.cli.summary import conclude
 from engine.errors import UsageError
+from engine.problems import shown
 from engine.recipe.load import load_builds
-from engine.recipe.problems import shown
 from engine.release.check import is_release, verify_release
 from engine.report.model import RunReport
 from engine.run.locks import verify

@@ -11,7 +11,7 @@ from engine.api.findings import Findings, Json
 from engine.cache.result import Tree
 from engine.digests import digest_json
 from engine.errors import EngineError, Exit
-from engine.recipe.problems import Place
+from engine.problems import Place
 
 
 @dataclass(frozen=True)

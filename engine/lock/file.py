@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from engine.document import Document, first_fault, newer_format
 from engine.errors import UsageError
 from engine.files import write_atomically
-from engine.recipe.problems import shown
+from engine.problems import shown
 from engine.release.manifest import Manifest, StepRecord
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from engine.api.options import Options
 from engine.api.step import Step
-from engine.recipe.problems import Place
+from engine.problems import Place
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from engine.errors import closest, did_you_mean
-from engine.recipe.problems import Problem
+from engine.problems import Problem
 from engine.recipe.tree import Node
 
 _PLAIN_WORDS = {

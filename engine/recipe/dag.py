@@ -8,9 +8,9 @@ from itertools import pairwise
 from engine.api.options import Options
 from engine.api.step import Kinds, Step
 from engine.errors import did_you_mean
+from engine.problems import Place, Problem
 from engine.recipe.build import Task
 from engine.recipe.model import StepEntry
-from engine.recipe.problems import Place, Problem
 from engine.recipe.tree import Node
 from engine.recipe.validation import validate
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from engine.files import user_path
-from engine.recipe.problems import Problem, shown
+from engine.problems import Problem, shown
 
 
 def recipe_files(paths: Iterable[str | Path], problems: list[Problem]) -> Iterable[Path]:

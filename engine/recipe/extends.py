@@ -6,10 +6,10 @@ from pathlib import Path
 
 from engine.document import newer_format
 from engine.errors import closest, did_you_mean
+from engine.problems import Problem, RecipeError, shown
 from engine.recipe.limits import MAX_DEPTH
 from engine.recipe.model import RecipeFile
 from engine.recipe.parse import parse_file
-from engine.recipe.problems import Problem, RecipeError, shown
 from engine.recipe.tree import Node
 from engine.recipe.validation import validate
 from engine.recipe.variables import references

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from engine.api.step import Step
 from engine.errors import EngineError, did_you_mean
+from engine.problems import Problem, RecipeError, shown
 from engine.recipe.build import Build
 from engine.recipe.dag import Dag
 from engine.recipe.discover import recipe_files
@@ -15,7 +16,6 @@ from engine.recipe.limits import MAX_STEPS
 from engine.recipe.matrix import combinations_of, limit_values
 from engine.recipe.model import RecipeFile, is_name
 from engine.recipe.parse import parse_argument
-from engine.recipe.problems import Problem, RecipeError, shown
 from engine.recipe.tree import Node
 from engine.recipe.validation import validate
 from engine.recipe.variables import Variables, references

@@ -4,8 +4,8 @@ import itertools
 import math
 from collections.abc import Mapping
 
+from engine.problems import Problem, RecipeError
 from engine.recipe.limits import MAX_BUILDS, MAX_MATRIX_VALUES
-from engine.recipe.problems import Problem, RecipeError
 from engine.recipe.tree import Node
 
 

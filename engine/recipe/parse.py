@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from engine.errors import closest
+from engine.problems import Place, Problem, RecipeError, shown
 from engine.recipe.limits import MAX_BYTES, MAX_DEPTH, MAX_VALUES
-from engine.recipe.problems import Place, Problem, RecipeError, shown
 from engine.recipe.tree import Node
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from engine.recipe.problems import Place
+from engine.problems import Place
 
 
 @dataclass(frozen=True, eq=False)

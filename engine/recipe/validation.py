@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from engine.problems import Problem
 from engine.recipe.complaints import explain, subject_of
 from engine.recipe.limits import MAX_MISTAKES
 from engine.recipe.parse import scalar
-from engine.recipe.problems import Problem
 from engine.recipe.tree import Node
 
 Model = TypeVar("Model", bound=BaseModel)

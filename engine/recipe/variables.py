@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from engine.errors import did_you_mean
+from engine.problems import Place, Problem, RecipeError
 from engine.recipe.limits import MAX_BYTES, MAX_DEPTH, MAX_VALUES
-from engine.recipe.problems import Place, Problem, RecipeError
 from engine.recipe.tree import Node
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)(\}?)")

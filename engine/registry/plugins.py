@@ -17,7 +17,7 @@ from types import CodeType, ModuleType
 from engine.api.step import Step
 from engine.digests import digest_json
 from engine.errors import EngineError, UsageError
-from engine.recipe.problems import Place, Problem, RecipeError, shown
+from engine.problems import Place, Problem, RecipeError, shown
 from engine.registry.installed import steps_in
 
 PREFIX = "engine_plugins_"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from engine.digests import digest_file
 from engine.errors import RefusedError
-from engine.recipe.problems import shown
+from engine.problems import shown
 from engine.release.contents import CARD, SUMS
 from engine.release.manifest import MANIFEST, Manifest, has_manifest, refuse_newer_release
 from engine.release.provenance import PROVENANCE

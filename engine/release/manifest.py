@@ -11,7 +11,7 @@ from engine.digests import digest_in
 from engine.document import Document, first_fault, newer_format
 from engine.errors import RefusedError, UsageError
 from engine.files import InnerPath
-from engine.recipe.problems import shown
+from engine.problems import shown
 
 MANIFEST = "manifest.json"
 FORMAT = "onnx-recipe-engine release"

@@ -11,7 +11,7 @@ from engine.cache.result import Blob
 from engine.cache.session import Cache, LostBlobsError
 from engine.errors import UsageError
 from engine.files import locked
-from engine.recipe.problems import shown
+from engine.problems import shown
 from engine.release.check import differences, files_of, listed_digests
 from engine.release.contents import SUMS, Contents
 from engine.release.manifest import has_manifest, refuse_newer_release

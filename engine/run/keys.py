@@ -14,8 +14,8 @@ from engine.digests import digest_json, digest_path, stand_in_for
 from engine.errors import EngineError, StepError
 from engine.execute.job import StepFailedError
 from engine.host import PLATFORM, host_id
+from engine.problems import shown
 from engine.recipe.build import Task
-from engine.recipe.problems import shown
 from engine.redact import redact, without_user
 from engine.registry.code import code_digest, code_read, forget_files
 from engine.registry.installed import tool_versions

@@ -6,8 +6,8 @@ from pathlib import Path
 from engine.errors import RefusedError, UsageError
 from engine.lock.drift import first_other_bytes, first_other_file, recipe_drift
 from engine.lock.file import Lock, LockedBuild, lock_path, read_lock, write_lock
+from engine.problems import shown
 from engine.recipe.build import Build
-from engine.recipe.problems import shown
 from engine.release.check import listed_digests, verify_release
 from engine.release.contents import SUMS
 from engine.release.manifest import MANIFEST, Manifest

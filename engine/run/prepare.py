@@ -9,8 +9,8 @@ from engine.api.findings import Json
 from engine.errors import EngineError, RefusedError, UsageError, did_you_mean
 from engine.lock.drift import gone_builds, recipe_drift
 from engine.lock.file import Lock, LockedBuild, lock_path, read_lock
+from engine.problems import shown
 from engine.recipe.build import Build, Task
-from engine.recipe.problems import shown
 from engine.run.keys import Specs, queries_digest
 from engine.run.observer import Observer, StepListener
 from engine.run.settings import Settings

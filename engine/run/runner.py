@@ -15,8 +15,8 @@ from engine.errors import Exit, RefusedError, from_os_error, worst
 from engine.execute.local import Done, execute
 from engine.lock.drift import first_other_bytes
 from engine.lock.file import lock_path
+from engine.problems import shown
 from engine.recipe.build import Build
-from engine.recipe.problems import shown
 from engine.registry.code import deliverable_code
 from engine.release.publish import publish, refuse_foreign_folder, refuse_unusable_folder
 from engine.report.model import RunReport

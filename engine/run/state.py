@@ -12,9 +12,9 @@ from engine.errors import EngineError, Exit, worst
 from engine.execute.job import StepFailedError
 from engine.host import host_id
 from engine.lock.file import LockedBuild
+from engine.problems import Problem, RecipeError
 from engine.recipe.build import Build, Task
 from engine.recipe.dag import wrong_kind
-from engine.recipe.problems import Problem, RecipeError
 from engine.registry.installed import NOT_INSTALLED
 from engine.release.contents import Contents, contents_of
 from engine.release.manifest import StepRecord

@@ -13,8 +13,8 @@ import pytest
 import yaml
 
 from engine.cli.main import engine
+from engine.problems import RecipeError
 from engine.recipe.load import load_builds
-from engine.recipe.problems import RecipeError
 from tests.project import ENGINE, ROOT, Project
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

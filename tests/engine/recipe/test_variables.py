@@ -1,7 +1,7 @@
 import pytest
 
+from engine.problems import RecipeError
 from engine.recipe.load import load_builds
-from engine.recipe.problems import RecipeError
 
 RECIPE = """
 vars: {n: 2, version: 1.10, tag: "v${version}", labels: [a, b]}

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from engine.problems import RecipeError
 from engine.recipe.load import load_builds
-from engine.recipe.problems import RecipeError
 from tests.project import ROOT
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from engine import StepError
-from engine.cli.texts import from_file
 from engine.errors import UsageError
+from steps.commands.texts import from_file
 from steps.files.data_file import DataFile
 from steps.samples import read_data
 from tests.steps.samples.support import model_info

@@ -8,18 +8,23 @@ from typing import Any, get_args
 
 import click
 
-from engine.api.options import is_address
-from engine.cli import flags
-from engine.cli.output import deliver_recipe, say, warning_line
-from engine.cli.progress import watch
-from engine.cli.schema import schema_text
-from engine.cli.trial import steps_for
-from engine.errors import UsageError
-from engine.files import user_path, write_atomically
-from engine.redact import redact
-from engine.run.settings import Settings
+from engine.commands import (
+    Settings,
+    UsageError,
+    deliver_recipe,
+    flags,
+    is_address,
+    recipe_schema_text,
+    redact,
+    say,
+    user_path,
+    warning_line,
+    watch,
+    write_atomically,
+)
 from steps.artifacts import Task
 from steps.commands import starter
+from steps.commands.trial import steps_for
 
 SCHEMA = "recipe.schema.json"
 
@@ -78,7 +83,7 @@ def command(
     text = starter.recipe_text(name, [replace(load, options=written), *later], SCHEMA)
     deliver_recipe(text, output, quiet=quiet)
     if output and not output.with_name(SCHEMA).exists():
-        write_atomically(output.with_name(SCHEMA), schema_text("recipe"))
+        write_atomically(output.with_name(SCHEMA), recipe_schema_text())
     elif not output and not quiet:
         say(f"Add -o FILE to write it, with the {SCHEMA} that gives editors completion.")
 

@@ -5,10 +5,7 @@ from pathlib import Path
 
 import click
 
-from engine.cli import flags
-from engine.cli.output import printable, say, warning_line
-from engine.cli.releases import one_model
-from engine.errors import UsageError
+from engine.commands import UsageError, flags, printable, say, warning_line
 
 
 @click.command("infer")
@@ -29,9 +26,10 @@ def command(
     With no TEXT and no --file, or with - as TEXT, it reads standard input: one text a line, or two with a
     tab between them. Put -- before a TEXT that starts with a hyphen.
     """
-    from engine.cli.texts import from_arguments, from_file, from_standard_input
+    from steps.commands.opening import one_model
     from steps.commands.releases.answers import answer, similarities
     from steps.commands.releases.wording import describe
+    from steps.commands.texts import from_arguments, from_file, from_standard_input
 
     is_piped = texts == ("-",) or not (texts or file)
     if (file and texts) or (pairs and (file or is_piped)):

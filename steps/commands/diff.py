@@ -5,12 +5,17 @@ from pathlib import Path
 
 import click
 
-from engine.api.findings import Json
-from engine.cli import flags
-from engine.cli.output import printable, size_text, styled
-from engine.cli.releases import onnx_models, open_release
-from engine.errors import UsageError
-from engine.release.compare import compare_manifests, model_size
+from engine import Json
+from engine.commands import (
+    UsageError,
+    compare_manifests,
+    flags,
+    model_size,
+    open_release,
+    printable,
+    size_text,
+    styled,
+)
 
 
 @click.command("diff", short_help="Compare two releases.")
@@ -22,8 +27,9 @@ from engine.release.compare import compare_manifests, model_size
 @flags.as_json
 def command(old: Path, new: Path, file: Path | None, as_json: bool) -> None:
     """Compare two releases: sources, options, tools, signatures, sizes, and outputs on sample texts."""
-    from engine.cli.texts import from_file
+    from steps.commands.opening import onnx_models
     from steps.commands.releases.outputs import compare_outputs
+    from steps.commands.texts import from_file
 
     before, now = open_release(old), open_release(new)
     olds, news = onnx_models(old, before), onnx_models(new, now)

@@ -2,9 +2,9 @@ import io
 
 import pytest
 
-from engine.cli.texts import from_arguments, from_file, from_standard_input
 from engine.errors import UsageError
 from steps.artifacts import ModelInfo, TextInput
+from steps.commands.texts import from_arguments, from_file, from_standard_input
 
 SINGLE, PAIRS = (
     ModelInfo(step="export", inputs=[], outputs=[], text=TextInput(max_length=8, pairs=pairs))

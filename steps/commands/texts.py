@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from engine.cli.output import printable, say, warning_line
-from engine.errors import StepError, UsageError
+from engine import StepError
+from engine.commands import UsageError, printable, say, warning_line
 from steps.artifacts import ModelInfo
 from steps.files.data_file import DataFile
 from steps.files.text_files import read_text

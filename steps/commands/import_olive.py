@@ -5,11 +5,8 @@ from typing import Any
 
 import click
 
-from engine.cli import flags
-from engine.cli.output import deliver_recipe, say, warning_line
-from engine.errors import StepError, UsageError
-from engine.recipe.parse import parse_file
-from engine.recipe.problems import Problem, RecipeError
+from engine import StepError
+from engine.commands import UsageError, deliver_recipe, flags, read_yaml, say, warning_line
 from steps.commands.olive import import_olive
 from steps.files.text_files import read_json
 
@@ -36,8 +33,4 @@ def _read(path: Path) -> Any:
             return read_json(path)
         except StepError as error:
             raise UsageError(error.message, hint=error.hint) from None
-    problems: list[Problem] = []
-    document = parse_file(path, problems)
-    if problems:
-        raise RecipeError(problems)
-    return document.plain()
+    return read_yaml(path)
