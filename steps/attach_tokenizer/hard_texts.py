@@ -13,6 +13,7 @@ _TEXTS = [
     "I'M SURE it's 'sam's' they'll've ''s 't",
     "ÉTÉ à Besançon, naïve Œuvre, Ångström, smørrebrød",
     "cafe\u0301 n\u0303u A\u030a e\u0323\u0302 o\u0323\u0302\u0301 \u0301x",
+    "e\u0302\u0323 a\u0316\u0301\u0301 α\u0345\u0313\u0300 \u212b \u0958 \u0344 가\u11a8 \u0dd9\u0dcf\u0dca",
     "GROẞE Straße, ﬁne ﬂow, ǅ, ™ ½ ² ㎏",
     "İSTANBUL ılık ISI",
     "ΟΔΥΣΣΕΥΣ σοφός Σ ς ά",

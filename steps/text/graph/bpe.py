@@ -16,21 +16,22 @@ from steps.text.sentencepiece import ModelType
 from steps.text.source import compile_spec
 
 _REFUSED_SETTINGS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
+_NEVER_IN_UTF8 = (0xC0, 0xC1, *range(0xF5, 0x100))
 _SPLIT_DEFAULTS = {"behavior": "Isolated", "invert": False}
 
 
 def encode(b: TextBuilder, text: ir.Value, spec: Json) -> ir.Value:
-    alphabet = probing.byte_alphabet()
+    alphabet = {byte: char for byte, char in enumerate(probing.byte_alphabet()) if byte not in _NEVER_IN_UTF8}
     vocab, merged = spec["model"]["vocab"], ["".join(pair) for pair in spec["model"]["merges"]]
     _check(spec, alphabet, merged)
     if spec["piece_normalizer"]:
         text = strings.replace(b, text, f"{MARK}([^{MARK} ])", rf"{MARK} \1")
 
     model = strings.new_model(ModelType.BPE)
-    tokens = [*alphabet, *merged]
+    tokens = [*alphabet.values(), *merged]
     for rank, piece in enumerate([MARK, *tokens]):
         model.pieces.add(piece=piece, score=-rank)
-    rules = {bytes([byte]): alphabet[byte] for byte in range(1, 256)} | {MARK.encode(): MARK}
+    rules = {bytes([byte]): char for byte, char in alphabet.items() if byte} | {MARK.encode(): MARK}
     for char, escaped in ESCAPES.items():
         rules[escaped.encode()] = "".join(alphabet[byte] for byte in char.encode())
     numbers = strings.encode(b, _words(b, text), model, rules)
@@ -47,7 +48,7 @@ def _words(b: TextBuilder, text: ir.Value) -> ir.Value:
     return strings.find_all(b, text, pattern)
 
 
-def _check(spec: Json, alphabet: list[str], merged: list[str]) -> None:
+def _check(spec: Json, alphabet: dict[int, str], merged: list[str]) -> None:
     model, split = spec["model"], spec["pre_tokenizer"] or {"type": "none"}
     if not model.get("byte_level"):
         raise unsupported("BPE that is not byte-level")
@@ -57,7 +58,7 @@ def _check(spec: Json, alphabet: list[str], merged: list[str]) -> None:
         raise unsupported("BPE after the pre-tokenizer", spec["piece_normalizer"])
     if _SPLIT_DEFAULTS | split != _SPLIT_DEFAULTS | BYTE_LEVEL_SPLIT:
         raise unsupported("BPE after the pre-tokenizer", split)
-    if not model["vocab"].keys() >= set(alphabet):
+    if not model["vocab"].keys() >= set(alphabet.values()):
         raise unsupported("byte-level BPE whose vocabulary lacks some bytes")
     # SentencePiece joins any two neighbours that spell a piece, and not only the pair that the merge names.
     # That is the same thing if each token has one merge and its own text merges into it, as after training.

@@ -6,7 +6,7 @@ from itertools import groupby
 import onnx_ir as ir
 
 from engine import Json
-from steps.text.graph import graphemes, probing, strings
+from steps.text.graph import composition, graphemes, probing, strings
 from steps.text.graph.builder import TextBuilder
 from steps.text.graph.components import stages, unsupported
 from steps.text.graph.reserved import MARK, escape
@@ -56,6 +56,8 @@ def _replace(b: TextBuilder, text: ir.Value, stage: Json) -> ir.Value:
 
 
 _IN_CONTEXT: dict[str, Callable[[TextBuilder, ir.Value, Json], ir.Value]] = {
+    "NFC": composition.normalize,
+    "NFKC": composition.normalize,
     "Precompiled": graphemes.normalize,
     "Replace": _replace,
     "Strip": _strip,

@@ -1,7 +1,7 @@
 """The string ops. `text` is always a tensor of one string, and patterns are RE2's."""
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -14,6 +14,8 @@ from steps.text.sentencepiece import ModelType, PieceType
 
 # Unicode's White_Space, to go between brackets. RE2's \s is ASCII only.
 SPACES = r"\t-\r \x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"
+BYTES = (b"", *(bytes([byte]) for byte in range(256)))
+"""The first symbols: the unknown piece, which never comes, and the bytes."""
 
 
 def literal(text: str) -> str:
@@ -60,9 +62,12 @@ def find_all(b: TextBuilder, text: ir.Value, pattern: str) -> ir.Value:
     return b.flat(matches(b, text, pattern))
 
 
-def label(b: TextBuilder, parts: ir.Value, labels: Mapping[str, int], default: int) -> ir.Value:
-    table = {"keys_strings": list(labels), "values_int64s": list(labels.values()), "default_int64": default}
-    return b.custom("ai.onnx.ml", "LabelEncoder", [parts], [INT64], **table)
+def label(
+    b: TextBuilder, keys: ir.Value, labels: Mapping[str, int] | Mapping[int, int], default: int
+) -> ir.Value:
+    kind = "keys_strings" if isinstance(next(iter(labels)), str) else "keys_int64s"
+    table = {kind: list(labels), "values_int64s": list(labels.values()), "default_int64": default}
+    return b.custom("ai.onnx.ml", "LabelEncoder", [keys], [INT64], **table)
 
 
 def escaped_rules(changes: Mapping[str, str]) -> dict[str, str]:
@@ -72,15 +77,26 @@ def escaped_rules(changes: Mapping[str, str]) -> dict[str, str]:
 
 
 def rewrite(b: TextBuilder, text: ir.Value, rules: Mapping[str, str]) -> ir.Value:
-    """Apply the longest rule at each place, by encoding with a model that knows only bytes and decoding."""
+    """Apply the longest rule at each place."""
+    return from_symbols(b, to_symbols(b, text, rules))
+
+
+def to_symbols(
+    b: TextBuilder, text: ir.Value, rules: Mapping[str, str], pieces: Sequence[str] = ()
+) -> ir.Value:
+    """The rewritten text as indices into `BYTES` and then `pieces`, of which the longest wins."""
     model = new_model(ModelType.CHAR)
     model.trainer.byte_fallback = True
     for byte in range(256):
         model.pieces.add(piece=f"<0x{byte:02X}>", type=PieceType.BYTE)
-    pieces = b.op(
-        "Cast", encode(b, text, model, {old.encode(): new for old, new in rules.items()}), to=int(INT64)
-    )
-    return join(b, b.op("Gather", b.strings(b"", *(bytes([byte]) for byte in range(256))), pieces))
+    for piece in pieces:
+        model.pieces.add(piece=piece, type=PieceType.USER_DEFINED if len(piece) > 1 else PieceType.NORMAL)
+    numbers = encode(b, text, model, {old.encode(): new for old, new in rules.items()})
+    return b.op("Cast", numbers, to=int(INT64))
+
+
+def from_symbols(b: TextBuilder, symbols: ir.Value, pieces: Sequence[str] = ()) -> ir.Value:
+    return join(b, b.op("Gather", b.strings(*BYTES, *pieces), symbols))
 
 
 def new_model(kind: ModelType) -> sentencepiece.Model:

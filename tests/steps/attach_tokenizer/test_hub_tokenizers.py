@@ -3,20 +3,26 @@
 from functools import cache
 
 import pytest
+from tokenizers import Truncation
 
-from tests.steps.attach_tokenizer.random_texts import random_texts
+from engine.testing import run_step
+from steps.attach_tokenizer import attach_tokenizer
+from tests.steps.attach_tokenizer.random_texts import composing_texts, random_texts
 from tests.tokenizing import (
     HARD_TEXTS,
     assert_same_tokens,
     attach,
+    echo_model,
     hub_tokenizer,
     library_tokenizer,
     open_text_model,
+    token_input,
 )
 
 QUICK = [
     "sentence-transformers/all-mpnet-base-v2",
     "FacebookAI/roberta-base",
+    "answerdotai/ModernBERT-base",
 ]
 OTHERS = [
     "FacebookAI/xlm-roberta-base",
@@ -57,9 +63,27 @@ def test_random_unicode(built, arena):
         assert_same_tokens(run, library, texts[start : start + 100])
 
 
+def test_accents_in_any_order_jamo_and_runs_of_white_space(built):
+    _, run, library = built
+    texts = composing_texts(0, 2000, [token.content for token in library.added_tokens.values()])
+    for start in range(0, len(texts), 100):
+        assert_same_tokens(run, library, texts[start : start + 100])
+
+
 def test_long_texts_are_cut_where_the_library_cuts_them(built):
     _, run, library = built
     assert_same_tokens(run, library, [" ".join(HARD_TEXTS), "ab" * 20_000, "\0 " * 20_000, "short"])
+
+
+def test_rows_of_8192_tokens_for_a_core_without_type_ids(tmp_path):
+    repository = "answerdotai/ModernBERT-base"
+    inputs = [token_input("input_ids"), token_input("attention_mask")]
+    core = echo_model(tmp_path, hub_tokenizer(repository), inputs, max_length=None)
+    run = open_text_model(run_step(attach_tokenizer, tmp_path, core).artifact.path)
+    text = " ".join(HARD_TEXTS * 2)
+    (wanted,) = library_of(repository).encode_batch([text], truncation=Truncation(8192))
+    assert len(wanted) == 8192
+    assert run([text])["fed_input_ids"].tolist() == [wanted.ids]
 
 
 @pytest.mark.models

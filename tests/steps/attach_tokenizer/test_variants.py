@@ -136,6 +136,7 @@ VARIANTS = {
     "wordpiece with replacements": lambda: wordpiece(
         normalizer=n.Sequence([n.Replace("o", "\\1"), n.Strip(), n.Replace(Regex(r"\s+"), "-")])
     ),
+    "wordpiece with NFKC": lambda: wordpiece(words=WORDS, normalizer=n.Sequence([n.NFKC(), n.Lowercase()])),
     "bpe with added words": lambda: bpe(words=WORDS),
     "bpe with a prefix space": lambda: bpe(
         words=WORDS, piece_normalizer=pieces.PrefixSpace(), normalizer=n.Lowercase()
@@ -208,7 +209,7 @@ def test_ernie_m_cuts_pieces_again(tmp_path):
 @pytest.mark.parametrize(
     ("make", "named"),
     [
-        (lambda: wordpiece(normalizer=n.NFKC()), "normaliser NFKC"),
+        (lambda: wordpiece(normalizer=n.Prepend("_")), "normaliser Prepend"),
         (lambda: wordpiece(normalizer=n.NFD()), "NFD without StripAccents"),
         (lambda: unigram(normalizer=n.Replace(Regex("a|b"), "")), r"Replace.*a\|b"),
         (lambda: wordpiece(pre_tokenizer=pre.Whitespace()), "pre-tokenizer Whitespace"),
