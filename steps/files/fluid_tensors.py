@@ -3,12 +3,14 @@
 import math
 import mmap
 import struct
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import ml_dtypes
 import numpy as np
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import NDArray
 
 from steps.files.damage import damaged
@@ -27,7 +29,7 @@ _DTYPES: dict[int, Any] = {
     21: "i1",
     22: ml_dtypes.bfloat16,
 }
-_TYPE_TAG, _DIMENSION_TAG = 0x08, 0x10
+_TYPE, _SIZE = (1, 0), (2, 0)  # Protobuf fields 1 and 2, both varints.
 _LONGEST_DESCRIPTOR = 256
 
 
@@ -72,23 +74,14 @@ def _record(data: mmap.mmap) -> NDArray[Any]:
 
 
 def _descriptor(message: bytes) -> tuple[np.dtype[Any], list[int]]:
-    """The TensorDesc message: a type, then each dimension, every one a tagged varint."""
-    numbers = list(_varints(message))
-    tags, values = numbers[0::2], numbers[1::2]
-    if len(tags) != len(values) or tags != [_TYPE_TAG] + [_DIMENSION_TAG] * (len(tags) - 1):
+    """The TensorDesc message, read without its schema, which only the slow Paddle has."""
+    try:
+        fields = list(UnknownFieldSet(Empty.FromString(message)))
+    except DecodeError:
+        fields = []
+    if [(field.field_number, field.wire_type) for field in fields] != [_TYPE] + [_SIZE] * (len(fields) - 1):
         raise ValueError("its header is damaged")
-    if values[0] not in _DTYPES:
-        raise ValueError(f"its element type, number {values[0]}, is unknown")
-    return np.dtype(_DTYPES[values[0]]), values[1:]
-
-
-def _varints(message: bytes) -> Iterator[int]:
-    value = shift = 0
-    for byte in message:
-        value |= (byte & 0x7F) << shift
-        shift += 7
-        if byte < 0x80:
-            yield value
-            value = shift = 0
-    if shift:
-        raise ValueError("its header is damaged")
+    number, *shape = (field.data for field in fields)
+    if number not in _DTYPES:
+        raise ValueError(f"its element type, number {number}, is unknown")
+    return np.dtype(_DTYPES[number]), shape

@@ -1,6 +1,5 @@
 """Reads users' text files, however their editors and spreadsheets saved them."""
 
-import codecs
 import json
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,15 +10,6 @@ from engine import Json, StepError
 from steps.files.damage import refuse_lfs_pointer
 
 T = TypeVar("T")
-
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 
 
 class EncodingError(StepError):
@@ -40,7 +30,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     """
     raw = read_bytes(path)
     refuse_lfs_pointer(raw, path)
-    encoding = _marked_encoding(raw) or encoding or _unmarked_encoding(raw)
+    encoding = _encoding(raw, encoding)
     try:
         text = raw.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
@@ -102,13 +92,11 @@ def _json_hint(text: str) -> str:
     return "JSON takes double quotes, and no comments or trailing commas."
 
 
-def _marked_encoding(raw: bytes) -> str | None:
-    return next((encoding for mark, encoding in _MARKS.items() if raw.startswith(mark)), None)
-
-
-def _unmarked_encoding(raw: bytes) -> str:
-    """UTF-16 gives itself away by the zero byte beside each line end or Latin letter."""
+def _encoding(raw: bytes, stated: str | None) -> str:
+    if (marked := json.detect_encoding(raw)) in ("utf-8-sig", "utf-16", "utf-32"):
+        return marked.removesuffix("-sig")
+    # With no mark, json reads four bytes, and so misses UTF-16 that starts in Chinese. A zero byte beside
+    # each line end or Latin letter gives it away.
     even, odd = raw[0::2].count(0), raw[1::2].count(0)
-    if len(raw) % 2 == 0 and abs(even - odd) * 8 > len(raw):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
+    is_wide = len(raw) % 2 == 0 and abs(even - odd) * 8 > len(raw)
+    return stated or (("utf-16-be" if even > odd else "utf-16-le") if is_wide else "utf-8")

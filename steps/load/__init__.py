@@ -8,11 +8,10 @@ from steps.artifacts import Checkpoint, OnnxModel, Program
 from steps.checkpoint.store import read_config, write_config
 from steps.files.text_files import read_json
 from steps.load.cross_encoder import note_activation
-from steps.load.detect import Found, detect
-from steps.load.needed import config_name, needed_names
-from steps.load.options import LoadOptions, ProgramFormat
-from steps.load.source import open_source, pin_sources
-from steps.load.tokenizer_files import copy_tokenizer
+from steps.load.detect import Found, ProgramFormat
+from steps.load.needed import Needed
+from steps.load.options import LoadOptions
+from steps.load.source import copy_tokenizer, open_source, pin_sources
 from steps.sources import checkpoints
 from steps.sources.fetch.files import Files, files_beside, folder_files
 
@@ -32,7 +31,7 @@ def _gives(options: LoadOptions) -> tuple[type[Artifact], ...]:
     if isinstance(options.source, Path) and options.file is None:
         files = (folder_files if options.source.is_dir() else files_beside)(options.source)
         try:
-            return (_kind(detect(files, options).kind),)
+            return (_kind(options.model_in(files).kind),)
         except StepError:  # An archive, or a fault that the step will report.
             pass
     return Checkpoint, Program, OnnxModel
@@ -57,7 +56,7 @@ def _gives(options: LoadOptions) -> tuple[type[Artifact], ...]:
 def load(options: LoadOptions, context: Context) -> Checkpoint | Program | OnnxModel:
     """Read a checkpoint, a Paddle inference program, your own Paddle layer or an ONNX file."""
     files = open_source(options, context)
-    found = detect(files, options)
+    found = options.model_in(files)
     if options.roles and found.kind != "onnx":
         raise StepError(
             "`roles` of load applies only to an ONNX file",
@@ -66,11 +65,11 @@ def load(options: LoadOptions, context: Context) -> Checkpoint | Program | OnnxM
         )
     if files.named is None and "/" in found.main:
         context.note(f"the model is taken from {found.main}; `file` can name another")
-    names = needed_names(files, found, options)
-    folder = files.fetch_all(names)
+    needed = options.needed(files, found)
+    folder = files.fetch_all(needed.names)
     try:
-        copy_tokenizer(files, found, options, context)
-        return _read(files, folder, names, found, options, context)
+        copy_tokenizer(files, needed.tokenizer, options, context)
+        return _read(files, folder, needed, found, options, context)
     except StepError as error:
         # The user knows the source by its own name, not by the folder that it was fetched or unpacked into.
         message = error.message.replace(str(folder), files.label)
@@ -79,28 +78,27 @@ def load(options: LoadOptions, context: Context) -> Checkpoint | Program | OnnxM
 
 
 def _read(
-    files: Files, folder: Path, names: list[str], found: Found, options: LoadOptions, context: Context
+    files: Files, folder: Path, needed: Needed, found: Found, options: LoadOptions, context: Context
 ) -> Checkpoint | Program | OnnxModel:
     if found.kind == "checkpoint":
         checkpoints.read_checkpoint(
             folder,
             context,
             format=options.format,  # type: ignore[arg-type]
-            names=names,
+            names=needed.names,
             file=files.named,
             config=options.config,
         )
         note_activation(read_config(context.out), context.note)
         return Checkpoint(context.out)
 
-    name = config_name(files, found, options)
-    config_path = options.config or (folder / name if name else None)
+    config_path = options.config or (folder / needed.config if needed.config else None)
     config = read_json(config_path) if config_path else {}
     note_activation(config, context.note)
     if found.kind == "onnx":
         from steps.load.onnx_file import read_onnx
 
-        return read_onnx(files, found.main, config, options.roles, context)
+        return read_onnx(files, found.main, needed.external_data, config, options.roles, context)
 
     write_config(context.out, config)
     if options.layer:

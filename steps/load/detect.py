@@ -5,10 +5,12 @@ from posixpath import basename, dirname, join, splitext
 from typing import Literal
 
 from engine import StepError
-from steps.load.options import LoadOptions, ProgramFormat
 from steps.sources import checkpoints
 from steps.sources.fetch.files import Files
 from steps.wording import some
+
+ProgramFormat = Literal["pir", "pdmodel", "fluid-program"]
+Format = Literal[checkpoints.CheckpointFormat, ProgramFormat, "onnx"]
 
 _LOOKED_FOR: dict[str, str] = {
     **{str(format): files for format, files in checkpoints.LOOKED_FOR.items()},
@@ -29,21 +31,21 @@ class Found:
     others: list[str] = field(default_factory=list)
 
 
-def detect(files: Files, options: LoadOptions) -> Found:
+def detect(files: Files, format: Format | None, *, is_layer: bool) -> Found:
     """The source's model. Where it has several kinds, a program at its top wins, then a checkpoint."""
     named = files.named or ""
     candidates = [name for name in sorted(files.names) if not named or f"{name}/".startswith(f"{named}/")]
-    if options.layer:
+    if is_layer:
         return _layer(files, candidates)
     graphs = [
         graph
         for name in candidates
-        if (graph := _graph_at(files, name, options)) and options.format in (None, graph.kind)
+        if (graph := _graph_at(files, name, format)) and format in (None, graph.kind)
     ]
     if programs := [graph for graph in graphs if graph.kind != "onnx" and dirname(graph.main) == named]:
         return _only(files, programs)
     try:
-        if checkpoint := _checkpoint(files, options):
+        if checkpoint := _checkpoint(files, format):
             return checkpoint
     except StepError as error:
         if not graphs:
@@ -52,7 +54,7 @@ def detect(files: Files, options: LoadOptions) -> Found:
         raise StepError(error.message, hint=hint, option=error.option) from None
     if graphs:
         return _only(files, graphs)
-    raise _unknown(files, options)
+    raise _unknown(files, format)
 
 
 def _layer(files: Files, candidates: list[str]) -> Found:
@@ -66,15 +68,15 @@ def _layer(files: Files, candidates: list[str]) -> Found:
     return _only(files, [Found("layer", name) for name in weights])
 
 
-def _checkpoint(files: Files, options: LoadOptions) -> Found | None:
-    if options.format is not None and options.format not in checkpoints.LOOKED_FOR:
+def _checkpoint(files: Files, format: Format | None) -> Found | None:
+    if format is not None and format not in checkpoints.LOOKED_FOR:
         return None
-    names = checkpoints.needed_files(files.names, options.format, files.named)
+    names = checkpoints.needed_files(files.names, format, files.named)
     return Found("checkpoint", files.named or "", names) if names else None
 
 
-def _graph_at(files: Files, name: str, options: LoadOptions) -> Found | None:
-    stated = options.format if name == files.named else None
+def _graph_at(files: Files, name: str, format: Format | None) -> Found | None:
+    stated = format if name == files.named else None
     stem, suffix = splitext(name)
     weights = [f"{stem}.pdiparams"] if f"{stem}.pdiparams" in files.names else []
     if suffix.lower() == ".onnx" or stated == "onnx":
@@ -91,7 +93,7 @@ def _graph_at(files: Files, name: str, options: LoadOptions) -> Found | None:
         return Found("pir", name, weights)
     if suffix == ".pdiparams" and name == files.named:
         program = next((stem + end for end in (".json", ".pdmodel") if stem + end in files.names), None)
-        return _graph_at(files, program, options) if program else None
+        return _graph_at(files, program, format) if program else None
     return None
 
 
@@ -108,17 +110,17 @@ def _only(files: Files, models: list[Found]) -> Found:
     return models[0]
 
 
-def _unknown(files: Files, options: LoadOptions) -> StepError:
-    formats = [options.format] if options.format else list(_LOOKED_FOR)
-    lines = ["Looked for:", *(f"  {format}: {_LOOKED_FOR[format]}" for format in formats)]
+def _unknown(files: Files, format: Format | None) -> StepError:
+    kinds = [format] if format else list(_LOOKED_FOR)
+    lines = ["Looked for:", *(f"  {kind}: {_LOOKED_FOR[kind]}" for kind in kinds)]
     if not files.named:
         top_first = sorted(files.names, key=lambda name: (name.count("/"), name))
         lines.append(f"Found: {some(top_first, _SHOWN) or 'no files'}")
-    which = f"the {options.format}" if options.format else "a known"
+    which = f"the {format}" if format else "a known"
     return StepError(
         f"{_subject(files)} is not a model in {which} format",
         hint="\n".join(lines),
-        option="format" if options.format else "source",
+        option="format" if format else "source",
     )
 
 

@@ -2,11 +2,11 @@
 
 import mmap
 import re
+from dataclasses import dataclass
 from posixpath import dirname, join, normpath
 
 from steps.files.damage import read_head
 from steps.load.detect import Found
-from steps.load.options import LoadOptions
 from steps.sources.checkpoints.sentence_files import sentence_names
 from steps.sources.fetch.files import Files
 from steps.sources.names import nearest_file, nearest_files
@@ -17,15 +17,26 @@ _CONFIGS = ("config.json", "ernie_config.json", "model_config.json")
 _LOCATION = re.compile(rb"\n\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x7f])")
 
 
-def needed_names(files: Files, found: Found, options: LoadOptions) -> list[str]:
+@dataclass(frozen=True)
+class Needed:
+    names: list[str]
     """Every file of the source that `load` reads."""
-    names = [found.main, *found.others, config_name(files, found, options)]
-    names += own_tokenizer_names(files, found, options).values()
-    if found.kind == "onnx":
-        names += external_data_names(files, found.main)
-    if found.kind == "checkpoint":
-        names += sentence_names(files.names, found.others, files.fetch)
-    return sorted({name for name in names if name and name in files.names})
+    config: str | None
+    """What describes a graph or a layer. A checkpoint's reader finds its own."""
+    tokenizer: dict[str, str]
+    external_data: list[str]
+
+
+def needed_files(files: Files, found: Found, *, has_config: bool, has_tokenizer: bool) -> Needed:
+    """A config or a tokenizer that the recipe has is used in place of the source's."""
+    is_checkpoint = found.kind == "checkpoint"
+    config = None if has_config or is_checkpoint else nearest_file(files.names, found.main, _CONFIGS)
+    own = tokenizer_names(files, found.main)
+    tokenizer = {usual: own[usual] for usual in own if not has_tokenizer or usual in SENTENCE_FILES}
+    data = _external_data_names(files, found.main) if found.kind == "onnx" else []
+    modules = sentence_names(files.names, found.others, files.fetch) if is_checkpoint else []
+    names = {found.main, *found.others, config, *tokenizer.values(), *data, *modules}
+    return Needed(sorted(name for name in files.names if name in names), config, tokenizer, data)
 
 
 def tokenizer_names(files: Files, main: str = "") -> dict[str, str]:
@@ -34,21 +45,8 @@ def tokenizer_names(files: Files, main: str = "") -> dict[str, str]:
     return nearest_files(files.names, main, proper) | nearest_files(files.names, main, SENTENCE_FILES)
 
 
-def own_tokenizer_names(files: Files, found: Found, options: LoadOptions) -> dict[str, str]:
-    """Those of `tokenizer_names` that the option `tokenizer` leaves in use."""
-    names = tokenizer_names(files, found.main)
-    return {usual: names[usual] for usual in names if options.tokenizer is None or usual in SENTENCE_FILES}
-
-
-def config_name(files: Files, found: Found, options: LoadOptions) -> str | None:
-    """The config that describes a graph or a layer. A checkpoint's reader finds its own."""
-    if options.config or found.kind == "checkpoint":
-        return None
-    return nearest_file(files.names, found.main, _CONFIGS)
-
-
-def external_data_names(files: Files, model: str) -> list[str]:
-    """Found by a search of the file's bytes, since the onnx library is too slow to import before a build."""
+def _external_data_names(files: Files, model: str) -> list[str]:
+    """A search of the bytes. It runs before a build, where onnx would hold the file twice over."""
     path = files.fetch(model)
     read_head(path, files.describe(model))
     names = set()

@@ -14,7 +14,6 @@ from google.protobuf.message import DecodeError, Message
 from engine import Context, Json, StepError
 from steps.artifacts import ModelInfo, OnnxModel, Precision
 from steps.lift.signature.describe import describe_graph, with_length_limit
-from steps.load.needed import external_data_names
 from steps.measure.reference import Reference, open_onnx
 from steps.onnx.session import RUNTIME_ERRORS, run_session
 from steps.onnx.store import write_model
@@ -23,12 +22,12 @@ from steps.sources.fetch.files import Files
 _QUANTIZED_OPS = ("Quant", "Dequant", "DynamicQuant", "QLinear", "QAttention", "MatMulInteger", "ConvInteger")
 
 
-def read_onnx(files: Files, name: str, config: Json, roles: Mapping[str, str], context: Context) -> OnnxModel:
+def read_onnx(
+    files: Files, name: str, external: list[str], config: Json, roles: Mapping[str, str], context: Context
+) -> OnnxModel:
     label = files.describe(name)
     copy = OnnxModel(context.out).source_folder / "model.onnx"
-    copies = {
-        data: copy.parent / relpath(data, dirname(name) or ".") for data in external_data_names(files, name)
-    }
+    copies = {data: copy.parent / relpath(data, dirname(name) or ".") for data in external}
     for original, target in {**copies, name: copy}.items():
         if ".." not in target.parts:
             target.parent.mkdir(parents=True, exist_ok=True)

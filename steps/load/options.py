@@ -3,20 +3,19 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from engine import InputPath, Location, Options, StepError
+from steps.load.detect import Format, Found, detect
+from steps.load.needed import Needed, needed_files
 from steps.model.roles import Role
-from steps.sources.checkpoints import CheckpointFormat
+from steps.sources.fetch.files import Files, files_beside
 
 HUB = "hf:"
 _REPOSITORY = re.compile(r"hf:(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-
-ProgramFormat = Literal["pir", "pdmodel", "fluid-program"]
-Format = Literal[CheckpointFormat, ProgramFormat, "onnx"]
 
 
 class LayerCode(Options):
@@ -102,17 +101,19 @@ class LoadOptions(Options):
             )
         return self
 
+    def model_in(self, files: Files) -> Found:
+        return detect(files, self.format, is_layer=bool(self.layer))
+
+    def needed(self, files: Files, found: Found) -> Needed:
+        return needed_files(files, found, has_config=bool(self.config), has_tokenizer=bool(self.tokenizer))
+
     def other_files(self) -> Mapping[str, Path]:
         """A source that is one file brings those beside it that belong to it: weights, config, tokenizer."""
-        from steps.load.detect import detect
-        from steps.load.needed import needed_names
-        from steps.sources.fetch.files import files_beside
-
         if not (isinstance(self.source, Path) and self.source.is_file()):
             return {}
         files = files_beside(self.source)
         try:
-            names = needed_names(files, detect(files, self), self)
+            names = self.needed(files, self.model_in(files)).names
         except StepError:  # An archive, or a fault that the step will report.
             return {}
         return {name: files.fetch(name) for name in names if name != files.named}

@@ -1,12 +1,15 @@
 """Pins and opens what the options of `load` name."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from engine import Context, Json, PinContext, StepError, did_you_mean, digest_file, link
 from steps.files.damage import read_head
+from steps.load.needed import tokenizer_names
 from steps.load.options import HUB, LoadOptions
 from steps.sources.fetch.files import Files, files_beside, folder_files
+from steps.text.files import copy_tokenizer_files, replace_tokenizer, tokenizer_files
 
 
 def pin_sources(options: LoadOptions, context: PinContext) -> Json | None:
@@ -36,7 +39,7 @@ def open_source(options: LoadOptions, context: Context) -> Files:
         link(web.fetch(source, pin["sha256"], context), path)
         files = replace(files_beside(path), label=pin["url"].rpartition("/")[0])
         return _open_file(files, None, options.file, context)
-    files = folder_files(source) if isinstance(source, Path) else open_repository(pin, context, "source")
+    files = folder_files(source) if isinstance(source, Path) else _open_repository(pin, context, "source")
     if options.file is None:
         return files
     files = _single_out(files, options.file)
@@ -45,7 +48,19 @@ def open_source(options: LoadOptions, context: Context) -> Files:
     return _open_file(files, options.sha256, None, context)
 
 
-def open_repository(pin: Json, context: PinContext, option: str) -> Files:
+def copy_tokenizer(files: Files, own: Mapping[str, str], options: LoadOptions, context: Context) -> None:
+    """Copy the tokenizer's files into the artifact, so that they travel with the model."""
+    paths = {usual: files.fetch(name) for usual, name in own.items()}
+    if isinstance(options.tokenizer, Path):
+        paths = replace_tokenizer(paths, tokenizer_files(options.tokenizer), options.tokenizer, context.note)
+    elif options.tokenizer:
+        hub = _open_repository((context.pin or {})["tokenizer"], context, "tokenizer")
+        stated = {usual: hub.fetch(name) for usual, name in tokenizer_names(hub).items()}
+        paths = replace_tokenizer(paths, stated, options.tokenizer, context.note)
+    copy_tokenizer_files(paths, context.out / "tokenizer")
+
+
+def _open_repository(pin: Json, context: PinContext, option: str) -> Files:
     from steps.sources.fetch.hub_files import hub_files
 
     return hub_files(pin["repository"], pin["commit"], context, option)

@@ -1,15 +1,13 @@
 """Unpacks tar and zip archives. Only plain files come out, and only below the target folder."""
 
-import lzma
-import shutil
-import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from lzma import LZMAError
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO, NamedTuple
+from stat import S_ISLNK
+from typing import IO
 
 from engine import PinContext, StepError
 
@@ -19,22 +17,7 @@ SUFFIXES = (".tar.gz", ".tgz", ".tar", ".tar.bz2", ".tar.xz", ".zip")
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 # zipfile raises RuntimeError for a password, and for a compression method that it lacks.
-_DAMAGE = (
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    EOFError,
-    RuntimeError,
-    ValueError,
-)
-
-
-class _Entry(NamedTuple):
-    name: str
-    is_folder: bool
-    open: Callable[[], IO[bytes] | None] | None
-    """None for anything but a plain file."""
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, LZMAError, EOFError, RuntimeError, ValueError)
 
 
 def is_archive(name: str, head: bytes) -> bool:
@@ -49,9 +32,7 @@ def unpack(archive: Path, label: str, head: bytes, target: Path, context: PinCon
     length = archive.stat().st_size
     try:
         with archive.open("rb") as file:
-            entries = _zip_entries(file, label) if head.startswith(_ZIP) else _tar_entries(file, label)
-            for entry in entries:
-                _write(entry, label, target)
+            for _ in (_unzip if head.startswith(_ZIP) else _untar)(file, label, target):
                 context.progress("unpacking", file.tell(), length, "bytes")
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno:  # Damaged gzip and bzip2 data has no number.
@@ -71,27 +52,46 @@ def without_wrapper(folder: Path) -> Path:
     return without_wrapper(entries[0]) if is_wrapped else folder
 
 
-def _write(entry: _Entry, label: str, target: Path) -> None:
-    parts = PurePosixPath(entry.name.replace("\\", "/")).parts
-    if ".." in parts or PureWindowsPath(entry.name).anchor:
-        raise StepError(
-            f"{label} holds {entry.name!r}, which would be written outside its folder",
-            hint="Do not trust this archive.",
-            option="source",
-        )
-    if entry.is_folder or "__MACOSX" in parts:
-        return
-    content = entry.open() if entry.open else None
-    if content is None:
-        raise StepError(
-            f"{label} holds {entry.name!r}, which is a link or a device, not a file",
-            hint="Pack the files themselves, as `tar --dereference --hard-dereference` does.",
-            option="source",
-        )
-    path = target.joinpath(*parts)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with content, path.open("wb") as copy:
-        shutil.copyfileobj(content, copy, 2**20)
+def _unzip(file: IO[bytes], label: str, target: Path) -> Iterator[str]:
+    with zipfile.ZipFile(file) as archive:
+        _check_limits(sum(member.file_size for member in archive.filelist), len(archive.filelist), label)
+        for member in archive.filelist:
+            is_folder = member.filename.endswith(("/", "\\"))
+            if name := _place(member.filename, is_folder, not S_ISLNK(member.external_attr >> 16), label):
+                member.filename = name
+                archive.extract(member, target)
+            yield member.filename
+
+
+def _untar(file: IO[bytes], label: str, target: Path) -> Iterator[str]:
+    """A tar file has no index, so its sizes are known only one entry ahead."""
+    size = 0
+    with tarfile.open(fileobj=file) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # New in Python 3.11.4.
+        for count, member in enumerate(archive, start=1):
+            _check_limits(size := size + member.size, count, label)
+            if name := _place(member.name, member.isdir(), member.isreg(), label):
+                member.name = name
+                archive.extract(member, target, set_attrs=False)
+            yield member.name
+        # The checksum is at the end of the compressed stream, and tarfile stops short of it.
+        assert archive.fileobj is not None
+        archive.fileobj.read(2**24)
+
+
+def _place(name: str, is_folder: bool, is_file: bool, label: str) -> str | None:
+    """Where an entry goes, if anywhere. The libraries keep links, and silently move an outside path."""
+    path = PurePosixPath(name.replace("\\", "/"))
+    if ".." in path.parts or PureWindowsPath(name).anchor:
+        fault, hint = "would be written outside its folder", "Do not trust this archive."
+    elif is_folder or "__MACOSX" in path.parts:
+        return None
+    elif is_file:
+        return str(path)
+    else:
+        fault = "is a link or a device, not a file"
+        hint = "Pack the files themselves, as `tar --dereference --hard-dereference` does."
+    raise StepError(f"{label} holds {name!r}, which {fault}", hint=hint, option="source")
 
 
 def _check_limits(size: int, count: int, label: str) -> None:
@@ -101,25 +101,3 @@ def _check_limits(size: int, count: int, label: str) -> None:
             hint="If you trust it, unpack it yourself and name the folder.",
             option="source",
         )
-
-
-def _zip_entries(file: IO[bytes], label: str) -> Iterator[_Entry]:
-    with zipfile.ZipFile(file) as archive:
-        _check_limits(sum(member.file_size for member in archive.infolist()), len(archive.infolist()), label)
-        for member in archive.infolist():
-            opener = None if stat.S_ISLNK(member.external_attr >> 16) else partial(archive.open, member)
-            yield _Entry(member.filename, member.filename.endswith(("/", "\\")), opener)
-
-
-def _tar_entries(file: IO[bytes], label: str) -> Iterator[_Entry]:
-    """A tar file has no index, so its sizes are known only one entry ahead."""
-    size = 0
-    with tarfile.open(fileobj=file) as archive:
-        for count, member in enumerate(archive, start=1):
-            size += member.size
-            _check_limits(size, count, label)
-            opener = partial(archive.extractfile, member) if member.isreg() else None
-            yield _Entry(member.name, member.isdir(), opener)
-        # The checksum is at the end of the compressed stream, and tarfile stops short of it.
-        assert archive.fileobj is not None
-        archive.fileobj.read(2**24)

@@ -21,6 +21,11 @@ def test_any_unicode_file_gives_the_same_text(saved, encoding, ending):
     assert read_text(saved(TEXT.replace("\n", ending).encode(encoding))) == TEXT
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_with_no_mark_may_start_in_chinese(saved, encoding):
+    assert read_text(saved("你好\nhello\n".encode(encoding))) == "你好\nhello\n"
+
+
 def test_a_code_page_is_never_guessed(saved):
     path = saved("one\ncafé\n".encode("cp1252"))
     with pytest.raises(StepError, match=r"file:2 is not UTF-8 text \(byte 0xe9\)"):
