@@ -1,22 +1,20 @@
 """The kinds of artifact that the built-in steps exchange."""
 
+import pkgutil
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from engine import Artifact, Json
 
-Task = Literal[
-    "feature-extraction",
-    "sentence-embedding",
-    "text-classification",
-    "token-classification",
-    "fill-mask",
-    "question-answering",
-    "information-extraction",
-]
+if TYPE_CHECKING:
+    Task = str
+else:
+    # The names of the files in tasks/, none of which is imported.
+    _FILES = pkgutil.iter_modules([str(Path(__file__).with_name("tasks"))])
+    Task = Literal[tuple(file.name.replace("_", "-") for file in _FILES if not file.ispkg)]
 ProblemType = Literal["single_label_classification", "multi_label_classification", "regression"]
 Precision = Literal["fp32", "fp16", "int8", "int4"]
 Layout = Literal["packed", "standard"]

@@ -3,13 +3,14 @@
 from engine import Deliverable
 from steps.artifacts import OnnxModel
 from steps.model_card import model_card
+from steps.tasks import task_named
 
 
 def deliverable(model: OnnxModel) -> Deliverable:
     info = model.info
     files = {"{stem}.onnx": model.path.name, **{data.name: data.name for data in model.files[1:]}}
     # Whoever tokenizes, or reads the outputs token by token, needs the vocabulary.
-    needs_vocabulary = info.text is None or bool(info.text.exposed) or info.task == "fill-mask"
+    needs_vocabulary = info.text is None or bool(info.text.exposed) or task_named(info.task).needs_vocabulary
     vocabulary = sorted(model.tokenizer_folder.glob("*")) if needs_vocabulary else []
     if [file.name for file in vocabulary] == ["sentence_bert_config.json"]:  # It travels without one too.
         vocabulary = []

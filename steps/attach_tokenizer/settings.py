@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, TensorSpec, TextInput
 from steps.attach_tokenizer import AttachTokenizerOptions
+from steps.tasks import task_named
 from steps.text import feeds
 from steps.text.source import SourceTokenizer
 
-_READ_BY_TOKEN = ("token-classification", "fill-mask", "question-answering", "information-extraction")
-_TRAINED_ON_PAIRS = ("question-answering", "information-extraction")
 # Embeddings are often rounded up to a multiple of 64 or 128.
 _SPARE_ROWS = 128
 
@@ -20,7 +19,7 @@ def text_input(
     _check_fit(info, source, options)
     for doubt in _doubts(info, source, options):
         context.note(doubt)
-    expose = info.task in _READ_BY_TOKEN if options.expose_tokens is None else options.expose_tokens
+    expose = task_named(info.task).by_token if options.expose_tokens is None else options.expose_tokens
     roles = ["input_ids", "attention_mask"]
     if options.pairs or "token_type_ids" in map(feeds.role_of, info.inputs):
         roles.append("token_type_ids")
@@ -37,7 +36,7 @@ def text_input(
 
 def _doubts(info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOptions) -> Iterator[str]:
     """What is likely a mistake. `validate` cannot find these, since it feeds the source the same tokens."""
-    if info.task in _TRAINED_ON_PAIRS and not options.pairs:
+    if task_named(info.task).asks_questions and not options.pairs:
         yield f"{info.task} models read a question and a passage: `pairs: true` adds the second input"
     if not source.special_count(options.pairs):
         yield "the tokenizer adds no special tokens, such as [CLS]: tokenizer.json has no template"
@@ -61,7 +60,7 @@ def _max_length(
 ) -> int:
     length = options.max_length
     if length is None:
-        limits = feeds.length_limits(info, source)
+        limits = task_named(info.task).text_limits(info, source)
         if not limits:
             raise StepError(
                 "neither the model nor its tokenizer says how many tokens it takes",

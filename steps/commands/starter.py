@@ -77,14 +77,10 @@ def later_steps(info: ModelInfo, source: Checkpoint | OnnxModel) -> list[Entry]:
 
 
 def _attach_tokenizer(task: Task | None, pairs: bool) -> Entry:
-    comment = "The model then takes strings. `max_length` cuts them shorter."
-    if task == "text-classification":
-        # No config says whether a classifier was trained on pairs.
-        comment += (
-            "\nOne logit is usually a reranker's. If it scores single texts, drop `pairs`."
-            if pairs
-            else "\nIf it judges two texts, as in entailment, add `with: {pairs: true}`."
-        )
+    from steps.tasks import task_named
+
+    advice = task_named(task).pairs_advice(pairs)
+    comment = f"The model then takes strings. `max_length` cuts them shorter.\n{advice}".strip()
     return Entry("attach_tokenizer", {"pairs": True} if pairs else {}, comment)
 
 

@@ -5,7 +5,8 @@ from typing import Literal
 
 from steps.artifacts import ModelInfo
 from steps.files.text_files import read_text
-from steps.samples.data import Texts, asks_questions, takes_pairs
+from steps.samples.data import Texts, takes_pairs
+from steps.tasks import task_named
 
 Purpose = Literal["calibration", "validation"]
 
@@ -26,7 +27,7 @@ def builtin_texts(purpose: Purpose, info: ModelInfo) -> Texts:
     singles = _single_texts(purpose)
     if not takes_pairs(info):
         return Texts(singles)
-    name = f"{purpose}-questions.tsv" if asks_questions(info) else f"{purpose}-pairs.tsv"
+    name = f"{purpose}-questions.tsv" if task_named(info.task).asks_questions else f"{purpose}-pairs.tsv"
     rows = [line.split("\t") for line in _lines(name)]
     rows.append([rows[0][0], f"{rows[0][1]} {singles[-1]}"])
     return Texts([first for first, _ in rows], [second for _, second in rows])

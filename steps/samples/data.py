@@ -5,6 +5,7 @@ from typing import Any
 
 from steps.artifacts import ModelInfo
 from steps.onnx.session import Tensors
+from steps.tasks import task_named
 
 
 @dataclass(frozen=True)
@@ -31,19 +32,9 @@ class Arrays:
     labels: list[Any] | None = None
 
 
-def asks_questions(info: ModelInfo) -> bool:
-    return info.task in ("question-answering", "information-extraction")
-
-
-def embeds_texts(info: ModelInfo) -> bool:
-    return info.task in ("feature-extraction", "sentence-embedding")
-
-
 def takes_pairs(info: ModelInfo) -> bool:
     """Whether a row is two texts. Until a tokenizer is attached, only the task can tell."""
     if info.text:
         return info.text.pairs
-    is_reranker = info.task == "text-classification" and any(
-        spec.role == "logits" and spec.shape[-1:] == [1] for spec in info.outputs
-    )
-    return asks_questions(info) or is_reranker
+    task = task_named(info.task)
+    return task.asks_questions or task.takes_pairs(info)

@@ -9,9 +9,10 @@ from steps.files.data_file import DataFile
 from steps.files.text_files import EncodingError, read_text
 from steps.samples.arrays import read_arrays
 from steps.samples.columns import Columns, Pairs, choose_columns
-from steps.samples.data import Arrays, Texts, embeds_texts, takes_pairs
+from steps.samples.data import Arrays, Texts, takes_pairs
 from steps.samples.header import split_header
 from steps.samples.tables import Table, delimited_rows, json_table, line_rows
+from steps.tasks import task_named
 from steps.wording import some
 
 
@@ -46,7 +47,7 @@ def _read_texts(file: DataFile, info: ModelInfo) -> Texts:
         words=cells if all(isinstance(cell, list) for cell in cells) else None,
         reading=_describe(table, columns),
     )
-    if data.pairs and embeds_texts(info) and pairs != "needed":
+    if data.pairs and task_named(info.task).embeds and pairs != "needed":
         return replace(data, texts=data.texts + data.pairs, pairs=None, lines=data.lines * 2, unpaired=True)
     return data
 
@@ -71,7 +72,7 @@ def _read_table(file: DataFile) -> Table:
 def _pairs(info: ModelInfo) -> Pairs:
     if takes_pairs(info):
         return "needed"
-    return "possible" if info.text is None or embeds_texts(info) else "impossible"
+    return "possible" if info.text is None or task_named(info.task).embeds else "impossible"
 
 
 def _texts(table: Table, index: int, file: DataFile) -> list[str]:

@@ -59,18 +59,13 @@ def fixed_length(info: ModelInfo) -> int | None:
 
 
 def length_limits(info: ModelInfo, source: SourceTokenizer | None = None) -> dict[str, int]:
-    """The most tokens that the core takes and that `source` is meant for, by who says so.
-
-    By default, texts are cut at the least of them.
-    """
+    """The most tokens that the core takes and that `source` is meant for, by who says so."""
     limits = {
         "the model's position table": info.encoder.max_length,
         "the model's fixed sequence axis": fixed_length(info),
     }
     if source:
         limits["model_max_length in tokenizer_config.json"] = source.model_max_length
-        if info.task == "sentence-embedding":
-            limits["max_seq_length in sentence_bert_config.json"] = source.sentence_max_length
     return {origin: limit for origin, limit in limits.items() if limit}
 
 

@@ -3,6 +3,8 @@
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel
 from steps.onnx.session import Tensors
+from steps.tasks.parts.decisions import Decider
+from steps.tasks.parts.task import Task
 from steps.validate.checks.costs import check_costs
 from steps.validate.checks.gates import score_gate
 from steps.validate.checks.independence import check_independence
@@ -11,7 +13,7 @@ from steps.validate.checks.parity import Parity
 from steps.validate.checks.stages import check_stages
 from steps.validate.checks.tokens import token_gate
 from steps.validate.inputs.suite import Suite, choose_suite
-from steps.validate.measures.decisions import Decider, decider_for
+from steps.validate.measures.agreement import decider_for
 from steps.validate.measures.scoring import scorer_for
 from steps.validate.options import ValidateOptions
 from steps.validate.running.recordings import record_model, record_source
@@ -26,8 +28,8 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:
         findings.gates.append(token_gate(model, suite, context))
 
     source = record_source(model, batches.all, options.threads, context)
-    decider = _decider(info, list(source.answers(batches.alone)), options)
-    scorer = scorer_for(suite, info, decider, options, context)
+    task, decider = _decider(info, list(source.answers(batches.alone)), options)
+    scorer = scorer_for(suite, info, task, decider, options, context)
     recording = record_model(model, batches.all, batches.typical, options.threads, context)
 
     parity = Parity(suite, info, source, recording, limits_for(info.precision, options), context)
@@ -48,16 +50,18 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:
     findings.summary = _summary(suite, context)
 
 
-def _decider(info: ModelInfo, samples: list[Tensors], options: ValidateOptions) -> Decider | None:
+def _decider(
+    info: ModelInfo, samples: list[Tensors], options: ValidateOptions
+) -> tuple[Task, Decider | None]:
     wants_agreement = options.min_agreement is not None
-    decider = decider_for(info, samples, assume_labels=wants_agreement or options.wants_score)
+    task, decider = decider_for(info, samples, assume_labels=wants_agreement or options.wants_score)
     if decider is None and wants_agreement:
         raise StepError(
             "min_agreement does not apply: the model gives no labels, spans or scores",
             hint="Embeddings and other tensors are judged by min_cosine.",
             option="min_agreement",
         )
-    return decider
+    return task, decider
 
 
 def _summary(suite: Suite, context: Context) -> str:

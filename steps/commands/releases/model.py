@@ -7,30 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from engine import EngineError, Json
 from steps.artifacts import ModelInfo, TextInput
-from steps.commands.releases.passage import PassageFinder
 from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.tasks import task_named
+from steps.tasks.parts.reading import Row
 from steps.text import load_tokenizer
-from steps.text.feeds import length_limits, token_feeds
+from steps.text.feeds import token_feeds
+from steps.text.passage import PassageFinder
 from steps.text.source import SourceTokenizer
 
 BATCH = 16
 _USUAL_MAX_LENGTH = 512
 _TOKEN_ROLES = ("input_ids", "attention_mask", "token_type_ids")
-
-
-@dataclass(frozen=True)
-class Row:
-    """One input and what the model gave for it, without padding where the mask is known."""
-
-    text: str
-    pair: str | None
-    outputs: Tensors
-    """By role, or by name where it has none."""
-    ids: NDArray[np.int64] | None
 
 
 @dataclass(frozen=True)
@@ -65,11 +55,6 @@ class ReleasedModel:
     def passages(self) -> PassageFinder:
         return PassageFinder(self.tokenizer)
 
-    @property
-    def mask_token(self) -> Json | None:
-        added = self.tokenizer.spec["added_tokens"]
-        return next((token for token in added if token["content"].lower() in ("[mask]", "<mask>")), None)
-
     def run(self, feeds: Tensors) -> Tensors:
         try:
             outputs = run_session(self._session, feeds)
@@ -97,7 +82,8 @@ class ReleasedModel:
             tokens = {role: outputs.pop(role) for role in _TOKEN_ROLES if role in outputs}
             ids, mask = tokens.get("input_ids"), tokens.get("attention_mask")
         else:
-            limit = min(length_limits(self.info, self.tokenizer).values(), default=_USUAL_MAX_LENGTH)
+            limits = task_named(self.info.task).text_limits(self.info, self.tokenizer)
+            limit = min(limits.values(), default=_USUAL_MAX_LENGTH)
             encoded = self.tokenizer.encode(texts, pairs, max_length=limit)
             outputs, ids, mask = self.run(token_feeds(self.info, encoded)), encoded.ids, encoded.mask
         for index, text in enumerate(texts):

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx_ir as ir
 
 from engine import Json, StepError
-from steps.artifacts import EncoderInfo, ModelInfo, Task, TensorSpec
+from steps.artifacts import EncoderInfo, ModelInfo, TensorSpec
 from steps.checkpoint.describe import describe_config
 from steps.lift.signature.roles import check_stated, input_roles, output_roles
 from steps.lift.signature.shapes import settle_shapes
@@ -14,6 +14,7 @@ from steps.lift.signature.tables import Table, embedding_tables
 from steps.onnx.session import Tensors
 from steps.onnx.store import signature
 from steps.samples import generated_feeds
+from steps.tasks import all_tasks, task_named
 from steps.text import load_tokenizer
 from steps.text.files import has_tokenizer
 
@@ -59,13 +60,14 @@ def describe_graph(
     settle_shapes(graph, info, run, note)
     outputs = signature(graph.outputs, [])
     outputs = _with_roles(outputs, output_roles(graph, outputs, encoder.hidden_size, stated, former))
-    task = _task(outputs, encoder)
+    shapes = {spec.role: spec.shape for spec in outputs}
+    task = next((name for name, each in all_tasks().items() if each.recognises(shapes, encoder)), None)
     if inferred := [spec for spec in inputs + outputs if spec.name not in (spec.role, *stated)]:
         roles = ", ".join(f"{spec.name} is {spec.role or 'unknown'}" for spec in inferred)
         note(f"inferred that {roles}; `roles` can say otherwise")
-    labels = _labels(labels, task, outputs)
+    labels = _labels(labels, outputs) if labels and task_named(task).has_labels else None
     described = {"outputs": outputs, "task": task, "labels": labels}
-    if task == "text-classification":
+    if task_named(task).has_problem_type:
         info = info.model_copy(update={"problem_type": problem_type})
     return info.model_copy(update=described), _position_rows(tables, fed)
 
@@ -133,24 +135,7 @@ def _position_rows(tables: list[Table], fed: Mapping[str, Table]) -> list[int]:
     return sorted({table.rows for table in candidates if table.rows <= _MAX_POSITIONS})
 
 
-def _task(outputs: list[TensorSpec], encoder: EncoderInfo) -> Task | None:
-    shapes = {spec.role: spec.shape for spec in outputs}
-    if "logits" in shapes and len(shapes["logits"]) == 3:
-        return "fill-mask" if shapes["logits"][2] == encoder.vocab_size else "token-classification"
-    tasks: dict[str, Task] = {
-        "logits": "text-classification",
-        "start_logits": "question-answering",
-        "start_prob": "information-extraction",
-        "embedding": "sentence-embedding",
-        "last_hidden_state": "feature-extraction",
-        "pooler_output": "feature-extraction",
-    }
-    return next((task for role, task in tasks.items() if role in shapes), None)
-
-
-def _labels(labels: list[str] | None, task: Task | None, outputs: list[TensorSpec]) -> list[str] | None:
-    if not labels or task not in ("text-classification", "token-classification"):
-        return None
+def _labels(labels: list[str], outputs: list[TensorSpec]) -> list[str]:
     logits = next(spec for spec in outputs if spec.role == "logits")
     if logits.shape and isinstance(logits.shape[-1], int) and logits.shape[-1] != len(labels):
         raise StepError(

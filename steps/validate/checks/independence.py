@@ -3,10 +3,10 @@
 import numpy as np
 
 from steps.artifacts import ModelInfo, TensorSpec
+from steps.measure.compare import Closeness, compare
 from steps.validate.checks.gates import at_most
 from steps.validate.checks.limits import FLOAT_NOISE
 from steps.validate.checks.parity import Parity
-from steps.validate.measures.closeness import Closeness, compare
 from steps.validate.running.recordings import Recording
 
 _MODELS_FAULT = (

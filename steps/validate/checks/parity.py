@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from engine import Context, StepError, Table
 from steps.artifacts import ModelInfo
+from steps.measure.compare import Closeness, compare, worst_rows
+from steps.tasks.parts.decisions import Decider
 from steps.validate.checks import gates
 from steps.validate.checks.limits import Limits
 from steps.validate.inputs.batches import Batch
 from steps.validate.inputs.suite import Suite
 from steps.validate.measures.agreement import agreement
-from steps.validate.measures.closeness import Closeness, compare, worst_rows
-from steps.validate.measures.decisions import Decider
 from steps.validate.measures.scoring import Scorer
 from steps.validate.running.recordings import Recording
 

@@ -13,7 +13,7 @@ from steps.artifacts import ModelInfo
 from steps.onnx.session import Tensors
 
 _SIZES = (1, 2, 7, 32, 16)
-# Bounds memory: a fill-mask model gives up to a megabyte for each token.
+# Bounds memory: logits over a vocabulary take up to a megabyte for each token.
 _MAX_TOKENS = 512
 _PROBES = 6
 _LONGEST_PROBE = 64

@@ -1,19 +1,20 @@
 """Chooses what a model is validated on: the user's data, the built-in texts or generated tensors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
 from steps.files.data_file import DataFile
 from steps.samples import Arrays, Texts, builtin_texts, read_data
+from steps.tasks import task_named
 from steps.text import load_tokenizer
 from steps.text.feeds import check_token_inputs, fixed_length
 from steps.text.files import has_tokenizer
 from steps.text.source import SourceTokenizer
 from steps.validate.inputs.batches import Batches, fixed_batch
 from steps.validate.inputs.tensor_batches import array_batches, generated_batches
-from steps.validate.inputs.text_batches import text_batches, with_masks
+from steps.validate.inputs.text_batches import text_batches
 
 _SHOWN_CHARACTERS = 160
 _CAUTIOUS_LENGTH = 64
@@ -89,8 +90,8 @@ def _text_suite(model: OnnxModel, data: Texts, context: Context, *, is_builtin: 
         context.note(f"The source was given the recipe's own {', '.join(overrides)} too.")
     if not is_builtin:
         context.note(f"Read {len(set(data.lines))} rows of data: {data.reading}.")
-    elif info.task == "fill-mask":
-        data = with_masks(data, tokenizer)
+    else:
+        data = replace(data, texts=[task_named(info.task).sample(text, tokenizer) for text in data.texts])
     max_length = info.text.max_length if info.text else fixed_length(info) or info.encoder.max_length
     if max_length is None:
         max_length = _CAUTIOUS_LENGTH

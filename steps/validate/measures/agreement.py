@@ -1,15 +1,17 @@
 """How often a model decides as its source does."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from steps.artifacts import ModelInfo
 from steps.onnx.session import Tensors
-from steps.validate.measures.closeness import Floats
-from steps.validate.measures.decisions import Decider
-from steps.validate.measures.metrics import spearman
+from steps.tasks import all_tasks, task_named
+from steps.tasks.parts.decisions import Decider, Evidence
+from steps.tasks.parts.metrics import Floats, spearman
+from steps.tasks.parts.task import Task
 
 # The source finds its own choice less than twice as likely as the model's.
 _NEAR_TIE = math.log(2)
@@ -25,6 +27,22 @@ class Agreement:
     """Counts a near tie as agreeing."""
     changes: dict[int, tuple[str, str]]
     """By position among the answers: what the source says and what the model does. The clearest first."""
+
+
+def decider_for(
+    info: ModelInfo, samples: Sequence[Tensors], *, assume_labels: bool
+) -> tuple[Task, Decider | None]:
+    """The task that the outputs are judged as, and what it decides from them: nothing, for embeddings.
+
+    Any task may know the outputs. The one that reads most of them has it, and in a tie the model's own.
+    `assume_labels` takes the first output of a model of unknown task for logits.
+    """
+    names = {spec.role: spec.name for spec in info.outputs}
+    if assume_labels and info.task is None and info.outputs[0].role is None:
+        names.setdefault("logits", info.outputs[0].name)
+    own, evidence = task_named(info.task), Evidence(info, names, samples)
+    found = [(task, task.decider(evidence)) for task in (own, *all_tasks().values())]
+    return max(found, key=lambda each: len(each[1].outputs) if each[1] else 0)
 
 
 def agreement(source: Iterable[Tensors], model: Iterable[Tensors], decider: Decider) -> Agreement | None:
@@ -53,7 +71,7 @@ def _of_choices(rows: Rows, decider: Decider) -> Agreement | None:
                 (-regret[worst], position, decider.show(expected, worst), decider.show(found, worst))
             )
         # Nearly all such decisions are a clear no, so a row counts once: right only if all of them are.
-        regrets.append(regret.max(keepdims=True) if decider.is_yes_or_no else regret)
+        regrets.append(regret.max(keepdims=True) if decider.kind == "yes_or_no" else regret)
     if not regrets:
         return None
     every = np.concatenate(regrets)

@@ -1,6 +1,6 @@
 import pytest
 
-from steps.tasks._tags import entities
+from steps.tasks.parts.tags import entities
 
 
 @pytest.mark.parametrize(

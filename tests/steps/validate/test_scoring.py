@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from engine import StepError
-from steps.validate.measures import labels, metrics
+from steps.tasks.parts import labels, metrics
 from tests.steps.validate.toys import failed, table_of
 
 SENTIMENT = table_of(2, good=[0, 9], bad=[9, 0], slow=[0.1, 0])

@@ -5,10 +5,11 @@ from engine import link
 from engine.testing import run_step
 from steps.attach_tokenizer import attach_tokenizer
 from steps.commands.releases.answers import answer, similarities
-from steps.commands.releases.model import ReleasedModel, Row
+from steps.commands.releases.model import ReleasedModel
 from steps.commands.releases.outputs import compare_outputs
 from steps.commands.releases.wording import describe
 from steps.samples import Texts
+from steps.tasks.parts.reading import Row
 from tests.checkpoints import HF, copied, expected, exported
 from tests.tokenizing import hub_tokenizer
 

@@ -5,7 +5,9 @@ from collections.abc import Hashable, Iterable, Sequence, Set
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from steps.tasks._tags import entities
+from steps.tasks.parts.tags import entities
+
+Floats = NDArray[np.float64]
 
 
 def accuracy(truth: Sequence[Hashable], predicted: Sequence[Hashable]) -> float:
@@ -38,7 +40,18 @@ def spearman(first: ArrayLike, second: ArrayLike) -> float:
     return float(a @ b / scale) if scale else 0.0
 
 
-def _ranks(values: ArrayLike) -> NDArray[np.float64]:
+def cosine(first: Floats, second: Floats) -> float:
+    return cosine_of_sums((first * second).sum(), (first * first).sum(), (second * second).sum())
+
+
+def cosine_of_sums(product: float, first_square: float, second_square: float) -> float:
+    """Zeros are like zeros, and unlike all else."""
+    if first_square == 0 or second_square == 0:
+        return float(first_square == second_square)
+    return float(np.clip(product / np.sqrt(first_square * second_square), -1, 1))
+
+
+def _ranks(values: ArrayLike) -> Floats:
     """Equal values share the mean of their ranks."""
     _, groups, counts = np.unique(np.asarray(values), return_inverse=True, return_counts=True)
     return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[groups], np.float64)

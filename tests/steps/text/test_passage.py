@@ -3,8 +3,8 @@ from functools import cache
 
 import pytest
 
-from steps.commands.releases.passage import PassageFinder
 from steps.text import load_tokenizer
+from steps.text.passage import PassageFinder
 from tests.checkpoints import FIXTURES
 from tests.steps.text.support import ernie_m_files
 from tests.tokenizing import HARD_TEXTS, hub_tokenizer

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from steps.artifacts import ModelInfo, TensorSpec
 from steps.measure.masks import without_masked
 from steps.onnx.session import Tensors
-
-Floats = NDArray[np.float64]
+from steps.tasks.parts.metrics import Floats, cosine, cosine_of_sums
+from steps.tasks.parts.scores import row_vector
 
 _VECTOR_ROLES = ("last_hidden_state", "pooler_output", "embedding")
 # An output of unknown meaning that is narrower than this is taken for scores.
@@ -43,7 +43,7 @@ class Closeness:
         """The worst row's. Logits may be near 0, where a cosine means nothing, so they are taken together."""
         if self.is_vector:
             return float(self.row_cosine.min())
-        return _cosine(self.product.sum(), self.source_square.sum(), self.model_square.sum())
+        return cosine_of_sums(self.product.sum(), self.source_square.sum(), self.model_square.sum())
 
     @property
     def error(self) -> float:
@@ -72,16 +72,6 @@ def worst_rows(closeness: dict[str, Closeness]) -> list[int]:
     return [int(position) for position in np.argsort(-errors, kind="stable")]
 
 
-def row_vector(values: NDArray[Any], spec: TensorSpec) -> Floats:
-    """An input's embedding: the mean over its tokens where it has one for each."""
-    is_tokens = spec.role == "last_hidden_state" and values.ndim == 2 and len(values) > 0
-    return np.asarray(values.mean(axis=0, dtype=np.float64) if is_tokens else values.ravel(), np.float64)
-
-
-def cosine(first: Floats, second: Floats) -> float:
-    return _cosine((first * second).sum(), (first * first).sum(), (second * second).sum())
-
-
 def _compare_row(expected: NDArray[Any], found: NDArray[Any], spec: TensorSpec, rtol: float) -> list[float]:
     sound = [expected.shape == found.shape, np.isfinite(found).all(), np.isfinite(expected).all()]
     if not all(sound):
@@ -105,12 +95,6 @@ def _is_vector(spec: TensorSpec) -> bool:
     if spec.role is not None:
         return spec.role in _VECTOR_ROLES
     return any(isinstance(size, int) and size >= _NARROWEST_VECTOR for size in spec.shape[1:])
-
-
-def _cosine(product: float, first_square: float, second_square: float) -> float:
-    if first_square == 0 or second_square == 0:
-        return float(first_square == second_square)
-    return float(np.clip(product / np.sqrt(first_square * second_square), -1, 1))
 
 
 def _ratio(error_square: Any, size_square: Any) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from engine import Json
-from steps.commands.releases.offsets import offsets_of, pieces_of
+from steps.text.offsets import offsets_of, pieces_of
 from steps.text.source import SourceTokenizer
 
 _MARKS = {None: 0, "A": 1, "B": 2}

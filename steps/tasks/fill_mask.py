@@ -1,0 +1,69 @@
+"""A score for every word of the vocabulary, at each mask in a text."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine import Json
+from steps.tasks.parts.decisions import label_of_each_token
+from steps.tasks.parts.reading import Reader, Row, in_passage, softmax
+from steps.tasks.parts.task import Task
+from steps.text.passage import Passage
+from steps.text.sentencepiece import WORD_START
+from steps.text.source import SourceTokenizer, Tokens
+
+_GUESSES = 5
+_COMPARED_POSITIONS = 3
+
+
+def _mask_token(tokenizer: SourceTokenizer) -> Json:
+    """Empty if it has none."""
+    added = tokenizer.spec["added_tokens"]
+    return next((token for token in added if token["content"].lower() in ("[mask]", "<mask>")), {})
+
+
+def _with_mask(text: str, tokenizer: SourceTokenizer) -> str:
+    """Hide the middle word, so that there is something to predict."""
+    words = text.split(" ")
+    if len(words) > 1 and (mask := _mask_token(tokenizer)):
+        words[len(words) // 2] = mask["content"]
+    return " ".join(words)
+
+
+def _compared(tokens: Tokens, tokenizer: SourceTokenizer) -> NDArray[np.bool_]:
+    """The masks and a few other positions: logits over the vocabulary for all would take gigabytes."""
+    chosen = np.equal(tokens.ids, _mask_token(tokenizer).get("id", -1))
+    places = np.linspace(0, tokens.mask.sum(axis=1) - 1, _COMPARED_POSITIONS, axis=1).astype(int)
+    np.put_along_axis(chosen, places, True, axis=1)
+    return chosen
+
+
+def _decode(model: Reader, row: Row, _passage: Passage) -> Json:
+    def word(index: int) -> str:
+        token = model.tokenizer.compiled.decode([index], skip_special_tokens=False)
+        return token.replace(WORD_START, " ").strip()
+
+    guesses = []
+    for position in np.flatnonzero(row.ids == _mask_token(model.tokenizer).get("id")):
+        scores = softmax(row.outputs["logits"][position])
+        best = np.argsort(-scores)[:_GUESSES].tolist()
+        guesses.append([{"token": word(index), "score": float(scores[index])} for index in best])
+    return {"masks": guesses}
+
+
+def _show(model: Reader, answer: Json) -> list[str]:
+    rows = [", ".join(f"{each['token']} ({each['score']:.3f})" for each in mask) for mask in answer["masks"]]
+    return rows or [f"(no {_mask_token(model.tokenizer).get('content', 'mask')} in this text)"]
+
+
+TASK = Task(
+    outputs=("logits",),
+    recognises=lambda shapes, encoder: shapes.get("logits", [])[2:] == [encoder.vocab_size],
+    precedence=70,
+    by_token=True,
+    needs_vocabulary=True,
+    sample=_with_mask,
+    compared=_compared,
+    decode=in_passage(_decode),
+    show=_show,
+    decider=label_of_each_token,
+)

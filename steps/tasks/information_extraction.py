@@ -1,0 +1,45 @@
+"""Any number of spans of a passage, as UIE finds them: each token's chance of starting and of ending one."""
+
+from engine import Json
+from steps.tasks.parts.decisions import Decider, Evidence, yes_or_no
+from steps.tasks.parts.metrics import Floats
+from steps.tasks.parts.reading import Reader, Row, in_passage, span_lines
+from steps.tasks.parts.task import Task
+from steps.text.passage import Passage
+
+_OUTPUTS = ("start_prob", "end_prob")
+
+
+def _decode(_model: Reader, row: Row, passage: Passage) -> Json:
+    """Each end above one half, with the nearest such start before it."""
+    starts, ends = (row.outputs[role][passage.positions] for role in _OUTPUTS)
+    spans, first = [], None
+    for number, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        if start > 0.5:
+            first = number
+        if first is not None and end > 0.5:
+            spans.append(passage.span(first, number) | {"score": float(starts[first] * end)})
+            first = None
+    return {"spans": spans}
+
+
+def _decider(evidence: Evidence) -> Decider | None:
+    def show(scores: Floats, decision: int) -> str:
+        is_end, token = divmod(decision, len(scores) // 2)
+        return f"{'' if scores[decision].argmax() else 'no '}{'end' if is_end else 'start'} at token {token}"
+
+    if not (outputs := evidence.outputs(*_OUTPUTS)):
+        return None
+    return Decider("span agreement", "yes_or_no", outputs, lambda *ends: yes_or_no(ends, True), show)
+
+
+TASK = Task(
+    outputs=_OUTPUTS,
+    recognises=lambda shapes, _: "start_prob" in shapes,
+    precedence=30,
+    by_token=True,
+    asks_questions=True,
+    decode=in_passage(_decode),
+    show=lambda _, answer: span_lines(answer["spans"]),
+    decider=_decider,
+)

@@ -1,0 +1,66 @@
+"""All that a task means. The defaults are those of a model whose task is not known."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine import Json
+from steps.artifacts import EncoderInfo, ModelInfo
+from steps.tasks.parts.decisions import Decider, Evidence
+from steps.tasks.parts.reading import Reader, Row
+from steps.tasks.parts.scores import Labelled, Score
+from steps.text.feeds import length_limits
+from steps.text.source import SourceTokenizer, Tokens
+
+Shapes = Mapping[str | None, list[int | str]]
+"""Of a graph's outputs, by role."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    # Its outputs.
+    outputs: tuple[str, ...] = ()
+    """Their roles."""
+    recognises: Callable[[Shapes, EncoderInfo], bool] = lambda _shapes, _encoder: False
+    """Whether a graph of unknown origin gives this task's outputs."""
+    precedence: int = 0
+    """Of the tasks that recognise a graph, the highest has it."""
+    has_labels: bool = False
+    has_problem_type: bool = False
+    by_token: bool = False
+    """Its outputs are read beside the tokens, so an attached tokenizer exposes them."""
+    needs_vocabulary: bool = False
+    """Its outputs are token ids' scores, so a release has the tokenizer's files in any case."""
+
+    # Its inputs.
+    asks_questions: bool = False
+    """It always reads two texts: a question, and the passage that it is about."""
+    takes_pairs: Callable[[ModelInfo], bool] = lambda _info: False
+    """Whether the outputs suggest that this model reads two texts."""
+    pairs_advice: Callable[[bool], str] = lambda _pairs: ""
+    """What a first recipe says of that guess."""
+    embeds: bool = False
+    """Pairs in a data file are texts to embed one by one, and then to compare."""
+    own_limits: Callable[[SourceTokenizer], dict[str, int | None]] = lambda _source: {}
+    """Where texts are cut for this task alone, by who says so."""
+    sample: Callable[[str, SourceTokenizer], str] = lambda text, _tokenizer: text
+    """Suits a built-in text to it, for validation."""
+    compared: Callable[[Tokens, SourceTokenizer], NDArray[np.bool_]] = lambda tokens, _: tokens.mask != 0
+    """The positions at which its outputs are compared."""
+
+    # Its answers.
+    decode: Callable[[Reader, Row], Json] | None = None
+    """What a person wants of a row's outputs. None leaves them as they are."""
+    show: Callable[[Reader, Json], list[str]] = lambda _model, _answer: []
+    """The same, as lines for a terminal."""
+    decider: Callable[[Evidence], Decider | None] = lambda _evidence: None
+    """What a model and its source are to agree on, if the model has the outputs for it."""
+    metrics: Callable[[Labelled], dict[str, Callable[[], Score]]] = lambda _data: {}
+    """Those that this data allows, the default first. Each reads the labels once it is called."""
+
+    def text_limits(self, info: ModelInfo, source: SourceTokenizer) -> dict[str, int]:
+        """By who says so. By default, texts are cut at the least of them."""
+        own = {origin: limit for origin, limit in self.own_limits(source).items() if limit}
+        return length_limits(info, source) | own

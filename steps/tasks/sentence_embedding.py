@@ -1,0 +1,16 @@
+"""One vector for each text."""
+
+from steps.tasks.parts.reading import tensor_line
+from steps.tasks.parts.scores import similarity_metrics
+from steps.tasks.parts.task import Task
+
+TASK = Task(
+    outputs=("embedding",),
+    recognises=lambda shapes, _: "embedding" in shapes,
+    precedence=20,
+    embeds=True,
+    own_limits=lambda source: {"max_seq_length in sentence_bert_config.json": source.sentence_max_length},
+    decode=lambda _, row: {"embedding": row.outputs["embedding"].tolist()},
+    show=lambda _, answer: [tensor_line("embedding", answer["embedding"])],
+    metrics=similarity_metrics,
+)

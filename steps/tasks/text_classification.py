@@ -1,0 +1,121 @@
+"""Logits for a whole text or pair: one label, a set of labels, or scores."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from engine import Json
+from steps.artifacts import ModelInfo
+from steps.tasks.parts import labels, metrics
+from steps.tasks.parts.decisions import Decider, Evidence, one_label, yes_or_no
+from steps.tasks.parts.reading import Reader, Row, label_of, softmax
+from steps.tasks.parts.scores import Labelled, Score
+from steps.tasks.parts.task import Task
+
+_MULTI_LABEL = "multi_label_classification"
+_MOST_SHOWN = 5
+
+
+def _is_reranker(info: ModelInfo) -> bool:
+    return any(spec.role == "logits" and spec.shape[-1:] == [1] for spec in info.outputs)
+
+
+def _pairs_advice(pairs: bool) -> str:
+    """No config says whether a classifier was trained on pairs."""
+    if pairs:
+        return "One logit is usually a reranker's. If it scores single texts, drop `pairs`."
+    return "If it judges two texts, as in entailment, add `with: {pairs: true}`."
+
+
+def _decode(model: Reader, row: Row) -> Json:
+    """Labels, the likeliest first. A regression's values stay in their order, as they are not rivals."""
+    logits, info = row.outputs["logits"], model.info
+    if len(logits) == 1 and info.problem_type != _MULTI_LABEL:
+        return {"score": float(logits[0])}
+    if info.problem_type == "regression":
+        scores, order = logits, np.arange(len(logits))
+    else:
+        sigmoid = np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
+        scores = sigmoid if info.problem_type == _MULTI_LABEL else softmax(logits)
+        order = np.argsort(-logits, kind="stable")
+    return {
+        "labels": [
+            {"label": label_of(info, index), "score": float(scores[index]), "logit": float(logits[index])}
+            for index in order.tolist()
+        ]
+    }
+
+
+def _show(model: Reader, answer: Json) -> list[str]:
+    """The first few labels, and every further one that applies."""
+    if "score" in answer:
+        return [f"score {answer['score']:.3f}"]
+    lines = [
+        f"{label['score']:.3f}  {label['label']}"
+        for rank, label in enumerate(answer["labels"])
+        if rank < _MOST_SHOWN or label["score"] > 0.5 or model.info.problem_type == "regression"
+    ]
+    hidden = len(answer["labels"]) - len(lines)
+    return [*lines, f"({hidden} more in --json)"] if hidden else lines
+
+
+def _decider(evidence: Evidence) -> Decider | None:
+    if len(evidence.logits_shape) != 1:
+        return None
+    [width], outputs, problem = evidence.logits_shape, evidence.outputs("logits"), evidence.info.problem_type
+    if problem == _MULTI_LABEL:
+        are_chances = evidence.are_chances(outputs)
+        return Decider(
+            "label agreement",
+            "yes_or_no",
+            outputs,
+            lambda values: yes_or_no([values], are_chances),
+            lambda scores, index: f"{'' if scores[index].argmax() else 'not '}{evidence.label(index)}",
+            width,
+        )
+    if width == 1 or problem == "regression":
+        return Decider("rank correlation", "rank", outputs, lambda values: values.reshape(1, -1), width=width)
+    return one_label(evidence, width)
+
+
+def _metrics(data: Labelled) -> dict[str, Callable[[], Score]]:
+    if (decider := data.decider) is None or not (width := decider.width):
+        return {}
+
+    def of_scores() -> Score:
+        truth = labels.scores(data.labels, data.place)
+        return Score(lambda row: decider.scores(row).item(), partial(metrics.spearman, truth))
+
+    def of_sets(metric: Callable[..., float]) -> Score:
+        truth = labels.class_sets(data.labels, data.info.labels, width, data.place)
+        return Score(
+            lambda row: frozenset(decider.scores(row).argmax(axis=1).nonzero()[0].tolist()),
+            partial(metric, truth),
+        )
+
+    def of_classes(metric: Callable[..., float]) -> Score:
+        truth = labels.classes(data.labels, data.info.labels, width, data.place)
+        return Score(lambda row: int(decider.scores(row).argmax()), partial(metric, truth))
+
+    if decider.kind == "rank":
+        return {"spearman": of_scores} if width == 1 else {}
+    if decider.kind == "yes_or_no":
+        return {"f1": partial(of_sets, metrics.micro_f1), "accuracy": partial(of_sets, metrics.accuracy)}
+    f1 = partial(metrics.f1, classes=width)
+    return {"accuracy": partial(of_classes, metrics.accuracy), "f1": partial(of_classes, f1)}
+
+
+TASK = Task(
+    outputs=("logits",),
+    recognises=lambda shapes, _: "logits" in shapes,
+    precedence=50,
+    has_labels=True,
+    has_problem_type=True,
+    takes_pairs=_is_reranker,
+    pairs_advice=_pairs_advice,
+    decode=_decode,
+    show=_show,
+    decider=_decider,
+    metrics=_metrics,
+)
