@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from engine import StepError
 from steps.artifacts import ModelInfo, TensorSpec
-from steps.measure.masks import without_masked
+from steps.measure.compare import Compared, shares_of_scale, without_masked
 from steps.measure.reference import Runner
 from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
 from steps.samples import generated_feeds
+from steps.samples.batches import real_tokens
 from steps.sources.paddle.runtime import paddle_reason
 
 # Of an output's largest value. Rounding stays far below it, and a wrong op far above.
@@ -134,21 +135,13 @@ def _shapes(feeds: Tensors) -> str:
 
 def _real_tokens(info: ModelInfo, feeds: Tensors, output: str) -> Any:
     """An index into the output. Values at padded positions carry no meaning."""
-    mask = next((feeds[spec.name] for spec in info.inputs if spec.role == "attention_mask"), None)
-    shape = next(spec.shape for spec in info.outputs if spec.name == output)
-    return (
-        ...
-        if mask is None or shape[1:2] != ["sequence"] or shape[0] != "batch"
-        else mask.reshape(mask.shape[:2]) != 0
-    )
+    mask, shape = real_tokens(feeds, info), next(spec.shape for spec in info.outputs if spec.name == output)
+    return mask if mask is not None and shape[:2] == ["batch", "sequence"] else ...
 
 
 def _difference(found: NDArray[Any], expected: NDArray[Any]) -> float:
     finite = np.isfinite(expected)
-    if not np.isfinite(found[finite]).all() or not np.array_equal(
-        found[~finite], expected[~finite], equal_nan=True
-    ):
+    if not np.array_equal(found[~finite], expected[~finite], equal_nan=True):
         return np.inf
-    expected, found = without_masked(expected[finite].astype(np.float64), found[finite].astype(np.float64))
-    scale = np.abs(expected).max(initial=0)
-    return float(np.abs(found - expected).max(initial=0) / max(scale, _SMALLEST_SCALE))
+    values = without_masked(expected[finite].astype(np.float64), found[finite].astype(np.float64))
+    return shares_of_scale([Compared(*values)], _SMALLEST_SCALE)[0] or 0.0

@@ -1,14 +1,13 @@
-"""How far two sets of answers are from each other, as numbers."""
+"""How far a model's outputs are from those expected."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo, TensorSpec
-from steps.measure.masks import without_masked
 from steps.onnx.session import Tensors
 from steps.tasks.parts.metrics import Floats, cosine, cosine_of_sums
 from steps.tasks.parts.scores import row_vector
@@ -16,6 +15,10 @@ from steps.tasks.parts.scores import row_vector
 _VECTOR_ROLES = ("last_hidden_state", "pooler_output", "embedding")
 # An output of unknown meaning that is narrower than this is taken for scores.
 _NARROWEST_VECTOR = 16
+# A model rules a choice out by adding -1e4 or less to its logit.
+_HIGHEST_MASKED = -9000
+_LARGEST_LOGIT = 500
+_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,58 @@ def worst_rows(closeness: dict[str, Closeness]) -> list[int]:
     """Positions in the order of the answers, the furthest from the source first."""
     errors = np.max([np.nan_to_num(each.row_error, nan=np.inf) for each in closeness.values()], axis=0)
     return [int(position) for position in np.argsort(-errors, kind="stable")]
+
+
+class Compared(NamedTuple):
+    """One output, on one batch."""
+
+    expected: NDArray[Any]
+    found: NDArray[Any]
+    real: NDArray[np.bool_] | None = None
+    """Over the leading axes, the rows or the tokens that count. None for all."""
+
+
+def shares_of_scale(cases: Iterable[Compared], least_scale: float) -> list[float | None]:
+    """Each case's largest difference, as a share of the largest value that is expected in any of them.
+
+    One case alone may give a single logit that happens to be near zero. Another shape is infinitely far off,
+    and so is a finite value that no longer is, even in padding. Only finite expected values count, and a case
+    without any gives None. Of whole numbers, such as labels, it is the share that changed.
+    """
+    gaps = [_gap(*case) for case in cases]
+    scale = max([least_scale, *(gap[1] for gap in gaps if gap)])
+    return [gap[0] / scale if gap else None for gap in gaps]
+
+
+def is_per_token(role: str | None, rank: int) -> bool:
+    """Whether an output's second axis is the sequence."""
+    return rank > 2 or (role or "").startswith(("start_", "end_"))
+
+
+def without_masked(expected: Floats, found: Floats) -> tuple[Floats, Floats]:
+    """Both, with zeros where both rule a choice out. Against such values, no error in the rest would show."""
+    masked = expected <= _HIGHEST_MASKED
+    if masked.all() or not masked.any() or np.abs(expected[~masked]).max() > _LARGEST_LOGIT:
+        return expected, found
+    masked &= np.isclose(found, expected, rtol=_ROUNDING)
+    return np.where(masked, 0, expected), np.where(masked, 0, found)
+
+
+def _gap(
+    expected: NDArray[Any], found: NDArray[Any], real: NDArray[np.bool_] | None
+) -> tuple[float, float] | None:
+    """The largest difference, and the scale."""
+    if expected.shape != found.shape or (np.isfinite(expected) & ~np.isfinite(found)).any():
+        return np.inf, 0
+    counted = np.isfinite(expected)
+    if real is not None and counted.size:
+        counted = counted & np.repeat(real, counted.size // real.size).reshape(counted.shape)
+    if not counted.any():
+        return None
+    source, model = expected[counted].astype(np.float64), found[counted].astype(np.float64)
+    if expected.dtype.kind != "f":
+        return float((source != model).mean()), 1
+    return float(np.abs(model - source).max()), float(np.abs(source).max())
 
 
 def _compare_row(expected: NDArray[Any], found: NDArray[Any], spec: TensorSpec, rtol: float) -> list[float]:

@@ -9,7 +9,8 @@ import onnx_ir as ir
 from engine import StepError
 from steps.onnx.values import Array
 from steps.quantize.calibration.float64 import Float64Graph
-from steps.quantize.calibration.samples import Batch
+from steps.samples.calibration import Batch
+from steps.tasks.parts.metrics import cosine
 
 Outputs = dict[ir.Value, Array]
 Map = Callable[[Callable[[Batch], Outputs], list[Batch]], Iterable[Outputs]]
@@ -46,6 +47,4 @@ def _float_outputs(model: ir.Model, batch: Batch) -> Outputs:
 
 def _cosine(actual: Array, expected: Array) -> float:
     finite = np.isfinite(expected)  # Logits may be masked with minus infinity.
-    a, b = actual[finite], expected[finite]
-    norms = np.linalg.norm(a) * np.linalg.norm(b)
-    return float(a @ b / norms) if norms else float(np.array_equal(a, b))
+    return cosine(actual[finite], expected[finite])

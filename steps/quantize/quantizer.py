@@ -12,7 +12,6 @@ from steps.artifacts import Precision
 from steps.onnx.builder import Builder
 from steps.onnx.normalize import tidy
 from steps.quantize.activations import choose_scheme
-from steps.quantize.calibration.samples import Samples
 from steps.quantize.calibration.statistics import Channels, measure_inputs
 from steps.quantize.int4 import emit_int4, round_to_int4
 from steps.quantize.int8 import emit_int8, round_to_int8
@@ -20,6 +19,7 @@ from steps.quantize.outliers import set_apart
 from steps.quantize.smoothing import balanced_smoothing
 from steps.quantize.tables import emit_table, round_table
 from steps.quantize.weights import Group, Linear, Weight, grouped
+from steps.samples.calibration import Samples
 
 Assignment = Mapping[Group, Precision]
 Rewrite = Callable[[Builder, Any], None]

@@ -9,13 +9,13 @@ from steps.onnx.float16 import report_kept, to_float16
 from steps.onnx.normalize import normalize
 from steps.onnx.store import derive, read_core
 from steps.quantize.budget import meet_budget
-from steps.quantize.calibration.samples import calibration_samples
 from steps.quantize.exclusion import excluded_nodes
 from steps.quantize.folding import fold_attention_smoothing
 from steps.quantize.lowering import expose_weights
 from steps.quantize.options import QuantizeOptions
 from steps.quantize.quantizer import Assignment, Quantizer
 from steps.quantize.weights import Kernel, Linear, Weight, count_parameters, find_weights
+from steps.samples.calibration import calibration_samples
 
 # The oldest that have every operator written. QDQ needs 13 for a scale per channel.
 _OPSETS = {"smooth": 11, "dynamic": 11, "static": 13}

@@ -13,11 +13,11 @@ from engine import Context
 from steps.onnx.builder import Builder
 from steps.onnx.files import load, save
 from steps.onnx.normalize import tidy
-from steps.quantize.calibration.samples import Samples
 from steps.quantize.calibration.statistics import measure, measure_inputs
 from steps.quantize.smoothing import outlier_smoothing, smoothed
 from steps.quantize.tables import emit_table, round_table
 from steps.quantize.weights import Kernel, Linear, Table, Weight, grouped
+from steps.samples.calibration import Samples
 
 # Shape inference stops at the first fused operator, and the quantizer fails on a tensor of unknown type.
 _FLOAT_BY_DEFAULT = {"DefaultTensorType": int(ir.DataType.FLOAT)}

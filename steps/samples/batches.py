@@ -1,18 +1,83 @@
-"""Turns texts and arrays into the batches that a model's activations are measured on."""
+"""Turns rows of texts or arrays into the batches that a model's core takes."""
 
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
-from steps.artifacts import ModelInfo, OnnxModel
+import numpy as np
+from numpy.typing import NDArray
+
+from steps.artifacts import ModelInfo, OnnxModel, TensorSpec
 from steps.onnx.session import Tensors
-from steps.samples.data import Arrays, Texts
+from steps.samples.data import Texts
+from steps.tasks import task_named
 from steps.text import load_tokenizer
 from steps.text.feeds import ROLES, fixed_length, role_of, token_feeds
 from steps.text.files import has_tokenizer
-from steps.text.source import Tokens
+from steps.text.source import SourceTokenizer, Tokens
 
-_TOKENS_PER_BATCH = 512
-_ARRAY_ROWS_PER_BATCH = 8
+# Bounds memory: logits over a vocabulary take up to a megabyte for each token.
+TOKENS_PER_BATCH = 512
 _USUAL_MAX_LENGTH = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    feeds: Tensors
+    """For a model without a tokenizer."""
+    mask: NDArray[np.bool_] | None
+    """The positions of `[batch, sequence]` that count. Padding never does. None if there is no padding."""
+    rows: list[int] = field(default_factory=list)
+    """Which inputs these are. The feeds have more rows where a fixed batch axis had to be filled."""
+    texts: dict[str, list[str]] = field(default_factory=dict)
+    """For a model with a tokenizer."""
+
+    @cached_property
+    def size(self) -> int:
+        return row_count(self.feeds)
+
+    @cached_property
+    def shape(self) -> str:
+        return "×".join(map(str, next((feed.shape for feed in self.feeds.values()), ())))
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr((len(self.rows), self.texts)).encode())
+        for name, array in [*self.feeds.items(), ("", np.asarray(self.mask, bool))]:
+            digest.update(repr((name, array.dtype, array.shape)).encode() + array.tobytes())
+        return digest.hexdigest()
+
+    def real_rows(self, array: NDArray[Any]) -> NDArray[Any]:
+        """A tensor as rows along its last axis, without those of padding."""
+        if self.mask is not None and array.ndim > 1:
+            if array.shape[:-1] == self.mask.shape:
+                return array[self.mask]
+            if array.shape[:-1] == (self.mask.size,):
+                return array[self.mask.ravel()]
+        return array.reshape(-1, array.shape[-1] if array.ndim else 1)
+
+
+@dataclass(frozen=True)
+class TextBatcher:
+    info: ModelInfo
+    tokenizer: SourceTokenizer
+    max_length: int
+
+    def length(self, data: Texts, row: int) -> int:
+        return int(self._encode(data, [row])[1].ids.shape[1])
+
+    def batch(self, data: Texts, rows: list[int]) -> Batch:
+        texts, tokens = self._encode(data, _filled(rows, self.info))
+        mask = task_named(self.info.task).compared(tokens, self.tokenizer)
+        padding = (fixed_length(self.info) or mask.shape[1]) - mask.shape[1]
+        return Batch(token_feeds(self.info, tokens), np.pad(mask, ((0, 0), (0, padding))), rows, texts)
+
+    def _encode(self, data: Texts, rows: list[int]) -> tuple[dict[str, list[str]], Tokens]:
+        given = {"text": data.texts, "text_pair": data.pairs}
+        texts = {name: [column[row] for row in rows] for name, column in given.items() if column}
+        return texts, self.tokenizer.encode(texts["text"], texts.get("text_pair"), max_length=self.max_length)
 
 
 def reads_text(model: OnnxModel) -> bool:
@@ -20,42 +85,58 @@ def reads_text(model: OnnxModel) -> bool:
     return has_tokenizer(model.tokenizer_folder) and all(role_of(spec) in ROLES for spec in model.info.inputs)
 
 
+def tokenizer_of(model: OnnxModel) -> SourceTokenizer:
+    return load_tokenizer(model.tokenizer_folder, model.info.text.special_tokens if model.info.text else None)
+
+
 def text_batches(model: OnnxModel, data: Texts, rows: Sequence[int]) -> Iterator[Tensors]:
     """Those rows, longest first, and then an empty text. A text that gives no token at all is left out."""
     info = model.info
-    tokenizer = load_tokenizer(model.tokenizer_folder, info.text.special_tokens if info.text else None)
     limits = (info.text.max_length if info.text else None, info.encoder.max_length, fixed_length(info))
-    max_length = min(filter(None, limits), default=_USUAL_MAX_LENGTH)
-
-    def batches(data: Texts, rows: Sequence[int]) -> Iterator[Tensors]:
-        def encode(rows: Sequence[int]) -> Tokens:
-            pairs = data.pairs and [data.pairs[row] for row in rows]
-            return tokenizer.encode([data.texts[row] for row in rows], pairs, max_length=max_length)
-
-        lengths = dict(zip(rows, encode(rows).mask.sum(axis=1).tolist(), strict=True))
-        pending = sorted((row for row in rows if lengths[row]), key=lambda row: -lengths[row])
+    batcher = TextBatcher(info, tokenizer_of(model), min(filter(None, limits), default=_USUAL_MAX_LENGTH))
+    # Every service gets an empty text some day, and BERT answers it with outliers all its own.
+    for texts, chosen in ((data, rows), (Texts([""], data.pairs and [""]), [0])):
+        lengths = {row: batcher.length(texts, row) for row in chosen}
+        pending = sorted(filter(lengths.get, chosen), key=lengths.__getitem__, reverse=True)
         while pending:
-            count = _fixed_batch(info) or max(1, _TOKENS_PER_BATCH // lengths[pending[0]])
-            yield token_feeds(info, encode(_filled(info, pending[:count])))
+            count = fixed_batch(info) or max(1, TOKENS_PER_BATCH // lengths[pending[0]])
+            yield batcher.batch(texts, pending[:count]).feeds
             pending = pending[count:]
 
-    yield from batches(data, rows)
-    # Every service gets an empty text some day, and BERT answers it with outliers all its own.
-    yield from batches(Texts([""], data.pairs and [""]), [0])
+
+def take_rows(feeds: Tensors, rows: list[int], info: ModelInfo) -> Tensors:
+    """Of each input that has a batch axis."""
+    count, chosen = row_count(feeds), _filled(rows, info)
+    return {name: feed[chosen] if feed.shape[:1] == (count,) else feed for name, feed in feeds.items()}
 
 
-def array_batches(info: ModelInfo, data: Arrays, rows: Sequence[int]) -> Iterator[Tensors]:
-    count = _fixed_batch(info) or _ARRAY_ROWS_PER_BATCH
-    for start in range(0, len(rows), count):
-        yield {name: array[_filled(info, rows[start : start + count])] for name, array in data.feeds.items()}
+def real_tokens(
+    feeds: Tensors,
+    info: ModelInfo,
+    pad_id: int | None = None,
+    role: Callable[[TensorSpec], str | None] = lambda spec: spec.role,
+) -> NDArray[np.bool_] | None:
+    """`[batch, sequence]`, from the mask, or else from the ids and `pad_id`. None if neither tells."""
+    names = {role(spec): spec.name for spec in info.inputs}
+    marking, padding = ("attention_mask", 0) if "attention_mask" in names else ("input_ids", pad_id)
+    if marking not in names or padding is None:
+        return None
+    marks = feeds[names[marking]]
+    # Fluid's token tensors are [batch, sequence, 1].
+    is_tokens = marks.ndim > 1 and marks.shape[2:] in ((), (1,))
+    return np.not_equal(marks.reshape(marks.shape[:2]), padding) if is_tokens else None
 
 
-def _fixed_batch(info: ModelInfo) -> int | None:
+def row_count(feeds: Tensors) -> int:
+    return next((len(feed) for feed in feeds.values() if feed.ndim), 1)
+
+
+def fixed_batch(info: ModelInfo) -> int | None:
     return next(
         (spec.shape[0] for spec in info.inputs if spec.shape and isinstance(spec.shape[0], int)), None
     )
 
 
-def _filled(info: ModelInfo, rows: Sequence[int]) -> list[int]:
-    """The rows, repeated if the model's batch size is fixed and they are too few."""
-    return [rows[index % len(rows)] for index in range(_fixed_batch(info) or len(rows))]
+def _filled(rows: list[int], info: ModelInfo) -> list[int]:
+    """The rows, repeated until a fixed batch axis is full."""
+    return [rows[index % len(rows)] for index in range(max(fixed_batch(info) or 0, len(rows)))]

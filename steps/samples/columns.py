@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from engine import StepError, did_you_mean
 from steps.files.data_file import DataFile
-from steps.samples.tables import Table, is_number, name_key
+from steps.samples.tables import Sheet, is_number, name_key
 
 Pairs = Literal["needed", "possible", "impossible"]
 
@@ -26,7 +26,7 @@ class Columns:
     label: int | None
 
 
-def choose_columns(table: Table, file: DataFile, pairs: Pairs) -> Columns:
+def choose_columns(table: Sheet, file: DataFile, pairs: Pairs) -> Columns:
     """The columns that `file` names, then those with usual names, then those that hold the longest texts."""
     stated = {part: column for part in USUAL_NAMES if (column := getattr(file, part)) is not None}
     chosen = {part: _position(table, column, file, part) for part, column in stated.items()}
@@ -66,7 +66,7 @@ def choose_columns(table: Table, file: DataFile, pairs: Pairs) -> Columns:
     return Columns(chosen["text"], chosen.get("text_pair"), chosen.get("label"))
 
 
-def _position(table: Table, column: int | str, file: DataFile, part: str) -> int:
+def _position(table: Sheet, column: int | str, file: DataFile, part: str) -> int:
     if isinstance(column, int):
         if column >= table.width:
             raise StepError(
@@ -104,6 +104,6 @@ def _holds_texts(column: list[Any]) -> bool:
     return any(isinstance(cell, str | list) and _is_filled(cell) and not is_number(cell) for cell in column)
 
 
-def _length(table: Table, index: int) -> int:
+def _length(table: Sheet, index: int) -> int:
     """Labels repeat, so counting each value once tells even long ones from short texts."""
     return sum(map(len, set(map(str, table.column(index)))))

@@ -11,7 +11,7 @@ from steps.samples.arrays import read_arrays
 from steps.samples.columns import Columns, Pairs, choose_columns
 from steps.samples.data import Arrays, Texts, takes_pairs
 from steps.samples.header import split_header
-from steps.samples.tables import Table, delimited_rows, json_table, line_rows
+from steps.samples.tables import Sheet, delimited_rows, json_table, line_rows
 from steps.tasks import task_named
 from steps.wording import some
 
@@ -52,7 +52,7 @@ def _read_texts(file: DataFile, info: ModelInfo) -> Texts:
     return data
 
 
-def _read_table(file: DataFile) -> Table:
+def _read_table(file: DataFile) -> Sheet:
     text = read_text(file.path, file.encoding)
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
@@ -62,7 +62,7 @@ def _read_table(file: DataFile) -> Table:
         )
     match file.path.suffix.lower():
         case ".txt":
-            return Table(None, line_rows(text))
+            return Sheet(None, line_rows(text))
         case ".jsonl":
             return json_table(text, file.path)
         case _:
@@ -75,7 +75,7 @@ def _pairs(info: ModelInfo) -> Pairs:
     return "possible" if info.text is None or task_named(info.task).embeds else "impossible"
 
 
-def _texts(table: Table, index: int, file: DataFile) -> list[str]:
+def _texts(table: Sheet, index: int, file: DataFile) -> list[str]:
     texts = []
     for line, cells in table.rows:
         cell = cells[index]
@@ -98,7 +98,7 @@ def _is_text(value: Any) -> bool:
     return isinstance(value, str) and value.encode(errors="replace").decode() == value
 
 
-def _describe(table: Table, columns: Columns) -> str:
+def _describe(table: Sheet, columns: Columns) -> str:
     if table.width == 1 and table.names is None:
         return "a text on each line"
     chosen = [(part, index) for part, index in vars(columns).items() if index is not None]
@@ -110,5 +110,5 @@ def _describe(table: Table, columns: Columns) -> str:
     return uses if table.names else f"no header, {uses}"
 
 
-def _column_name(table: Table, index: int) -> str:
+def _column_name(table: Sheet, index: int) -> str:
     return f'"{table.names[index]}"' if table.names else f"column {index}"

@@ -6,7 +6,7 @@ from itertools import chain
 from engine import StepError
 from steps.files.data_file import DataFile
 from steps.samples.columns import USUAL_NAMES
-from steps.samples.tables import Row, Table, is_number, name_key, require_one_width, usual_width
+from steps.samples.tables import Row, Sheet, is_number, name_key, require_one_width, usual_width
 
 _USUAL = frozenset(chain(*USUAL_NAMES.values()))
 # Words of the names that people give columns. They show a header, but choose no column.
@@ -20,17 +20,17 @@ _LONGEST_NAME_WORDS = 3
 _MOST_TITLE_ROWS = 20
 
 
-def split_header(rows: list[Row], file: DataFile) -> Table:
+def split_header(rows: list[Row], file: DataFile) -> Sheet:
     """Take off the row of names, if there is one, with any title above it."""
     if not rows:
-        return Table(None, rows)
+        return Sheet(None, rows)
     start = _below_title(rows, file)
     if _is_header(rows[start:], file) if file.header is None else file.header:
         require_one_width(rows[start:], file.path)
-        table = Table(rows[start].cells, rows[start + 1 :], rows[start].line if start else None)
+        table = Sheet(rows[start].cells, rows[start + 1 :], rows[start].line if start else None)
     else:
         require_one_width(rows, file.path)
-        table = Table(None, rows)
+        table = Sheet(None, rows)
     if file.header is None:
         _refuse_doubtful_top(table, start, file)
     if len(table.rows) > 1 and _is_total(table.rows[-1].cells):
@@ -94,7 +94,7 @@ def _mostly(flags: list[bool]) -> bool:
     return 2 * sum(flags) > len(flags)
 
 
-def _refuse_doubtful_top(table: Table, start: int, file: DataFile) -> None:
+def _refuse_doubtful_top(table: Sheet, start: int, file: DataFile) -> None:
     """A first row that is neither plainly an example nor plainly something else."""
     if table.names is None and start:
         raise StepError(

@@ -25,7 +25,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     """Rows of one width."""
 
     names: list[str] | None
@@ -54,7 +54,7 @@ def line_rows(text: str) -> list[Row]:
     return [Row(number, [line.strip()]) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
-def json_table(text: str, path: Path) -> Table:
+def json_table(text: str, path: Path) -> Sheet:
     """Each line is an object, a list of cells, or a text."""
     if _is_one_array(text, path):
         raise StepError(
@@ -79,7 +79,7 @@ def json_table(text: str, path: Path) -> Table:
         else:
             rows.append(Row(line, record if isinstance(record, list) else [record]))
     require_one_width(rows, path)
-    return Table(list(names.values()) if objects else None, rows)
+    return Sheet(list(names.values()) if objects else None, rows)
 
 
 def _is_one_array(text: str, path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel
+from steps.measure.agreement import decider_for
 from steps.onnx.session import Tensors
 from steps.tasks.parts.decisions import Decider
 from steps.tasks.parts.task import Task
@@ -12,11 +13,10 @@ from steps.validate.checks.limits import limits_for
 from steps.validate.checks.parity import Parity
 from steps.validate.checks.stages import check_stages
 from steps.validate.checks.tokens import token_gate
-from steps.validate.inputs.suite import Suite, choose_suite
-from steps.validate.measures.agreement import decider_for
-from steps.validate.measures.scoring import scorer_for
 from steps.validate.options import ValidateOptions
 from steps.validate.running.recordings import record_model, record_source
+from steps.validate.scoring import scorer_for
+from steps.validate.suite import Suite, choose_suite
 
 
 def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:

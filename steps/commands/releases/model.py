@@ -10,6 +10,7 @@ import numpy as np
 
 from engine import EngineError, Json
 from steps.artifacts import ModelInfo, TextInput
+from steps.measure.compare import is_per_token
 from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
 from steps.tasks import task_named
 from steps.tasks.parts.reading import Row
@@ -72,7 +73,7 @@ class ReleasedModel:
     def _hides_padding(self) -> bool:
         """Its outputs have a value for each token, and nothing says which of those are padding."""
         outputs = {spec.role or spec.name: len(spec.shape) for spec in self.info.outputs}
-        per_token = any(_is_per_token(role, rank) for role, rank in outputs.items())
+        per_token = any(is_per_token(role, rank) for role, rank in outputs.items())
         return bool(self.info.text) and per_token and "attention_mask" not in outputs
 
     def _batch(self, texts: list[str], pairs: list[str] | None) -> Iterator[Row]:
@@ -89,7 +90,7 @@ class ReleasedModel:
         for index, text in enumerate(texts):
             length = None if mask is None else int(mask[index].sum())
             own = {
-                role: np.atleast_1d(values[index])[: length if _is_per_token(role, values.ndim) else None]
+                role: np.atleast_1d(values[index])[: length if is_per_token(role, values.ndim) else None]
                 for role, values in outputs.items()
             }
             yield Row(
@@ -103,7 +104,3 @@ class ReleasedModel:
     def _session(self) -> Any:
         extensions = "onnxruntime-extensions" in self.entry["runtime"]["packages"]
         return open_session(self.release / f"{self.stem}.onnx", extensions=extensions)
-
-
-def _is_per_token(role: str, rank: int) -> bool:
-    return rank > 2 or role.startswith(("start_", "end_"))

@@ -8,6 +8,7 @@ from engine import Json
 from steps.commands.releases.model import ReleasedModel
 from steps.onnx.session import Tensors
 from steps.samples import Texts, builtin_texts, generated_feeds, takes_pairs
+from steps.tasks.parts.metrics import cosine
 
 _SAMPLES = 32
 
@@ -41,10 +42,7 @@ def _measure(results: Iterable[tuple[Tensors, Tensors]], unit: str) -> Json:
                 other_shape.add(name)
                 continue
             old, new = olds[name].astype(np.float64).ravel(), news[name].astype(np.float64).ravel()
-            norms = np.linalg.norm(old) * np.linalg.norm(new)
-            cosines.setdefault(name, []).append(
-                float(old @ new / norms) if norms else float((old == new).all())
-            )
+            cosines.setdefault(name, []).append(cosine(old, new))
             largest[name] = float(np.maximum(largest.get(name, 0.0), np.abs(old - new).max(initial=0)))
     measured = {
         name: {

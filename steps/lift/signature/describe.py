@@ -10,7 +10,7 @@ from steps.artifacts import EncoderInfo, ModelInfo, TensorSpec
 from steps.checkpoint.describe import describe_config
 from steps.lift.signature.roles import check_stated, input_roles, output_roles
 from steps.lift.signature.shapes import settle_shapes
-from steps.lift.signature.tables import Table, embedding_tables
+from steps.lift.signature.tables import EmbeddingTable, embedding_tables
 from steps.onnx.session import Tensors
 from steps.onnx.store import signature
 from steps.samples import generated_feeds
@@ -102,7 +102,7 @@ def _with_roles(specs: list[TensorSpec], roles: Mapping[str, str]) -> list[Tenso
     return [spec.model_copy(update={"role": roles.get(spec.name)}) for spec in specs]
 
 
-def _with_tables(encoder: EncoderInfo, fed: Mapping[str, Table]) -> EncoderInfo:
+def _with_tables(encoder: EncoderInfo, fed: Mapping[str, EmbeddingTable]) -> EncoderInfo:
     sizes = {}
     if words := fed.get("input_ids"):
         if encoder.vocab_size not in (None, words.rows):
@@ -128,7 +128,7 @@ def _check_vocabulary(tokenizer: Path, rows: int | None) -> None:
         )
 
 
-def _position_rows(tables: list[Table], fed: Mapping[str, Table]) -> list[int]:
+def _position_rows(tables: list[EmbeddingTable], fed: Mapping[str, EmbeddingTable]) -> list[int]:
     width = fed["input_ids"].width if "input_ids" in fed else None
     computed = [table for table in tables if table.input is None and width in (None, table.width)]
     candidates = [fed["position_ids"]] if "position_ids" in fed else computed

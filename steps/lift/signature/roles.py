@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from engine import StepError, did_you_mean
 from steps.artifacts import TensorSpec
-from steps.lift.signature.tables import Table, origin
+from steps.lift.signature.tables import EmbeddingTable, origin
 from steps.model.roles import InputRole, OutputRole
 
 _OTHER_NAMES = {
@@ -66,7 +66,7 @@ def check_stated(stated: Mapping[str, str], inputs: list[TensorSpec], outputs: l
 
 def input_roles(
     inputs: list[TensorSpec],
-    tables: list[Table],
+    tables: list[EmbeddingTable],
     stated: Mapping[str, str],
     former: Mapping[str, str],
     has_tokenizer: bool,

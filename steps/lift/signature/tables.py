@@ -10,7 +10,7 @@ _KEEPS_TABLE = ("Identity", "Cast", "Mul", "DequantizeLinear")
 
 
 @dataclass(frozen=True)
-class Table:
+class EmbeddingTable:
     name: str
     rows: int
     width: int
@@ -18,7 +18,7 @@ class Table:
     """None where the graph computes the indices."""
 
 
-def embedding_tables(graph: ir.Graph) -> list[Table]:
+def embedding_tables(graph: ir.Graph) -> list[EmbeddingTable]:
     tables = []
     for data, indices in (lookup for node in graph for lookup in _lookups(node)):
         if data is None:
@@ -28,7 +28,7 @@ def embedding_tables(graph: ir.Graph) -> list[Table]:
         if tensor is not None and len(tensor.shape) == 2:
             rows, width = tensor.shape.numpy()
             fed = source.name if source and source.is_graph_input() else None
-            tables.append(Table(table.name or "", rows, width, fed))
+            tables.append(EmbeddingTable(table.name or "", rows, width, fed))
     return tables
 
 

@@ -11,8 +11,8 @@ import onnx_ir as ir
 from engine import Context, StepError
 from steps.onnx.values import Array
 from steps.quantize.calibration.float64 import Float64Graph, side_by_side
-from steps.quantize.calibration.samples import Batch
 from steps.quantize.weights import Linear
+from steps.samples.calibration import Batch
 
 # A grid of about 2%: the odds that two CPUs round one of a model's statistics apart are about 1e-7.
 _MANTISSA_BITS = 6

@@ -2,8 +2,8 @@
 
 from engine import Context
 from steps.artifacts import OnnxModel
+from steps.samples.batches import Batch
 from steps.validate.checks.gates import at_most
-from steps.validate.inputs.batches import Batch
 from steps.validate.options import ValidateOptions
 from steps.validate.running.recordings import CPU, Recording
 

@@ -3,11 +3,11 @@
 import math
 
 from engine import Gate
+from steps.measure.agreement import Agreement
 from steps.measure.compare import Closeness
+from steps.samples.batches import Batch
 from steps.tasks.parts.decisions import Decider
 from steps.validate.checks.limits import FLOAT_NOISE, Limits
-from steps.validate.inputs.batches import Batch
-from steps.validate.measures.agreement import Agreement
 from steps.validate.running.recordings import Run
 
 _ACCEPT = "To accept it as it is, set"

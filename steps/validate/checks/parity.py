@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from engine import Context, StepError, Table
 from steps.artifacts import ModelInfo
+from steps.measure.agreement import agreement
 from steps.measure.compare import Closeness, compare, worst_rows
+from steps.samples.batches import Batch
 from steps.tasks.parts.decisions import Decider
 from steps.validate.checks import gates
 from steps.validate.checks.limits import Limits
-from steps.validate.inputs.batches import Batch
-from steps.validate.inputs.suite import Suite
-from steps.validate.measures.agreement import agreement
-from steps.validate.measures.scoring import Scorer
 from steps.validate.running.recordings import Recording
+from steps.validate.scoring import Scorer
+from steps.validate.suite import Suite
 
 _SHOWN_ROWS = 5
 

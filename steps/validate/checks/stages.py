@@ -7,10 +7,10 @@ import numpy as np
 from engine import Chart, Table
 from steps.artifacts import OnnxModel
 from steps.measure.compare import compare
+from steps.samples.batches import Batch
 from steps.validate.checks.costs import size_mb
 from steps.validate.checks.gates import closeness_gates, soundness_gates
 from steps.validate.checks.parity import Parity
-from steps.validate.inputs.batches import Batch
 from steps.validate.running.recordings import Recording, record_model
 
 

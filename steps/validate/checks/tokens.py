@@ -6,7 +6,7 @@ from pathlib import Path
 from engine import Context, Gate
 from steps.artifacts import OnnxModel
 from steps.text.check import first_difference
-from steps.validate.inputs.suite import Suite
+from steps.validate.suite import Suite
 
 _WAY_OUT = (
     "A unigram tokenizer may split a rare word in either of two ways that score the same: to accept that, "

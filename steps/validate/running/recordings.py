@@ -16,14 +16,14 @@ from engine import Context, StepError, host_id
 from steps.artifacts import ModelInfo, OnnxModel, Record
 from steps.measure.reference import open_reference
 from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.samples.batches import Batch
 from steps.sources.paddle.runtime import (
     choose_fast_kernels,
     ignore_paddle_flags,
     paddle_reason,
     paddle_threads,
 )
-from steps.validate.inputs.batches import Batch
-from steps.validate.running.rows import is_per_token, row_of
+from steps.validate.running.rows import may_be_per_token, row_of
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # onnxruntime raises the built-in ones for feeds that it refuses.
@@ -128,7 +128,7 @@ def _recording(
     outputs = [spec.name for spec in info.outputs]
     material = {
         **material,
-        "outputs": [[spec.name, is_per_token(spec)] for spec in info.outputs],
+        "outputs": [[spec.name, may_be_per_token(spec)] for spec in info.outputs],
         "batches": [batch.digest for batch in batches],
     }
     folder = context.memo(name, material, build)

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from engine import StepError
 from steps.artifacts import TensorSpec
-from steps.validate.inputs.batches import Batch
+from steps.measure.compare import is_per_token
+from steps.samples.batches import Batch
 
 
 def row_of(output: NDArray[Any], spec: TensorSpec, batch: Batch, row: int) -> NDArray[Any]:
@@ -17,17 +18,14 @@ def row_of(output: NDArray[Any], spec: TensorSpec, batch: Batch, row: int) -> ND
     if output.shape[:1] != (batch.size,):
         return output
     values: NDArray[Any] = output[row]
-    if batch.compared is None or not is_per_token(spec) or output.shape[:2] != batch.compared.shape:
+    if batch.mask is None or not may_be_per_token(spec) or output.shape[:2] != batch.mask.shape:
         return values
-    kept: NDArray[Any] = values[batch.compared[row]]
+    kept: NDArray[Any] = values[batch.mask[row]]
     # Padding means nothing, but a NaN there survives being multiplied by the mask.
     return kept * np.nan if np.isnan(values).any() else kept
 
 
-def is_per_token(spec: TensorSpec) -> bool:
+def may_be_per_token(spec: TensorSpec) -> bool:
     """Whether the second axis may be the sequence. In `[batch, 768]`, it is not even if 768 tokens are."""
-    if spec.role in ("start_logits", "end_logits", "start_prob", "end_prob"):
-        return True
-    if len(spec.shape) > 2:
-        return True
-    return spec.role in (None, "logits") and all(isinstance(size, str) for size in spec.shape[1:])
+    is_open = spec.role in (None, "logits") and all(isinstance(size, str) for size in spec.shape[1:])
+    return is_open or is_per_token(spec.role, len(spec.shape))

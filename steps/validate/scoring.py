@@ -9,8 +9,8 @@ from steps.onnx.session import Tensors
 from steps.tasks.parts.decisions import Decider
 from steps.tasks.parts.scores import Labelled
 from steps.tasks.parts.task import Task
-from steps.validate.inputs.suite import Suite
 from steps.validate.options import ValidateOptions
+from steps.validate.suite import Suite
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,12 @@ from typing import Any
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
 from steps.files.data_file import DataFile
-from steps.samples import Arrays, Texts, builtin_texts, read_data
+from steps.samples import Arrays, Texts, builtin_texts, read_data, validation
+from steps.samples.batches import TextBatcher, fixed_batch, tokenizer_of
 from steps.tasks import task_named
-from steps.text import load_tokenizer
 from steps.text.feeds import check_token_inputs, fixed_length
 from steps.text.files import has_tokenizer
 from steps.text.source import SourceTokenizer
-from steps.validate.inputs.batches import Batches, fixed_batch
-from steps.validate.inputs.tensor_batches import array_batches, generated_batches
-from steps.validate.inputs.text_batches import text_batches
 
 _SHOWN_CHARACTERS = 160
 _CAUTIOUS_LENGTH = 64
@@ -24,7 +21,7 @@ _CAUTIOUS_LENGTH = 64
 class Suite:
     origin: str
     """What the inputs are, as in "built-in texts"."""
-    batches: Batches
+    batches: validation.Batches
     texts: Texts | None = None
     tokenizer: SourceTokenizer | None = None
     labels: list[Any] | None = None
@@ -63,7 +60,7 @@ def _suite(model: OnnxModel, file: DataFile | None, context: Context) -> Suite:
     info, obstacle = model.info, _why_no_texts(model)
     if file is None and obstacle:
         context.note(f"Validated on generated tensors, since {obstacle}. Set data to an .npz of real inputs.")
-        return Suite("generated inputs", generated_batches(info))
+        return Suite("generated inputs", validation.generated(info))
     data = read_data(file, info, option="data") if file else builtin_texts("validation", info)
     if isinstance(data, Arrays):
         if info.text:
@@ -72,7 +69,7 @@ def _suite(model: OnnxModel, file: DataFile | None, context: Context) -> Suite:
                 hint="Give texts, or put this validate step before attach_tokenizer.",
                 option="data",
             )
-        return Suite("rows of data", array_batches(data.feeds, info), labels=data.labels)
+        return Suite("rows of data", validation.of_arrays(data.feeds, info), labels=data.labels)
     if obstacle:
         raise StepError(
             f"data holds texts, and {obstacle}",
@@ -84,9 +81,8 @@ def _suite(model: OnnxModel, file: DataFile | None, context: Context) -> Suite:
 
 def _text_suite(model: OnnxModel, data: Texts, context: Context, *, is_builtin: bool) -> Suite:
     info = model.info
-    overrides = info.text.special_tokens if info.text else None
-    tokenizer = load_tokenizer(model.tokenizer_folder, overrides)
-    if overrides:
+    tokenizer = tokenizer_of(model)
+    if info.text and (overrides := info.text.special_tokens):
         context.note(f"The source was given the recipe's own {', '.join(overrides)} too.")
     if not is_builtin:
         context.note(f"Read {len(set(data.lines))} rows of data: {data.reading}.")
@@ -98,7 +94,8 @@ def _text_suite(model: OnnxModel, data: Texts, context: Context, *, is_builtin: 
         context.note(f"The model does not say how many tokens it takes, so texts were cut at {max_length}.")
     noun = "pairs" if data.pairs else "texts"
     origin = f"built-in {noun}" if is_builtin else f"{noun} of data"
-    return Suite(origin, text_batches(data, tokenizer, info, max_length), data, tokenizer, data.labels)
+    batches = validation.of_texts(data, TextBatcher(info, tokenizer, max_length))
+    return Suite(origin, batches, data, tokenizer, data.labels)
 
 
 def _why_no_texts(model: OnnxModel) -> str | None:

@@ -1,1 +1,0 @@
-"""What a model is validated on, in batches of varied shapes."""

@@ -1,1 +1,0 @@
-"""Turns recorded answers into numbers."""
