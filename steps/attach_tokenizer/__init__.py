@@ -1,41 +1,8 @@
 """Puts the source's tokenizer inside the model."""
 
-from typing import Annotated, Any, Literal
-
-from pydantic import Field, field_validator
-
-from engine import Context, InputPath, Options, step
+from engine import Context, step
 from steps.artifacts import OnnxModel
-
-Role = Literal["cls_token", "sep_token", "pad_token", "unk_token", "mask_token", "bos_token", "eos_token"]
-
-
-class AttachTokenizerOptions(Options):
-    max_length: int | None = Field(None, ge=1, examples=[256])
-    """The most tokens in a row, special ones included; longer texts are cut. Default: the model's limit."""
-    pairs: bool = Field(False, examples=[True])
-    """Take a second input, `text_pair`, as rerankers and question answering need."""
-    expose_tokens: bool | None = Field(None, examples=[True])
-    """Append the token tensors to the outputs. Default: on for tasks that are read token by token."""
-    tokenizer: InputPath | None = Field(None, examples=["tokenizer/"])
-    """A folder of tokenizer files, or one vocabulary file, to use in place of the model's own."""
-    special_tokens: dict[Role, Annotated[str, Field(min_length=1)]] = Field(
-        {}, examples=[{"cls_token": "<s>"}]
-    )
-    """Special tokens that override those in the tokenizer's files, as in `{cls_token: "<s>"}`."""
-
-    @field_validator("special_tokens", mode="before")
-    @classmethod
-    def _spell_out_roles(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        roles = {f"{str(role).removesuffix('_token')}_token": token for role, token in value.items()}
-        if len(roles) < len(value):
-            raise ValueError("a special token is named twice, with and without _token. Keep one")
-        for role, token in roles.items():
-            if isinstance(token, list):
-                raise ValueError(f'put the {role} in quotes, as in "[CLS]": YAML reads brackets as a list')
-        return dict(sorted(roles.items()))
+from steps.attach_tokenizer.options import AttachTokenizerOptions
 
 
 @step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "onnxruntime-extensions", "protobuf", "tokenizers"])

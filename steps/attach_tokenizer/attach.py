@@ -5,8 +5,8 @@ from importlib.metadata import version
 
 from engine import Context, StepError, link
 from steps.artifacts import OnnxModel
-from steps.attach_tokenizer import AttachTokenizerOptions
 from steps.attach_tokenizer.hard_texts import hard_texts
+from steps.attach_tokenizer.options import AttachTokenizerOptions
 from steps.attach_tokenizer.settings import text_input
 from steps.onnx import store
 from steps.text import check, load_tokenizer

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, TensorSpec, TextInput
-from steps.attach_tokenizer import AttachTokenizerOptions
+from steps.attach_tokenizer.options import AttachTokenizerOptions
 from steps.tasks import task_named
 from steps.text import feeds
 from steps.text.source import SourceTokenizer

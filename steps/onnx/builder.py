@@ -17,11 +17,13 @@ Operand = ir.Value | Array | np.generic | int | list[int] | None
 class Builder:
     """Appends nodes named `<scope>/<operator>`. Call `normalize.tidy` when all are in place."""
 
-    def __init__(self, model: ir.Model, scope: str = "") -> None:
+    def __init__(self, model: ir.Model, scope: str = "", *, inline: bool = False) -> None:
+        """`inline` makes constants nodes, which stay in the graph when the weights go to an external file."""
         self._model = model
         self._scope = scope
         self._taken = set(ir.convenience.create_value_mapping(model.graph))
         self._constants: dict[tuple[Any, ...], list[tuple[Array, ir.Value]]] = {}
+        self._inline = inline
 
     @property
     def opset(self) -> int:
@@ -58,6 +60,8 @@ class Builder:
         return value
 
     def _define(self, name: str, array: Array) -> ir.Value:
+        if self._inline:
+            return self.op("Constant", value=ir.tensor(array))
         value = ir.val(self._name(name), const_value=ir.tensor(array))
         self._model.graph.register_initializer(value)
         return value

@@ -1,7 +1,7 @@
 """Reads the small JSON files that go with a vocabulary."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
@@ -10,7 +10,7 @@ from steps.files.text_files import read_json, typed
 from steps.text.files import SENTENCE_FILE
 from steps.text.vocabularies import TokenId
 
-ROLES = ("cls_token", "sep_token", "pad_token", "unk_token", "mask_token", "bos_token", "eos_token")
+Role = Literal["cls_token", "sep_token", "pad_token", "unk_token", "mask_token", "bos_token", "eos_token"]
 # transformers writes 1e30 for "no limit".
 _NO_LIMIT = 10**9
 
@@ -80,7 +80,7 @@ class Settings(BaseModel):
 
     @property
     def named(self) -> dict[str, Token]:
-        return {role: token for role in ROLES if (token := getattr(self, role))}
+        return {role: token for role in get_args(Role) if (token := getattr(self, role))}
 
 
 class _SentenceSettings(BaseModel):

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from engine import Json
+from steps.onnx.builder import Builder
 from steps.text.graph import probing, strings
-from steps.text.graph.builder import TextBuilder
 from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import CLOSE, EDGE_ID, MARK, MARK_ID, OPEN, escape
 from steps.text.graph.strings import SPACES
+from steps.text.graph.tensors import flat
 
 
 @dataclass(frozen=True)
@@ -36,24 +37,24 @@ def spellings(spec: Json, *, normalized: bool) -> dict[str, Json]:
     }
 
 
-def mark_raw(b: TextBuilder, text: ir.Value, tokens: dict[str, Json]) -> Marked:
+def mark_raw(b: Builder, text: ir.Value, tokens: dict[str, Json]) -> Marked:
     """The first search, when the only marks are the rows' edges."""
     return _mark(b, text, tokens, EDGE_ID)
 
 
-def mark_more(b: TextBuilder, marked: Marked, tokens: dict[str, Json]) -> Marked:
+def mark_more(b: Builder, marked: Marked, tokens: dict[str, Json]) -> Marked:
     if not tokens:
         return marked
     found = _mark(b, marked.text, tokens, MARK_ID)
     return Marked(found.text, fill_marks(b, found.ids, marked.ids))
 
 
-def fill_marks(b: TextBuilder, ids: ir.Value, mark_ids: ir.Value) -> ir.Value:
-    places = b.flat(b.op("NonZero", b.op("Equal", ids, MARK_ID)))
+def fill_marks(b: Builder, ids: ir.Value, mark_ids: ir.Value) -> ir.Value:
+    places = flat(b, b.op("NonZero", b.op("Equal", ids, MARK_ID)))
     return b.op("ScatterElements", ids, places, mark_ids)
 
 
-def _mark(b: TextBuilder, text: ir.Value, tokens: dict[str, Json], mark_id: int) -> Marked:
+def _mark(b: Builder, text: ir.Value, tokens: dict[str, Json], mark_id: int) -> Marked:
     spelled = {MARK: {"id": mark_id, "lstrip": False, "rstrip": False}}
     spelled |= {escape(content): token for content, token in tokens.items()}
     parts = strings.split(b, text, _any_of(list(spelled)))
@@ -61,7 +62,7 @@ def _mark(b: TextBuilder, text: ir.Value, tokens: dict[str, Json], mark_id: int)
     found = b.op("Greater", which, -1)
     # A token that takes in the white space beside it leaves a sign on that side of its mark.
     marks = [OPEN * token["lstrip"] + MARK + CLOSE * token["rstrip"] for token in spelled.values()]
-    text = strings.join(b, b.op("Where", found, b.op("Gather", b.strings(*marks), which), parts))
+    text = strings.join(b, b.op("Where", found, b.op("Gather", strings.constant(b, *marks), which), parts))
     if set(marks) != {MARK}:
         text = strings.replace(b, text, f"[{SPACES}]*{OPEN}|{CLOSE}[{SPACES}]*", "")
     ids = b.op("Gather", [token["id"] for token in spelled.values()], b.op("Compress", which, found))

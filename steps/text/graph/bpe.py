@@ -6,12 +6,13 @@ The extensions' own BPE ops have other Unicode tables, and take time quadratic i
 import onnx_ir as ir
 
 from engine import Json
+from steps.onnx.builder import Builder
 from steps.text.forms import BYTE_LEVEL_SPLIT
 from steps.text.graph import probing, strings
-from steps.text.graph.builder import TextBuilder
 from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import BREAK, ESCAPES, MARK, MARK_ID
 from steps.text.graph.strings import SPACES
+from steps.text.graph.tensors import look_up
 from steps.text.sentencepiece import ModelType
 from steps.text.source import compile_spec
 
@@ -20,7 +21,7 @@ _NEVER_IN_UTF8 = (0xC0, 0xC1, *range(0xF5, 0x100))
 _SPLIT_DEFAULTS = {"behavior": "Isolated", "invert": False}
 
 
-def encode(b: TextBuilder, text: ir.Value, spec: Json) -> ir.Value:
+def encode(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
     alphabet = {byte: char for byte, char in enumerate(probing.byte_alphabet()) if byte not in _NEVER_IN_UTF8}
     vocab, merged = spec["model"]["vocab"], ["".join(pair) for pair in spec["model"]["merges"]]
     _check(spec, alphabet, merged)
@@ -36,10 +37,10 @@ def encode(b: TextBuilder, text: ir.Value, spec: Json) -> ir.Value:
         rules[escaped.encode()] = "".join(alphabet[byte] for byte in char.encode())
     numbers = strings.encode(b, _words(b, text), model, rules)
     # Every byte has a piece, so the unknown one never comes.
-    return b.look_up([0, MARK_ID, *(vocab[token] for token in tokens)], numbers)
+    return look_up(b, [0, MARK_ID, *(vocab[token] for token in tokens)], numbers)
 
 
-def _words(b: TextBuilder, text: ir.Value) -> ir.Value:
+def _words(b: Builder, text: ir.Value) -> ir.Value:
     """Split as `BYTE_LEVEL_SPLIT` does. RE2 cannot look ahead, so a break stands in for its (?!\\S)."""
     text = strings.replace(b, text, f"([{SPACES}])([{SPACES}][^{SPACES}{MARK}])", rf"\1{BREAK}\2")
     letters, digits = (strings.ranges(probing.matching(kind)) for kind in (r"\p{L}", r"\p{N}"))

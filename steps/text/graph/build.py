@@ -1,54 +1,70 @@
 """Builds the graph that goes from strings to the core's inputs."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from steps.artifacts import ModelInfo, TextInput
+from steps.onnx.builder import CONTRIB, Builder
 from steps.onnx.join import ROWS, TOKENS
 from steps.text import feeds
 from steps.text.graph import added_tokens, bpe, normalizers, strings, unigram, wordpiece
 from steps.text.graph.added_tokens import Marked
-from steps.text.graph.builder import END, TextBuilder
 from steps.text.graph.components import unsupported
 from steps.text.graph.framing import Frame, frame
+from steps.text.graph.tensors import END, flat
 from steps.text.source import SourceTokenizer
 
+_OPSETS = {"": 11, strings.EXTENSIONS: 1, strings.ML: 2, CONTRIB: 1}
+_IR_VERSION = 6
+_AXES = ("tokenizer/rows", "tokenizer/columns")
 _AFTER_NORMALIZING = {"BPE": bpe.encode, "Unigram": unigram.encode}
 
 
 def build_graph(source: SourceTokenizer, info: ModelInfo, text: TextInput) -> ir.Model:
-    b = TextBuilder()
-    ids = _token_ids(b, _rows(b, text.pairs), source)
-    tokens = frame(b, ids, source, text, feeds.fixed_length(info))
+    names = ["text", "text_pair"] if text.pairs else ["text"]
+    inputs = [ir.val(name, ir.DataType.STRING, ir.Shape(["batch"])) for name in names]
+    graph = ir.Graph(inputs, [], nodes=[], opset_imports=dict(_OPSETS), name="tokenizer")
+    model = ir.Model(graph, ir_version=_IR_VERSION)
+    b = Builder(model, "tokenizer", inline=True)
+
+    def output(value: ir.Value, name: str, dtype: str, shape: Sequence[int | str]) -> None:
+        element = ir.DataType.from_numpy(np.dtype(dtype))
+        result = b.op("Cast", value, to=int(element))
+        result.name, result.dtype, result.shape = name, element, ir.Shape(shape)
+        graph.outputs.append(result)
+
+    tokens = frame(b, _token_ids(b, _rows(b, inputs), source), source, text, feeds.fixed_length(info))
     by_role = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": tokens.type_ids}
     for spec in info.inputs:
         value = by_role.get(feeds.role_of(spec)) or _derived(b, feeds.role_of(spec), tokens, info)
         if len(spec.shape) == 3:
             value = b.op("Reshape", value, [0, 0, 1])
-        b.output(value, spec.name, spec.dtype, ["tokenizer/rows", "tokenizer/columns", *spec.shape[2:]])
+        output(value, spec.name, spec.dtype, [*_AXES, *spec.shape[2:]])
     for role, value in by_role.items():
-        b.output(value, TOKENS + role, "int64", ["tokenizer/rows", "tokenizer/columns"])
-    b.output(b.op("Shape", b.graph.inputs[0]), ROWS, "int64", [1])
-    RemoveUnusedNodesPass()(b.model)
-    return b.model
+        output(value, TOKENS + role, "int64", _AXES)
+    output(b.op("Shape", inputs[0]), ROWS, "int64", [1])
+    RemoveUnusedNodesPass()(model)
+    return model
 
 
-def _rows(b: TextBuilder, pairs: bool) -> ir.Value:
+def _rows(b: Builder, inputs: list[ir.Value]) -> ir.Value:
     """The texts in order, each followed by its pair, and then an empty row, whose edge ends the last.
 
     An empty batch gets one empty text: see `join`.
     """
-    inputs = [b.text_input(name) for name in (["text", "text_pair"] if pairs else ["text"])]
-    rows = inputs[0]
+    rows, pairs = inputs[0], len(inputs) == 2
     if pairs:
         # Stacking fails if the two inputs differ in length, as it should.
-        rows = b.flat(b.op("Concat", *(b.op("Reshape", texts, [-1, 1]) for texts in inputs), axis=1))
-    padded = b.op("Concat", b.strings(*[""] * len(inputs)), rows, b.strings(""), axis=0)
+        rows = flat(b, b.op("Concat", *(b.op("Reshape", texts, [-1, 1]) for texts in inputs), axis=1))
+    padded = b.op("Concat", strings.constant(b, *[""] * len(inputs)), rows, strings.constant(b, ""), axis=0)
     skipped = b.op("Sign", b.op("Shape", inputs[0]))
     return b.op("Slice", padded, b.op("Mul", skipped, 2) if pairs else skipped, [END])
 
 
-def _token_ids(b: TextBuilder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
+def _token_ids(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
     """The ids of all `rows` in one vector, with an edge before each row."""
     spec = source.spec
     kind = spec["model"]["type"]
@@ -67,7 +83,7 @@ def _token_ids(b: TextBuilder, rows: ir.Value, source: SourceTokenizer) -> ir.Va
     return added_tokens.fill_marks(b, ids, marked.ids)
 
 
-def _derived(b: TextBuilder, role: str, tokens: Frame, info: ModelInfo) -> ir.Value:
+def _derived(b: Builder, role: str, tokens: Frame, info: ModelInfo) -> ir.Value:
     if role == "task_type_ids":
         return b.op("Expand", info.encoder.task_id or 0, b.op("Shape", tokens.ids))
     first, padding = feeds.position_numbering(info)

@@ -9,15 +9,16 @@ from itertools import accumulate, pairwise
 import onnx_ir as ir
 
 from engine import Json
+from steps.onnx.builder import Builder
 from steps.text.graph import probing, strings
-from steps.text.graph.builder import INT64, TextBuilder
+from steps.text.graph.tensors import as_int64, flat, look_up, previous
 
 # Unicode gives each accent a class from 1 to 254, and sorts by it. These have the lowest and the highest.
 _FIRST, _LAST = "\u0334", "\u0345"
 _CLASSES = 256
 
 
-def normalize(b: TextBuilder, text: ir.Value, stage: Json) -> ir.Value:
+def normalize(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
     parts = probing.changes({"type": stage["type"].replace("C", "D")})
     kept = zip(parts, probing.normalize(stage, list(parts)), strict=True)
     composed = {parts[char]: char for char, result in kept if result == char}
@@ -48,22 +49,22 @@ def _accent_classes(parts: dict[str, str]) -> dict[str, int]:
     return dict(zip(accents, accumulate(rises, initial=1), strict=True))
 
 
-def _sort(b: TextBuilder, ids: ir.Value, table: list[int]) -> ir.Value:
+def _sort(b: Builder, ids: ir.Value, table: list[int]) -> ir.Value:
     """Sort each run of accents by class. TopK keeps equal keys in their order."""
-    classes = b.look_up(table, ids)
+    classes = look_up(b, table, ids)
     runs = b.op("CumSum", b.op("Where", b.op("Equal", classes, 0), _CLASSES, 0), 0)
     _, order = b.ops("TopK", b.op("Add", runs, classes), b.op("Shape", ids), outputs=2, largest=0)
     return b.op("Gather", ids, order)
 
 
-def _compose_once(b: TextBuilder, ids: ir.Value, table: list[int], pairs: dict[int, int]) -> ir.Value:
+def _compose_once(b: Builder, ids: ir.Value, table: list[int], pairs: dict[int, int]) -> ir.Value:
     """Join each base to the first of its accents that fits, and that has none of its class before it."""
-    classes = b.look_up(table, ids)
+    classes = look_up(b, table, ids)
     is_base = b.op("Equal", classes, 0)
-    base = b.op("Gather", b.flat(b.op("NonZero", is_base)), b.op("Sub", _count(b, is_base), 1))
+    base = b.op("Gather", flat(b, b.op("NonZero", is_base)), b.op("Sub", _count(b, is_base), 1))
     keys = b.op("Add", b.op("Mul", b.op("Gather", ids, base), len(table)), ids)
     results = strings.label(b, keys, pairs, default=0)
-    free = b.op("Less", b.op("Concat", [0], b.all_but_last(classes), axis=0), classes)
+    free = b.op("Less", previous(b, classes, 0), classes)
     fits = b.op("And", free, b.op("Greater", results, 0))
     count = _count(b, fits)
     first = b.op("And", fits, b.op("Equal", b.op("Sub", count, b.op("Gather", count, base)), 1))
@@ -71,6 +72,6 @@ def _compose_once(b: TextBuilder, ids: ir.Value, table: list[int], pairs: dict[i
     return b.op("Compress", ids, b.op("Not", first))
 
 
-def _count(b: TextBuilder, flags: ir.Value) -> ir.Value:
+def _count(b: Builder, flags: ir.Value) -> ir.Value:
     """How many of `flags` are set, up to and including each place."""
-    return b.op("CumSum", b.op("Cast", flags, to=int(INT64)), 0)
+    return b.op("CumSum", as_int64(b, flags), 0)

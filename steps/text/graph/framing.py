@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from steps.artifacts import TextInput
-from steps.text.graph.builder import END, INT64, TextBuilder
+from steps.onnx.builder import Builder
 from steps.text.graph.reserved import EDGE_ID
+from steps.text.graph.tensors import END, as_int64
 from steps.text.source import SourceTokenizer
 
 
@@ -20,9 +21,7 @@ class Frame:
     columns: ir.Value
 
 
-def frame(
-    b: TextBuilder, ids: ir.Value, source: SourceTokenizer, text: TextInput, width: int | None
-) -> Frame:
+def frame(b: Builder, ids: ir.Value, source: SourceTokenizer, text: TextInput, width: int | None) -> Frame:
     """`ids` holds each row, or each pair's two rows, between edges. `width` fixes the sequence axis."""
     edges = b.op("Reshape", b.op("NonZero", b.op("Equal", ids, EDGE_ID)), [-1, 1])
     starts, lengths = {}, {}
@@ -47,35 +46,36 @@ def frame(
         length: ir.Value | int
         if "seq" in part:
             length = kept[part["seq"]]
-            claimed = b.add(columns, b.add(starts[part["seq"]], b.subtract(len(fixed), cursor)))
+            claimed = _add(b, columns, _add(b, starts[part["seq"]], _subtract(b, len(fixed), cursor)))
         else:
             length = len(part["ids"])
-            claimed = used if length == 1 else b.add(columns, b.subtract(used, cursor))
+            claimed = used if length == 1 else _add(b, columns, _subtract(b, used, cursor))
             used += length
         earlier = b.op("Less", columns, cursor)
         indices = b.op("Where", earlier, indices, claimed) if before else claimed
         if before and before["type_id"] != part["type_id"]:
             type_ids = b.op("Where", earlier, type_ids, part["type_id"])
-        cursor = b.add(cursor, length)
-    mask = b.op("Cast", b.op("Less", columns, total), to=int(INT64))
+        cursor = _add(b, cursor, length)
+    mask = as_int64(b, b.op("Less", columns, total))
     padded = b.op("Gather", b.op("Concat", fixed, ids, axis=0), b.op("Mul", indices, mask))
     return Frame(padded, mask, b.op("Mul", type_ids, mask), columns)
 
 
 def _truncate(
-    b: TextBuilder, lengths: dict[str, ir.Value], source: SourceTokenizer, text: TextInput
+    b: Builder, lengths: dict[str, ir.Value], source: SourceTokenizer, text: TextInput
 ) -> tuple[dict[str, ir.Value], ir.Value]:
     """`[batch, 1]`: how many tokens each side keeps, and each row's length. The longer side is cut first."""
     first = lengths["A"]
-    alone = b.smaller(first, text.max_length - source.special_count(pairs=False))
+    alone = _smaller(b, first, text.max_length - source.special_count(pairs=False))
     alone_total = b.op("Add", alone, source.special_count(pairs=False))
     if not text.pairs:
         return {"A": alone}, alone_total
     second = lengths["B"]
     room = text.max_length - source.special_count(pairs=True)
     share = b.op("Where", b.op("Greater", first, second), room - room // 2, room // 2)
-    kept_first = b.smaller(first, b.larger(share, b.op("Sub", room, second)))
-    kept_second = b.smaller(second, b.op("Sub", room, kept_first))
+    spare = b.op("Sub", room, second)
+    kept_first = _smaller(b, first, b.op("Where", b.op("Less", share, spare), spare, share))
+    kept_second = _smaller(b, second, b.op("Sub", room, kept_first))
     total = b.op("Add", b.op("Add", kept_first, kept_second), source.special_count(pairs=True))
     if source.skips_empty_pair:
         # The pair template starts with the single one, so a shorter row is all that it takes.
@@ -85,3 +85,18 @@ def _truncate(
             b.op("Where", single, alone_total, total),
         )
     return {"A": kept_first, "B": kept_second}, total
+
+
+def _add(b: Builder, x: ir.Value | int, y: ir.Value | int) -> ir.Value | int:
+    """Makes no node for what is known already. Each costs microseconds in every call."""
+    if isinstance(x, int) and isinstance(y, int):
+        return x + y
+    return x if y == 0 else y if x == 0 else b.op("Add", x, y)
+
+
+def _subtract(b: Builder, x: int, y: ir.Value | int) -> ir.Value | int:
+    return x - y if isinstance(y, int) else b.op("Sub", x, y)
+
+
+def _smaller(b: Builder, x: ir.Value, y: ir.Value | int) -> ir.Value:
+    return b.op("Where", b.op("Less", x, y), x, y)

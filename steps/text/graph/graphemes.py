@@ -12,8 +12,8 @@ from itertools import compress
 import onnx_ir as ir
 
 from engine import Json
+from steps.onnx.builder import Builder
 from steps.text.graph import probing, strings
-from steps.text.graph.builder import TextBuilder
 from steps.text.graph.charsmap import read_keys, write_charsmap
 from steps.text.graph.reserved import CLOSE, DROP, ESCAPES, MARK, OPEN, SHORT, escape
 
@@ -29,7 +29,7 @@ _SHORT_GRAPHEME = "|".join(
 )
 
 
-def normalize(b: TextBuilder, text: ir.Value, stage: Json) -> ir.Value:
+def normalize(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
     if not stage["precompiled_charsmap"]:
         return text
     keys = [key.decode() for key in read_keys(base64.b64decode(stage["precompiled_charsmap"]), _LONGEST)]
@@ -48,7 +48,7 @@ def normalize(b: TextBuilder, text: ir.Value, stage: Json) -> ir.Value:
     # The text starts and ends with a mark, so the runs are plain, extending, plain, ..., plain.
     extending = strings.ranges(extenders)
     runs = strings.find_all(b, text, f"[{extending}]+|[^{extending}]+")
-    pairs = b.op("Reshape", b.op("Concat", runs, b.strings(""), axis=0), [-1, 2])
+    pairs = b.op("Reshape", b.op("Concat", runs, strings.constant(b, ""), axis=0), [-1, 2])
     text = strings.join(b, strings.join(b, pairs, OPEN, axis=1), CLOSE)
     # Nothing extends a control character, so what follows one starts a grapheme.
     edge = f"[{strings.ranges(controls)}{MARK}]|{ESCAPES[chr(0)]}"

@@ -6,8 +6,8 @@ from itertools import groupby
 import onnx_ir as ir
 
 from engine import Json
+from steps.onnx.builder import Builder
 from steps.text.graph import composition, graphemes, probing, strings
-from steps.text.graph.builder import TextBuilder
 from steps.text.graph.components import stages, unsupported
 from steps.text.graph.reserved import MARK, escape
 from steps.text.graph.strings import SPACES
@@ -28,7 +28,7 @@ def works_by_character(normalizer: Json | None) -> bool:
     return all(kind in _BY_CHARACTER for kind in kinds)
 
 
-def normalize(b: TextBuilder, text: ir.Value, normalizer: Json | None) -> ir.Value:
+def normalize(b: Builder, text: ir.Value, normalizer: Json | None) -> ir.Value:
     for by_character, group in groupby(stages(normalizer), lambda stage: stage["type"] in _BY_CHARACTER):
         if by_character:
             sequence = {"type": "Sequence", "normalizers": list(group)}
@@ -42,12 +42,12 @@ def normalize(b: TextBuilder, text: ir.Value, normalizer: Json | None) -> ir.Val
     return text
 
 
-def _strip(b: TextBuilder, text: ir.Value, stage: Json) -> ir.Value:
+def _strip(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
     before, after = (f"[{SPACES}]*" if stage[side] else "" for side in ("strip_right", "strip_left"))
     return strings.replace(b, text, before + MARK + after, MARK)
 
 
-def _replace(b: TextBuilder, text: ir.Value, stage: Json) -> ir.Value:
+def _replace(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
     if old := stage["pattern"].get("String"):
         pattern = strings.literal(escape(old))
     elif not (pattern := _PATTERNS.get(stage["pattern"].get("Regex", {}).get("pattern"), "")):
@@ -55,7 +55,7 @@ def _replace(b: TextBuilder, text: ir.Value, stage: Json) -> ir.Value:
     return strings.replace(b, text, pattern, escape(stage["content"]).replace("\\", "\\\\"))
 
 
-_IN_CONTEXT: dict[str, Callable[[TextBuilder, ir.Value, Json], ir.Value]] = {
+_IN_CONTEXT: dict[str, Callable[[Builder, ir.Value, Json], ir.Value]] = {
     "NFC": composition.normalize,
     "NFKC": composition.normalize,
     "Precompiled": graphemes.normalize,

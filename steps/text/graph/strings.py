@@ -2,16 +2,20 @@
 
 import base64
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from steps.onnx.builder import CONTRIB, Builder, Operand
 from steps.text import sentencepiece
-from steps.text.graph.builder import EXTENSIONS, INT64, STRING, TextBuilder
 from steps.text.graph.charsmap import write_charsmap
 from steps.text.graph.reserved import ESCAPES, MARK, UNKNOWN, escape
+from steps.text.graph.tensors import as_int64, flat
 from steps.text.sentencepiece import ModelType, PieceType
 
+EXTENSIONS, ML = "ai.onnx.contrib", "ai.onnx.ml"
+INT64, STRING = ir.DataType.INT64, ir.DataType.STRING
 # Unicode's White_Space, to go between brackets. RE2's \s is ASCII only.
 SPACES = r"\t-\r \x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"
 BYTES = (b"", *(bytes([byte]) for byte in range(256)))
@@ -31,43 +35,50 @@ def ranges(chars: Iterable[str]) -> str:
     return "".join(f"\\x{{{first:x}}}-\\x{{{last:x}}}" for first, last in zip(firsts, lasts, strict=True))
 
 
-def flatten(b: TextBuilder, rows: ir.Value) -> ir.Value:
+def constant(b: Builder, *items: str | bytes) -> ir.Value:
+    encoded = [item.encode() if isinstance(item, str) else item for item in items]
+    return b.op("Constant", value=ir.StringTensor(encoded, shape=ir.Shape([len(items)])))
+
+
+def flatten(b: Builder, rows: ir.Value) -> ir.Value:
     """One escaped string of all `rows`, with a mark before each."""
     special = "".join(map(literal, ESCAPES))
-    parts = matches(b, b.op("Concat", b.strings(""), rows, axis=0), f"[^{special}]+|[{special}]")
+    parts = matches(b, b.op("Concat", constant(b, ""), rows, axis=0), f"[^{special}]+|[{special}]")
     which = label(b, parts, {char: index for index, char in enumerate(ESCAPES)}, default=-1)
-    parts = b.op("Where", b.op("Less", which, 0), parts, b.op("Gather", b.strings(*ESCAPES.values()), which))
+    parts = b.op(
+        "Where", b.op("Less", which, 0), parts, b.op("Gather", constant(b, *ESCAPES.values()), which)
+    )
     return join(b, join(b, parts, axis=1), MARK)
 
 
-def join(b: TextBuilder, parts: ir.Value, separator: str = "", axis: int = 0) -> ir.Value:
-    return b.custom(EXTENSIONS, "StringJoin", [parts, b.strings(separator), [axis]], [STRING])
+def join(b: Builder, parts: ir.Value, separator: str = "", axis: int = 0) -> ir.Value:
+    return _custom(b, EXTENSIONS, "StringJoin", [parts, constant(b, separator), [axis]], [STRING])
 
 
-def replace(b: TextBuilder, text: ir.Value, pattern: str, replacement: str) -> ir.Value:
+def replace(b: Builder, text: ir.Value, pattern: str, replacement: str) -> ir.Value:
     """The op compiles `pattern` on every run, so keep it small."""
-    return b.custom(
-        EXTENSIONS, "StringRegexReplace", [text, b.strings(pattern), b.strings(replacement)], [STRING]
+    return _custom(
+        b, EXTENSIONS, "StringRegexReplace", [text, constant(b, pattern), constant(b, replacement)], [STRING]
     )
 
 
-def split(b: TextBuilder, text: ir.Value, pattern: str) -> ir.Value:
+def split(b: Builder, text: ir.Value, pattern: str) -> ir.Value:
     """The matches of `pattern` and the stretches between them, in order."""
-    inputs = [text, b.strings(f"({pattern})"), b.strings("(?s).*")]
-    return b.custom(EXTENSIONS, "StringRegexSplitWithOffsets", inputs, [STRING, INT64, INT64, INT64])
+    inputs = [text, constant(b, f"({pattern})"), constant(b, "(?s).*")]
+    return _custom(b, EXTENSIONS, "StringRegexSplitWithOffsets", inputs, [STRING, INT64, INT64, INT64])
 
 
-def find_all(b: TextBuilder, text: ir.Value, pattern: str) -> ir.Value:
+def find_all(b: Builder, text: ir.Value, pattern: str) -> ir.Value:
     """The matches of `pattern`, where the longest alternative wins. It is compiled once, so may be large."""
-    return b.flat(matches(b, text, pattern))
+    return flat(b, matches(b, text, pattern))
 
 
 def label(
-    b: TextBuilder, keys: ir.Value, labels: Mapping[str, int] | Mapping[int, int], default: int
+    b: Builder, keys: ir.Value, labels: Mapping[str, int] | Mapping[int, int], default: int
 ) -> ir.Value:
     kind = "keys_strings" if isinstance(next(iter(labels)), str) else "keys_int64s"
     table = {kind: list(labels), "values_int64s": list(labels.values()), "default_int64": default}
-    return b.custom("ai.onnx.ml", "LabelEncoder", [keys], [INT64], **table)
+    return _custom(b, ML, "LabelEncoder", [keys], [INT64], **table)
 
 
 def escaped_rules(changes: Mapping[str, str]) -> dict[str, str]:
@@ -76,14 +87,12 @@ def escaped_rules(changes: Mapping[str, str]) -> dict[str, str]:
     return {ESCAPES.get(old, old): escape(new) for old, new in {**unchanged, **changes}.items()}
 
 
-def rewrite(b: TextBuilder, text: ir.Value, rules: Mapping[str, str]) -> ir.Value:
+def rewrite(b: Builder, text: ir.Value, rules: Mapping[str, str]) -> ir.Value:
     """Apply the longest rule at each place."""
     return from_symbols(b, to_symbols(b, text, rules))
 
 
-def to_symbols(
-    b: TextBuilder, text: ir.Value, rules: Mapping[str, str], pieces: Sequence[str] = ()
-) -> ir.Value:
+def to_symbols(b: Builder, text: ir.Value, rules: Mapping[str, str], pieces: Sequence[str] = ()) -> ir.Value:
     """The rewritten text as indices into `BYTES` and then `pieces`, of which the longest wins."""
     model = new_model(ModelType.CHAR)
     model.trainer.byte_fallback = True
@@ -92,11 +101,11 @@ def to_symbols(
     for piece in pieces:
         model.pieces.add(piece=piece, type=PieceType.USER_DEFINED if len(piece) > 1 else PieceType.NORMAL)
     numbers = encode(b, text, model, {old.encode(): new for old, new in rules.items()})
-    return b.op("Cast", numbers, to=int(INT64))
+    return as_int64(b, numbers)
 
 
-def from_symbols(b: TextBuilder, symbols: ir.Value, pieces: Sequence[str] = ()) -> ir.Value:
-    return join(b, b.op("Gather", b.strings(*BYTES, *pieces), symbols))
+def from_symbols(b: Builder, symbols: ir.Value, pieces: Sequence[str] = ()) -> ir.Value:
+    return join(b, b.op("Gather", constant(b, *BYTES, *pieces), symbols))
 
 
 def new_model(kind: ModelType) -> sentencepiece.Model:
@@ -111,7 +120,7 @@ def new_model(kind: ModelType) -> sentencepiece.Model:
 
 
 def encode(
-    b: TextBuilder,
+    b: Builder,
     texts: ir.Value,
     model: sentencepiece.Model,
     rules: Mapping[bytes, str],
@@ -124,7 +133,8 @@ def encode(
     """
     model.normalizer.precompiled_charsmap = write_charsmap(rules)
     no, alpha = np.array([False]), np.array([0], np.float32)
-    return b.custom(
+    return _custom(
+        b,
         EXTENSIONS,
         "SentencepieceTokenizer",
         [texts, [0], alpha, np.array([edges]), no, no],
@@ -133,7 +143,17 @@ def encode(
     )
 
 
-def matches(b: TextBuilder, texts: ir.Value, pattern: str) -> ir.Value:
+def matches(b: Builder, texts: ir.Value, pattern: str) -> ir.Value:
     """A row of matches for each of `texts`, padded with empty strings. This op alone reads past a NUL."""
     settings = {"tokenexp": pattern, "mark": 0, "mincharnum": 1, "pad_value": ""}
-    return b.custom("com.microsoft", "Tokenizer", [texts], [STRING], **settings)
+    return _custom(b, CONTRIB, "Tokenizer", [texts], [STRING], **settings)
+
+
+def _custom(
+    b: Builder, domain: str, kind: str, inputs: list[Operand], types: list[ir.DataType], **attributes: Any
+) -> ir.Value:
+    """The first output of an op that onnx does not know. Its checker can crash unless all have types."""
+    outputs = b.ops(kind, *inputs, outputs=len(types), domain=domain, **attributes)
+    for output, dtype in zip(outputs, types, strict=True):
+        output.dtype = dtype
+    return outputs[0]

@@ -5,20 +5,21 @@ from itertools import accumulate, chain
 import onnx_ir as ir
 
 from engine import Json
+from steps.onnx.builder import Builder
 from steps.text.forms import WORD_START_SPLIT
 from steps.text.graph import strings
-from steps.text.graph.builder import TextBuilder
 from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import ESCAPES, MARK, MARK_ID
 from steps.text.graph.scores import exact_scores, rounded
 from steps.text.graph.strings import SPACES
+from steps.text.graph.tensors import flat, look_up, previous
 from steps.text.sentencepiece import WORD_START, ModelType
 
 # Half of an escape could be a piece (XLM-R has U+FDE6), so each becomes one private-use character.
 _STAND_INS = {char: chr(0x10FFF0 + index) for index, char in enumerate(ESCAPES)}
 
 
-def encode(b: TextBuilder, text: ir.Value, spec: Json) -> ir.Value:
+def encode(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
     _check(spec)
     unknown = spec["model"]["unk_id"]
     vocab = spec["model"]["vocab"]
@@ -31,26 +32,25 @@ def encode(b: TextBuilder, text: ir.Value, spec: Json) -> ir.Value:
         model.pieces.add(piece=piece.translate(translation), score=score)
     rules = {ESCAPES[char].encode(): stand_in for char, stand_in in _STAND_INS.items()}
     numbers = strings.encode(b, _words(b, text, spec["piece_normalizer"]), model, rules)
-    ids = b.look_up([unknown, MARK_ID, *numbered.values()], numbers)
+    ids = look_up(b, [unknown, MARK_ID, *numbered.values()], numbers)
     # The unknown token's own spelling fuses with unknown characters beside it.
-    previous = b.op("Concat", [MARK_ID], b.all_but_last(ids), axis=0)
-    repeated = b.op("And", b.op("Equal", ids, unknown), b.op("Equal", previous, unknown))
+    repeated = b.op("And", b.op("Equal", ids, unknown), b.op("Equal", previous(b, ids, MARK_ID), unknown))
     return b.op("Compress", ids, b.op("Not", repeated))
 
 
-def recut(b: TextBuilder, ids: ir.Value, recuts: dict[int, list[int]], count: int) -> ir.Value:
+def recut(b: Builder, ids: ir.Value, recuts: dict[int, list[int]], count: int) -> ir.Value:
     """Replace each of the `count` possible ids by none, one or several."""
     # A mark's id is -1, so it indexes the last entry.
     results = [recuts.get(index, [index]) for index in (*range(count), MARK_ID)]
     sizes = list(map(len, results))
     steps = list(range(max(sizes)))
     column = b.op("Reshape", ids, [-1, 1])
-    places = b.op("Add", b.look_up([0, *accumulate(sizes[:-1])], column), steps)
-    used = b.op("Less", steps, b.look_up(sizes, column))
-    return b.look_up(list(chain(*results)), b.op("Compress", b.flat(places), b.flat(used)))
+    places = b.op("Add", look_up(b, [0, *accumulate(sizes[:-1])], column), steps)
+    used = b.op("Less", steps, look_up(b, sizes, column))
+    return look_up(b, list(chain(*results)), b.op("Compress", flat(b, places), flat(b, used)))
 
 
-def _words(b: TextBuilder, text: ir.Value, metaspace: Json) -> ir.Value:
+def _words(b: Builder, text: ir.Value, metaspace: Json) -> ir.Value:
     """Each word with its ▁, and each mark."""
     if metaspace["whitespace_match"] == "any_unicode":
         text = strings.replace(b, text, f"[{SPACES}]+{MARK}", MARK)

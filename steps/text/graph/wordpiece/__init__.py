@@ -9,9 +9,9 @@ import re
 import onnx_ir as ir
 
 from engine import Json
+from steps.onnx.builder import Builder
 from steps.text.graph import added_tokens, normalizers, probing, strings
 from steps.text.graph.added_tokens import Marked
-from steps.text.graph.builder import TextBuilder
 from steps.text.graph.components import stages, unsupported
 from steps.text.graph.reserved import ESCAPES, MARK, MARK_ID
 from steps.text.graph.wordpiece.matching import Matcher, match
@@ -30,7 +30,7 @@ _FILLER = "\x01"
 _PLAIN = re.compile("[!-~]{1,31}")
 
 
-def tokenize(b: TextBuilder, rows: ir.Value, spec: Json) -> ir.Value:
+def tokenize(b: Builder, rows: ir.Value, spec: Json) -> ir.Value:
     model, normalizer, breaks = spec["model"], spec["normalizer"], _word_breaks(spec)
     raw, normalized = (added_tokens.spellings(spec, normalized=flag) for flag in (False, True))
     known = {" ", *"".join(model["vocab"]), *"".join(normalized)}
@@ -53,7 +53,7 @@ def tokenize(b: TextBuilder, rows: ir.Value, spec: Json) -> ir.Value:
     return added_tokens.fill_marks(b, ids, marked.ids)
 
 
-def _without_nul(b: TextBuilder, rows: ir.Value) -> ir.Value:
+def _without_nul(b: Builder, rows: ir.Value) -> ir.Value:
     """The filler takes NUL's place, and parts reserved characters from their neighbours so no piece fits."""
     special = "".join(map(strings.literal, ESCAPES))
     return strings.join(b, strings.matches(b, rows, f"[^{special}]+|[^\\x00]"), _FILLER, axis=1)

@@ -15,10 +15,11 @@ import numpy as np
 import onnx_ir as ir
 
 from engine import Json
+from steps.onnx.builder import Builder
 from steps.text.graph import strings
-from steps.text.graph.builder import TextBuilder
 from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import BREAK, DROP, EDGE_ID, ESCAPES, UNKNOWN
+from steps.text.graph.tensors import END, look_up
 from steps.text.sentencepiece import ModelType, PieceType
 
 _MOST_NESTED = 64
@@ -40,7 +41,7 @@ class _Piece(NamedTuple):
     length: int
 
 
-def match(b: TextBuilder, texts: ir.Value, matcher: Matcher, *, raw_rows: bool) -> ir.Value:
+def match(b: Builder, texts: ir.Value, matcher: Matcher, *, raw_rows: bool) -> ir.Value:
     """The ids of `texts`. Raw rows each get an edge before them; escaped text has a mark at both ends."""
     spelling = _spelling(matcher)
     rules, pieces = _rules(matcher, spelling, raw_rows), list(_pieces(matcher, spelling))
@@ -105,16 +106,17 @@ def _check_nesting(texts: set[str]) -> None:
             raise unsupported(f"WordPiece with over {_MOST_NESTED} tokens that each start the next")
 
 
-def _whole_words(b: TextBuilder, numbers: ir.Value, pieces: list[_Piece], longest: int) -> ir.Value:
+def _whole_words(b: Builder, numbers: ir.Value, pieces: list[_Piece], longest: int) -> ir.Value:
     """`numbers` start and end with an edge or a mark. An edge is -1, so it indexes a table's last entry."""
     table = [*pieces, _Piece("", EDGE_ID, 0)]
     is_start = b.op("Less", numbers, np.int32(sum(piece.text[0] == " " for piece in pieces)))
-    before = b.op("CumSum", b.look_up([piece.length for piece in table], numbers), 0, exclusive=1)
+    before = b.op("CumSum", look_up(b, [piece.length for piece in table], numbers), 0, exclusive=1)
     bounds = b.op("Compress", before, is_start)
-    fits = b.op("Less", b.op("Sub", b.all_but_first(bounds), b.all_but_last(bounds)), longest + 1)
+    lengths = b.op("Sub", b.op("Slice", bounds, [1], [END]), b.op("Slice", bounds, [0], [-1]))
+    fits = b.op("Less", lengths, longest + 1)
     # Counted from the end. The closing edge is not in `fits`: its 0 gives it the opening one's verdict.
     word = b.op("CumSum", b.op("Where", is_start, -1, 0), 0, exclusive=1, reverse=1)
     good = b.op("Gather", fits, word)
     unknown = np.int32([piece.text for piece in pieces].index(UNKNOWN))
     kept = b.op("Compress", b.op("Where", good, numbers, unknown), b.op("Or", is_start, good))
-    return b.look_up([piece.id for piece in table], kept)
+    return look_up(b, [piece.id for piece in table], kept)
