@@ -31,7 +31,7 @@ _TEXTS = [
     "“quoted” ‘so’ — «et» … a–b ¿qué?",
     "x ≠ y ≤ z ± 3° €5 ₹7 a<b x <3",
     "nul\0in \0's de\x7fl bad\ufffdbyte soft\u00adhyphen zero\u200bwidth \ufeffmark bell\x07 \x1c\x0b",
-    "private\ue000use un\u0378assigned \U000e0041tag \U0010ffff",
+    "private\ue000use un\u0378assigned \U00040000a\U000dfffd \U000e0041tag \U0010ffff",
     "##ing ## #a ▁word a▁b ▁ Ġthe Ċ <|endoftext|>",
     "[CLS] [SEP]a[MASK] [mask] <s></s> x <mask> y<unk> <UNK> ＜s＞",
     "https://example.org/a_b?c=1&d=%20#top name@example.org",

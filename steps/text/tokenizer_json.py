@@ -68,7 +68,9 @@ def _number_added_tokens(spec: Json) -> None:
     """The library goes by the added tokens' order. The ids that it saves for new ones mean nothing."""
     ids = vocabulary(spec)
     if any(ids.get(token["content"]) != token["id"] for token in spec["added_tokens"]):
-        ids = ids | added_ids(compile_spec(spec))  # A copy: added tokens must not become pieces.
+        # Merges take long to compile, and have no say in this.
+        model = spec["model"] | ({"merges": []} if "merges" in spec["model"] else {})
+        ids = ids | added_ids(compile_spec(spec | {"model": model}))  # A copy: they must not become pieces.
         highest = len(spec["model"]["vocab"]) - 1
         for token in spec["added_tokens"]:
             # One that the library leaves out still uses up an id.

@@ -27,7 +27,7 @@ def write_charsmap(rules: Mapping[bytes, str]) -> bytes:
     for replacement in sorted(set(rules.values())):
         places[replacement] = len(replacements)
         replacements += replacement.encode() + b"\0"
-    nodes = _shared_trie({key: places[replacement] for key, replacement in rules.items()})
+    nodes = _shared_trie(rules, places)
     bases, size = _place(nodes)
 
     def unit(index: int, label: int, node: int) -> int:
@@ -58,24 +58,18 @@ def read_keys(charsmap: bytes, longest: int) -> Iterator[bytes]:
         yield from (key for key, index in level if units[index] & _KEY_ENDS)
 
 
-def _shared_trie(values: Mapping[bytes, int]) -> list[_Node]:
+def _shared_trie(rules: Mapping[bytes, str], places: Mapping[str, int]) -> list[_Node]:
     """The trie's nodes, root last. Equal subtrees are one node, which keeps whole Unicode planes small."""
-    numbers: dict[_Node, int] = {((0, value),): n for n, value in enumerate(sorted(set(values.values())))}
-    leaves = {node[0][1]: number for node, number in numbers.items()}
-    level: dict[bytes, dict[int, int]] = {}
-    for depth in range(max(map(len, values)), 0, -1):
-        parents: dict[bytes, dict[int, int]] = defaultdict(dict)
-        for key, value in values.items():
-            if len(key) != depth:
-                continue
-            if key in level:
-                level[key][0] = value
-            else:
-                parents[key[:-1]][key[-1]] = leaves[value]
-        for key in sorted(level):
-            parents[key[:-1]][key[-1]] = numbers.setdefault(tuple(sorted(level[key].items())), len(numbers))
-        level = parents
-    return [*numbers, tuple(sorted(level[b""].items()))]
+    numbers: dict[_Node, int] = {((0, place),): number for number, place in enumerate(places.values())}
+    leaves = {replacement: number for number, replacement in enumerate(places)}
+    children: dict[bytes, dict[int, int]] = defaultdict(dict)
+    for key, replacement in rules.items():
+        children[key[:-1]][key[-1]] = leaves[replacement]
+    for depth in range(max(map(len, children)), 0, -1):
+        for key in sorted(key for key in children if len(key) == depth):
+            node = children.pop(key) | ({0: places[rules[key]]} if key in rules else {})
+            children[key[:-1]][key[-1]] = numbers.setdefault(tuple(sorted(node.items())), len(numbers))
+    return [*numbers, tuple(sorted(children[b""].items()))]
 
 
 def _place(nodes: list[_Node]) -> tuple[list[int], int]:

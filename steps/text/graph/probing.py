@@ -60,8 +60,8 @@ def word_breaks(pre_tokenizer: Json) -> dict[str, str]:
 
 @cache
 def _runs() -> list[str]:
-    """All characters, in runs. Most runs can be cleared with one question."""
-    points = np.r_[0:0xD800, 0xE000:0x110000].astype("<u4")
+    """All characters, in runs, most of which one question clears. Unicode's planes 4 to 13 have none."""
+    points = np.r_[0:0xD800, 0xE000:0x40000, 0xE0000:0x110000].astype("<u4")
     chars = points.tobytes().decode("utf-32-le")
     return [chars[start : start + _RUN] for start in range(0, len(chars), _RUN)]
 

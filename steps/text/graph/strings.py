@@ -150,7 +150,7 @@ def matches(b: Builder, texts: ir.Value, pattern: str) -> ir.Value:
 
 
 def _custom(
-    b: Builder, domain: str, kind: str, inputs: list[Operand], types: list[ir.DataType], **attributes: Any
+    b: Builder, domain: str, kind: str, inputs: Sequence[Operand], types: list[ir.DataType], **attributes: Any
 ) -> ir.Value:
     """The first output of an op that onnx does not know. Its checker can crash unless all have types."""
     outputs = b.ops(kind, *inputs, outputs=len(types), domain=domain, **attributes)

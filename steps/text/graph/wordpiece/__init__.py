@@ -63,8 +63,9 @@ def _respell(changes: dict[str, str], kept: set[str]) -> dict[str, str]:
     """Characters that no token holds are all alike. Spelling them the same keeps the tables small."""
     if _STRANGER in kept:
         return changes
-    same = dict.fromkeys(map(ord, set("".join(changes.values())) - kept), _STRANGER)
-    return {old: new and new.translate(same) for old, new in changes.items()}
+    strangers = f"[^{re.escape(''.join(sorted(kept)))}{MARK}]"
+    results = re.sub(strangers, _STRANGER, MARK.join(changes.values()))
+    return dict(zip(changes, results.split(MARK), strict=False))
 
 
 def _word_breaks(spec: Json) -> dict[str, str]:

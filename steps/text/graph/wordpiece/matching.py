@@ -43,8 +43,11 @@ class _Piece(NamedTuple):
 
 def match(b: Builder, texts: ir.Value, matcher: Matcher, *, raw_rows: bool) -> ir.Value:
     """The ids of `texts`. Raw rows each get an edge before them; escaped text has a mark at both ends."""
-    spelling = _spelling(matcher)
-    rules, pieces = _rules(matcher, spelling, raw_rows), list(_pieces(matcher, spelling))
+    # A normaliser can change a quarter of a million characters, of which a vocabulary holds few.
+    letters, results = set("".join(matcher.model["vocab"])), set("".join({*matcher.changes.values()}))
+    changed = matcher.changes.keys() & (letters | results)
+    spelling = _spelling(matcher, changed)
+    rules, pieces = _rules(matcher, spelling, raw_rows), list(_pieces(matcher, spelling, changed - results))
     for number, (text, index) in enumerate(matcher.added.items()):
         rules[text.encode()] = f" {DROP}{number} "
         pieces.append(_Piece(f" {DROP}{number}", index, 0))
@@ -62,13 +65,13 @@ def match(b: Builder, texts: ir.Value, matcher: Matcher, *, raw_rows: bool) -> i
     return _whole_words(b, numbers, pieces, matcher.model["max_input_chars_per_word"])
 
 
-def _spelling(matcher: Matcher) -> dict[int, str]:
+def _spelling(matcher: Matcher, changed: set[str]) -> dict[int, str]:
     """How the table's results and the pieces write characters.
 
     The op passes over any piece that it finds in the text, without asking its table. So characters at which
     the table has work to do are written with a sign that no text holds.
     """
-    busy = {*matcher.changes, *matcher.breaks, *(text[0] for text in matcher.added)} - {" "}
+    busy = {*changed, *matcher.breaks, *(text[0] for text in matcher.added)} - {" "}
     return str.maketrans({char: BREAK + char for char in busy} | ESCAPES)
 
 
@@ -83,7 +86,7 @@ def _rules(matcher: Matcher, spelling: dict[int, str], raw: bool) -> dict[bytes,
     return {ESCAPES.get(old, old).encode(): results[new] for old, new in table.items()}
 
 
-def _pieces(matcher: Matcher, spelling: dict[int, str]) -> Iterator[_Piece]:
+def _pieces(matcher: Matcher, spelling: dict[int, str], gone: set[str]) -> Iterator[_Piece]:
     model, breaks = matcher.model, matcher.breaks
     if model["unk_token"] not in model["vocab"]:
         raise unsupported(f"WordPiece whose vocabulary lacks its unknown token {model['unk_token']}")
@@ -91,7 +94,7 @@ def _pieces(matcher: Matcher, spelling: dict[int, str]) -> Iterator[_Piece]:
     yield _Piece(UNKNOWN, unknown, too_long)
     yield _Piece(" ", unknown, too_long)
     prefix = model["continuing_subword_prefix"]
-    never_in_words = breaks.keys() | (matcher.changes.keys() - set("".join(matcher.changes.values())))
+    never_in_words = breaks.keys() | gone
     for token, index in model["vocab"].items():
         if token and (never_in_words.isdisjoint(token) or breaks.get(token) == f" {token} "):
             yield _Piece(" " + token.translate(spelling), index, len(token))
