@@ -12,7 +12,6 @@ from steps.onnx import store
 from steps.text import check, load_tokenizer
 from steps.text.files import copy_tokenizer_files, replace_tokenizer, tokenizer_files
 from steps.text.graph.build import build_graph
-from steps.text.source import SourceTokenizer
 
 
 def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) -> OnnxModel:
@@ -38,7 +37,12 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
         link(files, result.tokenizer_folder)
 
     context.progress("checking it against the source")
-    _check(result, source, texts, texts[::-1] if text.pairs else None)
+    if difference := check.compare(result, source, texts, texts[::-1] if text.pairs else None):
+        raise StepError(
+            f"the graph does not tokenize as the source does: {difference}",
+            hint="This tokenizer has a setting that the graph does not reproduce. "
+            "Leave attach_tokenizer out and tokenize in the application.",
+        )
 
     family = source.spec["model"]["type"]
     context.findings.summary = (
@@ -57,12 +61,3 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
         "graph_bytes": result.tokenizer_graph_path.stat().st_size,
     }
     return result
-
-
-def _check(model: OnnxModel, source: SourceTokenizer, texts: list[str], pairs: list[str] | None) -> None:
-    if difference := check.compare(check.open_tokenizer(model), source, model.info, texts, pairs):
-        raise StepError(
-            f"the graph does not tokenize as the source does: {difference}",
-            hint="This tokenizer has a setting that the graph does not reproduce. "
-            "Leave attach_tokenizer out and tokenize in the application.",
-        )

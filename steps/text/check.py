@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
-from steps.artifacts import ModelInfo, OnnxModel
+from steps.artifacts import OnnxModel
 from steps.onnx.session import open_session, run_session
 from steps.text import load_tokenizer
 from steps.text.feeds import token_feeds
@@ -38,20 +37,13 @@ def first_difference(
     """The first row for which the tokenizer attached to `model` does not feed it what the source's would."""
     assert model.info.text is not None
     source = load_tokenizer(model.tokenizer_folder, model.info.text.special_tokens)
-    return compare(open_tokenizer(model), source, model.info, texts, pairs)
-
-
-def open_tokenizer(model: OnnxModel) -> onnxruntime.InferenceSession:
-    return open_session(model.tokenizer_graph_path, extensions=True, threads=1)
+    return compare(model, source, texts, pairs)
 
 
 def compare(
-    session: onnxruntime.InferenceSession,
-    source: SourceTokenizer,
-    info: ModelInfo,
-    texts: Sequence[str],
-    pairs: Sequence[str] | None,
+    model: OnnxModel, source: SourceTokenizer, texts: Sequence[str], pairs: Sequence[str] | None
 ) -> Difference | None:
+    info, session = model.info, open_session(model.tokenizer_graph_path, extensions=True, threads=1)
     assert info.text is not None
     for start in range(0, len(texts), _BATCH):
         batch = slice(start, start + _BATCH)

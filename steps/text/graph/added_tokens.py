@@ -1,6 +1,6 @@
 """Finds special tokens and added words in the text, before it is split into words."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import onnx_ir as ir
 
@@ -11,13 +11,6 @@ from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import CLOSE, EDGE_ID, MARK, MARK_ID, OPEN, escape
 from steps.text.graph.strings import SPACES
 from steps.text.graph.tensors import flat
-
-
-@dataclass(frozen=True)
-class Marked:
-    text: ir.Value
-    ids: ir.Value
-    """What each mark in the text stands for, in order."""
 
 
 def spellings(spec: Json, *, normalized: bool) -> dict[str, Json]:
@@ -37,16 +30,16 @@ def spellings(spec: Json, *, normalized: bool) -> dict[str, Json]:
     }
 
 
-def mark_raw(b: Builder, text: ir.Value, tokens: dict[str, Json]) -> Marked:
-    """The first search, when the only marks are the rows' edges."""
-    return _mark(b, text, tokens, EDGE_ID)
-
-
-def mark_more(b: Builder, marked: Marked, tokens: dict[str, Json]) -> Marked:
-    if not tokens:
-        return marked
-    found = _mark(b, marked.text, tokens, MARK_ID)
-    return Marked(found.text, fill_marks(b, found.ids, marked.ids))
+def mark(
+    b: Builder, rows: ir.Value, spec: Json, normalize: Callable[[ir.Value], ir.Value]
+) -> tuple[ir.Value, ir.Value]:
+    """`rows` as one normalised string with a mark for each edge and added token, and the marks' ids."""
+    text, ids = _mark(b, strings.flatten(b, rows), spellings(spec, normalized=False), EDGE_ID)
+    text = normalize(text)
+    if tokens := spellings(spec, normalized=True):
+        text, more = _mark(b, text, tokens, MARK_ID)
+        ids = fill_marks(b, more, ids)
+    return text, ids
 
 
 def fill_marks(b: Builder, ids: ir.Value, mark_ids: ir.Value) -> ir.Value:
@@ -54,7 +47,7 @@ def fill_marks(b: Builder, ids: ir.Value, mark_ids: ir.Value) -> ir.Value:
     return b.op("ScatterElements", ids, places, mark_ids)
 
 
-def _mark(b: Builder, text: ir.Value, tokens: dict[str, Json], mark_id: int) -> Marked:
+def _mark(b: Builder, text: ir.Value, tokens: dict[str, Json], mark_id: int) -> tuple[ir.Value, ir.Value]:
     spelled = {MARK: {"id": mark_id, "lstrip": False, "rstrip": False}}
     spelled |= {escape(content): token for content, token in tokens.items()}
     parts = strings.split(b, text, _any_of(list(spelled)))
@@ -65,8 +58,7 @@ def _mark(b: Builder, text: ir.Value, tokens: dict[str, Json], mark_id: int) -> 
     text = strings.join(b, b.op("Where", found, b.op("Gather", strings.constant(b, *marks), which), parts))
     if set(marks) != {MARK}:
         text = strings.replace(b, text, f"[{SPACES}]*{OPEN}|{CLOSE}[{SPACES}]*", "")
-    ids = b.op("Gather", [token["id"] for token in spelled.values()], b.op("Compress", which, found))
-    return Marked(text, ids)
+    return text, b.op("Gather", [token["id"] for token in spelled.values()], b.op("Compress", which, found))
 
 
 def _any_of(texts: list[str]) -> str:

@@ -11,7 +11,6 @@ from steps.onnx.builder import CONTRIB, Builder
 from steps.onnx.join import ROWS, TOKENS
 from steps.text import feeds
 from steps.text.graph import added_tokens, bpe, normalizers, strings, unigram, wordpiece
-from steps.text.graph.added_tokens import Marked
 from steps.text.graph.components import unsupported
 from steps.text.graph.framing import Frame, frame
 from steps.text.graph.tensors import END, flat
@@ -72,15 +71,13 @@ def _token_ids(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
         return wordpiece.tokenize(b, rows, spec)
     if kind not in _AFTER_NORMALIZING:
         raise unsupported(f"the tokenizer model {kind}")
-    marked = added_tokens.mark_raw(
-        b, strings.flatten(b, rows), added_tokens.spellings(spec, normalized=False)
+    text, marks = added_tokens.mark(
+        b, rows, spec, lambda text: normalizers.normalize(b, text, spec["normalizer"])
     )
-    marked = Marked(normalizers.normalize(b, marked.text, spec["normalizer"]), marked.ids)
-    marked = added_tokens.mark_more(b, marked, added_tokens.spellings(spec, normalized=True))
-    ids = _AFTER_NORMALIZING[kind](b, marked.text, spec)
+    ids = _AFTER_NORMALIZING[kind](b, text, spec)
     if source.recuts:
         ids = unigram.recut(b, ids, source.recuts, len(spec["model"]["vocab"]))
-    return added_tokens.fill_marks(b, ids, marked.ids)
+    return added_tokens.fill_marks(b, ids, marks)
 
 
 def _derived(b: Builder, role: str, tokens: Frame, info: ModelInfo) -> ir.Value:

@@ -45,9 +45,8 @@ def flatten(b: Builder, rows: ir.Value) -> ir.Value:
     special = "".join(map(literal, ESCAPES))
     parts = matches(b, b.op("Concat", constant(b, ""), rows, axis=0), f"[^{special}]+|[{special}]")
     which = label(b, parts, {char: index for index, char in enumerate(ESCAPES)}, default=-1)
-    parts = b.op(
-        "Where", b.op("Less", which, 0), parts, b.op("Gather", constant(b, *ESCAPES.values()), which)
-    )
+    escapes = b.op("Gather", constant(b, *ESCAPES.values()), which)
+    parts = b.op("Where", b.op("Less", which, 0), parts, escapes)
     return join(b, join(b, parts, axis=1), MARK)
 
 

@@ -11,7 +11,6 @@ import onnx_ir as ir
 from engine import Json
 from steps.onnx.builder import Builder
 from steps.text.graph import added_tokens, normalizers, probing, strings
-from steps.text.graph.added_tokens import Marked
 from steps.text.graph.components import stages, unsupported
 from steps.text.graph.reserved import ESCAPES, MARK, MARK_ID
 from steps.text.graph.wordpiece.matching import Matcher, match
@@ -42,15 +41,16 @@ def tokenize(b: Builder, rows: ir.Value, spec: Json) -> ir.Value:
         added = {text: token["id"] for text, token in raw.items()}
         return match(b, _without_nul(b, rows), Matcher(model, changes, breaks, added), raw_rows=True)
 
-    marked = added_tokens.mark_raw(b, strings.flatten(b, rows), raw)
-    text = marked.text
-    if not by_character:
-        text = normalizers.normalize(b, text, normalizer)
-    elif changes and normalized:
-        text, changes = strings.rewrite(b, text, strings.escaped_rules(changes)), {}
-    marked = added_tokens.mark_more(b, Marked(text, marked.ids), normalized)
-    ids = match(b, marked.text, Matcher(model, changes, breaks, {MARK: MARK_ID}), raw_rows=False)
-    return added_tokens.fill_marks(b, ids, marked.ids)
+    def normalize(text: ir.Value) -> ir.Value:
+        if not by_character:
+            return normalizers.normalize(b, text, normalizer)
+        return strings.rewrite(b, text, strings.escaped_rules(changes)) if changes and normalized else text
+
+    text, marks = added_tokens.mark(b, rows, spec, normalize)
+    ids = match(
+        b, text, Matcher(model, {} if normalized else changes, breaks, {MARK: MARK_ID}), raw_rows=False
+    )
+    return added_tokens.fill_marks(b, ids, marks)
 
 
 def _without_nul(b: Builder, rows: ir.Value) -> ir.Value:
