@@ -21,7 +21,6 @@ class Options(BaseModel):
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         protected_namespaces=(),
         defer_build=True,
     )
@@ -29,6 +28,14 @@ class Options(BaseModel):
     def other_files(self) -> Mapping[str, Path]:
         """Files that the step reads though no option names them, by a name that is the same everywhere."""
         return {}
+
+
+def read_docstrings(wanted: bool) -> None:
+    """For the options defined from now on. Finding them parses each class's source, which is slow."""
+    Options.model_config["use_attribute_docstrings"] = wanted
+
+
+read_docstrings(True)
 
 
 def _existing_path(value: Any, info: ValidationInfo) -> Path:

@@ -1,15 +1,18 @@
 """The `engine` command."""
 
 import gc
+import os
 import signal
 import sys
 
 import click
 
+from engine.api.options import read_docstrings
 from engine.cli.output import print_failure
 from engine.cli.verbs import command_for, verbs
 from engine.errors import EngineError, Exit, UsageError, did_you_mean, from_os_error
 
+_SHOW_NO_OPTIONS = ("run", "check", "plan", "lock", "verify")
 _OTHER_WORDS = {"build": "run", "predict": "infer", "help": "--help", "version": "--version"}
 
 
@@ -55,9 +58,19 @@ def engine() -> None:
     """
 
 
-def main() -> None:
+def _start_quickly() -> None:
     # Start-up makes many objects and no garbage, and looking for some takes a tenth of a cached run.
     gc.set_threshold(100_000)
+    # A thread that talks to a server waits this long for its turn after every system call.
+    sys.setswitchinterval(0.0005)
+    # Looking for pydantic's own plugins reads every installed package, here and in each step's process.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    if sys.argv[1:] and sys.argv[1] in _SHOW_NO_OPTIONS:
+        read_docstrings(False)
+
+
+def main() -> None:
+    _start_quickly()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -3,8 +3,11 @@
 Imports are found in the text, since a step imports its heavy parts only when it runs. A pattern is used
 because parsing every module would take a third of a cached run; a false match only adds a file.
 A package whose `__init__.py` uses `__path__` finds its modules by name, so all of them count.
+Paths are strings here, as pathlib would double the time.
 """
 
+import hashlib
+import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -31,20 +34,19 @@ def deliverable_code(kind: type[Artifact]) -> str:
 
 def code_read(module: str) -> Mapping[Path, str]:
     """The digest that each of its files had when this run first read it."""
-    return {file: _digest(file) for file in code_files(module).values()}
+    return {Path(file): _digest(file) for file in _files(module).values()}
 
 
 def forget_files() -> None:
     """Files are read once for a run, and a process that runs again must see what was edited since."""
-    for memory in (_digest_of_module, _digest, code_files, _parts_of, _imports, _text, tool_version):
+    for memory in (_read, _listing, _digest, _text, _imports, _parts_of, _files, _digest_of_module):
         memory.cache_clear()
+    tool_version.cache_clear()
 
 
 def installed_code(module: str) -> dict[str, str]:
     """The digests of those of a step's files that come from installed packages."""
-    return {
-        name: _digest(file) for name, file in code_files(module).items() if not name.startswith("plugin/")
-    }
+    return {name: _digest(file) for name, file in _files(module).items() if not name.startswith("plugin/")}
 
 
 def differing_code(digests: Mapping[str, str]) -> Iterator[str]:
@@ -59,17 +61,29 @@ def differing_code(digests: Mapping[str, str]) -> Iterator[str]:
 
 @cache
 def _digest_of_module(module: str) -> str:
-    return digest_json({name: _digest(file) for name, file in code_files(module).items()})
+    return digest_json({name: _digest(file) for name, file in _files(module).items()})
 
 
-_digest = cache(digest_file)
+def code_files(start: str) -> Mapping[str, Path]:
+    """By a name that does not depend on where they are installed. A plugin's own start with `plugin/`."""
+    return {name: Path(file) for name, file in _files(start).items()}
 
 
 @cache
-def code_files(start: str) -> Mapping[str, Path]:
-    """By a name that does not depend on where they are installed. A plugin's own start with `plugin/`."""
+def _digest(file: str) -> str:
+    return hashlib.sha256(_read(file)).hexdigest() if file.endswith(".py") else digest_file(Path(file))
+
+
+@cache
+def _read(file: str) -> bytes:
+    with open(file, "rb", buffering=0) as stream:  # noqa: PTH123
+        return stream.read()
+
+
+@cache
+def _files(start: str) -> Mapping[str, str]:
     packages = {module.partition(".")[0] for module in (start, *(entry.module for entry in entry_points()))}
-    files: dict[str, Path] = {}
+    files: dict[str, str] = {}
     seen, pending = {start}, [start]
     while pending:
         module = pending.pop()
@@ -82,53 +96,65 @@ def code_files(start: str) -> Mapping[str, Path]:
 
 
 @cache
-def _parts_of(module: str, whole: bool) -> tuple[dict[str, Path], set[str]]:
+def _parts_of(module: str, whole: bool) -> tuple[dict[str, str], set[str]]:
     """A module's own files, and the names that they import. Both are empty if it is no module."""
     package, *parts = module.split(".")
     top, is_plugin = sys.modules.get(package), package.startswith(PREFIX)
     if top is None or (is_plugin and not parts):
         return {}, set()
     if not hasattr(top, "__path__"):
-        file = Path(str(top.__file__))
+        file = str(top.__file__)
         return {package: file}, set(_imports(file, ""))
 
-    root, files, imported = Path(next(iter(top.__path__))), {}, {module.rpartition(".")[0]}
-    for file in _files_of(root.joinpath(*parts), whole=whole):
-        relative = file.parts[len(root.parts) :]
+    root, files, imported = next(iter(top.__path__)), {}, {module.rpartition(".")[0]}
+    for file in _files_of("/".join([root, *parts]), whole=whole):
+        relative = file.removeprefix(f"{root}/").split("/")
         files["/".join(["plugin" if is_plugin else package, *relative])] = file
-        if file.suffix == ".py":
+        if file.endswith(".py"):
             imported.update(_imports(file, ".".join([package, *relative[:-1]])))
     return files, imported
 
 
-def _files_of(stem: Path, *, whole: bool) -> Iterator[Path]:
+def _files_of(stem: str, *, whole: bool) -> Iterator[str]:
     """A module's file; or a package's `__init__.py` and data files, with `whole` all its modules too."""
-    if (init := stem / "__init__.py").is_file():
-        yield init
+    folder, _, name = stem.rpartition("/")
+    if "__init__.py" in _listing(stem):
+        yield (init := f"{stem}/__init__.py")
         yield from _contents(stem, code=whole or "__path__" in _text(init))
-    elif (file := stem.with_name(f"{stem.name}.py")).is_file():
-        yield file
+    elif f"{name}.py" in _listing(folder):
+        yield f"{stem}.py"
 
 
-def _contents(folder: Path, *, code: bool) -> Iterator[Path]:
-    for path in folder.iterdir():
-        if path.name.startswith((".", "__pycache__")):
+def _contents(folder: str, *, code: bool) -> Iterator[str]:
+    for name, is_folder in _listing(folder).items():
+        if name.startswith((".", "__pycache__")):
             continue
-        if not path.is_dir():
-            if code or path.suffix != ".py":
-                yield path
-        elif code or not (path / "__init__.py").is_file():
-            yield from _contents(path, code=code)
+        if not is_folder:
+            if code or not name.endswith(".py"):
+                yield f"{folder}/{name}"
+        elif code or "__init__.py" not in _listing(f"{folder}/{name}"):
+            yield from _contents(f"{folder}/{name}", code=code)
 
 
 @cache
-def _text(file: Path) -> str:
+def _listing(folder: str) -> Mapping[str, bool]:
+    """The files and folders in it, and whether each is a folder."""
+    try:
+        with os.scandir(folder) as entries:
+            return {entry.name: entry.is_dir() for entry in entries if entry.is_file() or entry.is_dir()}
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+
+
+@cache
+def _text(file: str) -> str:
     """Without comments."""
-    return re.sub(r"#.*", "", file.read_text(encoding="utf-8", errors="replace").replace("\\\n", " "))
+    text = _read(file).decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub(r"#.*", "", text.replace("\\\n", " "))
 
 
 @cache
-def _imports(file: Path, package: str) -> list[str]:
+def _imports(file: str, package: str) -> list[str]:
     modules: list[str] = []
     for origin, listed in _IMPORT.findall(_text(file)):
         names = [item.split()[0] for item in listed.strip("()").split(",") if item.strip()]

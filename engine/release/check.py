@@ -1,6 +1,7 @@
 """Checks a release folder against its SHA256SUMS."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from engine.digests import digest_file
@@ -51,13 +52,15 @@ def files_of(release: Path) -> set[str]:
     return {path.relative_to(release).as_posix() for path in found if path.name not in _LITTER}
 
 
-def differences(release: Path, digests: dict[str, str]) -> list[str]:
+def differences(
+    release: Path, digests: dict[str, str], digest_of: Callable[[Path], str] = digest_file
+) -> list[str]:
     """How the folder differs from `digests`. SHA256SUMS itself need not be among them."""
     present = files_of(release)
     found = [f"{name} is not part of the release" for name in sorted(present - digests.keys() - {SUMS})]
     for name, digest in digests.items():
         if name not in present or not (release / name).is_file():
             found.append(f"{name} is missing")
-        elif digest_file(release / name) != digest:
+        elif digest_of(release / name) != digest:
             found.append(f"{name} does not match its digest")
     return found

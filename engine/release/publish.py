@@ -4,7 +4,7 @@ import ctypes
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from engine.cache.result import Blob
@@ -35,7 +35,7 @@ def refuse_unusable_folder(out: Path) -> None:
         raise UsageError(f"you may not write to {shown(nearest)}", hint="Choose another --out.")
 
 
-def publish(contents: Contents, release: Path, cache: Cache) -> None:
+def publish(contents: Contents, release: Path, cache: Cache, digest_of: Callable[[Path], str]) -> None:
     release.parent.mkdir(parents=True, exist_ok=True)
     staged, retired = (release.with_name(f".{release.name}.{state}") for state in ("new", "old"))
     with locked(release.parent):
@@ -44,7 +44,7 @@ def publish(contents: Contents, release: Path, cache: Cache) -> None:
         _remove(staged, retired)
         _refuse_foreign_folder(release)
         if listed_digests(release).items() <= contents.digests.items() and not differences(
-            release, contents.digests
+            release, contents.digests, digest_of
         ):
             return
         try:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
-
-import jinja2
+from typing import TYPE_CHECKING
 
 from engine.report.model import BuildReport, StepReport
+
+if TYPE_CHECKING:
+    import jinja2
 
 _BOX_WIDTH, _BOX_HEIGHT = 132, 50
 _GAP_X, _GAP_Y = 20, 18
@@ -23,7 +25,7 @@ class _Box:
 
 def render_html(report: BuildReport) -> str:
     boxes = _lay_out(report.steps)
-    return _template().render(
+    return template().render(
         report=report,
         gates=[(step, gate) for step in report.steps for gate in step.gates],
         sections=sorted((step for step in report.steps if step.status != "skipped"), key=_urgency),
@@ -63,9 +65,15 @@ def _figure(value: float) -> str:
 
 
 @cache
-def _template() -> jinja2.Template:
+def template() -> "jinja2.Template":
+    import jinja2
+
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
     )
     environment.filters["figure"] = _figure
     here = Path(__file__)

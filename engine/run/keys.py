@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from engine.api.context import Listener, PinContext
 from engine.api.findings import Json
+from engine.api.step import Step
 from engine.digests import digest_json, digest_path, stand_in_for
 from engine.errors import EngineError, StepError
 from engine.execute.job import StepFailedError
@@ -44,6 +46,17 @@ class Specs:
         self._own_folders = {folder.resolve() for folder in own_folders}
         self._digests: dict[Path, str] = {}
         self._pins: dict[str, Json | StepFailedError | None] = {}
+        self._reading: list[Future[None]] = []
+
+    def read_ahead(self, steps: Collection[Step], executor: Executor) -> None:
+        """Read the steps' code and tools while the first pin waits for its server."""
+
+        def read() -> None:
+            for step in steps:
+                code_digest(step)
+                tool_versions(step)
+
+        self._reading = [executor.submit(read)]
 
     def of(self, task: Task, listener: Listener, locked_pin: Callable[[Json, Json], Json | None]) -> Spec:
         """`locked_pin` gives the pin that a lock holds for the options, given without and with queries."""
@@ -61,6 +74,7 @@ class Specs:
         options, with_queries = _portable(values, stand_in, redact), _portable(values, stand_in, without_user)
         queries = queries_digest(options, with_queries)
         pin = locked_pin(options, with_queries) or self._pin(task, with_queries, listener)
+        wait(self._reading)  # Two threads could each read another version of a file.
         step = task.step
         material = {
             "uses": step.name,
@@ -98,7 +112,7 @@ class Specs:
     def _pin(self, task: Task, options: Json, listener: Listener) -> Json | None:
         if task.step.pin is None:
             return None
-        question = digest_json([task.step.name, code_digest(task.step), options])
+        question = digest_json([task.step.name, task.step.function.__module__, options])
         if question not in self._pins:
             context = PinContext(downloads=self.downloads, offline=self._offline, _listener=listener)
             try:

@@ -1,6 +1,7 @@
 """A run from start to end: prepare, schedule, release, report."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +19,9 @@ from engine.lock.file import lock_path
 from engine.problems import shown
 from engine.recipe.build import Build
 from engine.registry.code import deliverable_code
+from engine.release.early import EarlyDigests
 from engine.release.publish import publish, refuse_foreign_folder, refuse_unusable_folder
+from engine.report.html import template
 from engine.report.model import RunReport
 from engine.report.write import write_reports
 from engine.run import explain
@@ -43,9 +46,18 @@ def run(builds: list[Build], settings: Settings | None = None, observer: Observe
         for build in builds:
             refuse_foreign_folder(settings.out / build.name)
 
-    with open_run(builds, settings, observer or Observer(), locks) as this:
+    with ExitStack() as stack:
+        # What the run's end needs is done meanwhile, as its start mostly waits for servers.
+        meanwhile = ThreadPoolExecutor(2)
+        stack.callback(meanwhile.shutdown, cancel_futures=True)
+        earlier = EarlyDigests(meanwhile)
+        if settings.until is None:
+            meanwhile.submit(template)
+            for build in builds:
+                earlier.start(settings.out / build.name)
+        this = stack.enter_context(open_run(builds, settings, observer or Observer(), locks))
         this.check_locks()
-        report = this.carry_out(this.release)
+        report = this.carry_out(partial(this.release, earlier))
 
     for build_report in report.builds:
         # A report describes the last attempt at a release.
@@ -76,7 +88,6 @@ class Run:
         check_locks(self.states, self.locks, self.settings.locked, self.observer.warn)
 
     def carry_out(self, finish: Callable[[BuildState], None]) -> RunReport:
-        jobs = self.settings.jobs or (self.cluster.slots if self.cluster else host.default_jobs())
         interrupted = False
 
         def end(state: BuildState) -> None:
@@ -84,7 +95,9 @@ class Run:
             finish(state)
 
         try:
-            Scheduler(self.states, self.cache, self.settings, self.observer, self._call_for, end).run(jobs)
+            Scheduler(self.states, self.cache, self.settings, self.observer, self._call_for, end).run(
+                self._jobs
+            )
         except KeyboardInterrupt:
             interrupted = True
         for state in self.states:
@@ -99,7 +112,7 @@ class Run:
             else worst(state.exit_status for state in self.states),
         )
 
-    def release(self, state: BuildState) -> None:
+    def release(self, earlier: EarlyDigests, state: BuildState) -> None:
         name = state.build.name
         if name in self.locks and (difference := first_other_bytes(self.locks[name], state.as_locked())):
             message = f"{name} differs from {shown(lock_path(state.build.recipe))}"
@@ -109,9 +122,12 @@ class Run:
             self.observer.warn(f"{message}: {difference}")
         if self.settings.until is None:
             contents = state.contents()
-            publish(contents, self.settings.out / name, self.cache)
+            publish(contents, self.settings.out / name, self.cache, earlier.digest)
             state.released = shown(self.settings.out / name)
             state.files = {file: blob.size for file, blob in contents.blobs.items()}
+
+    def _jobs(self) -> int:
+        return self.settings.jobs or (self.cluster.slots if self.cluster else host.default_jobs())
 
     def _renew_deliverables(self, build: BuildState) -> None:
         """Ask again what a release holds of an artifact, if the module that says so changed since."""
@@ -154,6 +170,8 @@ def open_run(
             from engine.execute.cluster import connect
 
             cluster = stack.enter_context(connect(settings.scheduler, cache))
-        for state in states:
-            specify(state, specs, locks.get(state.build.name), watcher)
+        with ThreadPoolExecutor(1) as reader:
+            specs.read_ahead({step.task.step for state in states for step in state.steps.values()}, reader)
+            for state in states:
+                specify(state, specs, locks.get(state.build.name), watcher)
         yield Run(states, settings, watcher, cache, specs, locks, cluster)

@@ -55,12 +55,14 @@ class Scheduler:
         self._errors: dict[str, EngineError] = {}
         self._stop = Event()
 
-    def run(self, jobs: int) -> None:
-        with ThreadPoolExecutor(jobs) as executor:
+    def run(self, count_jobs: Callable[[], int]) -> None:
+        self._advance_all()
+        if not self._queued:
+            return
+        with ThreadPoolExecutor(jobs := count_jobs()) as executor:
             try:
                 while True:
-                    while self._to_advance and not self._halted:
-                        self._advance(self._to_advance.popleft())
+                    self._advance_all()
                     # Earlier builds first, so that releases appear one by one.
                     self._queued.sort(key=lambda action: action.priority)
                     while self._queued and len(self._running) < jobs and not self._halted:
@@ -78,6 +80,10 @@ class Scheduler:
     @property
     def _halted(self) -> bool:
         return self._failed and not self._settings.keep_going
+
+    def _advance_all(self) -> None:
+        while self._to_advance and not self._halted:
+            self._advance(self._to_advance.popleft())
 
     def _advance(self, build: BuildState) -> None:
         try:

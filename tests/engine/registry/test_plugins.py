@@ -167,6 +167,14 @@ def test_a_memo_of_code_that_is_edited_during_a_run_is_not_kept(project):
     assert greeting(project) == "one"
 
 
+def test_a_plugins_options_are_documented_by_their_docstrings(project):
+    options = 'from engine import Options\nclass Mine(Options):\n    word: str = "a"\n    """What to say."""'
+    project.write(
+        "mine.py", STEP.replace("(context:", "(options: Mine, context:") % (options, "options.word")
+    )
+    assert "What to say." in project.engine("steps", "greet", "--plugin", "mine.py").stdout
+
+
 def test_the_decorator_needs_no_parentheses(project):
     project.write("mine.py", STEP.replace("@step()", "@step") % ("", "'bare'"))
     project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: greet}]")
