@@ -11,7 +11,7 @@ from benchmarks import workloads
 from benchmarks.processes import Command, Model, running
 from benchmarks.tools import NO_TOKENIZER, Subject, Tools
 from engine import Table
-from steps.onnx.values import Array
+from steps.model.tensor import Array
 
 SENTENCES = 256
 _EMULATED_SENTENCES = 8

@@ -6,9 +6,9 @@ import numpy as np
 import onnx_ir as ir
 
 from benchmarks.processes import Model
+from steps.model.tensor import Tensors
 from steps.onnx.builder import CONTRIB, Builder
 from steps.onnx.files import save
-from steps.onnx.session import Tensors
 from steps.onnx.values import constant
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.text import load_tokenizer
 from steps.text.files import TOKENIZER_FILES
 from steps.text.source import SourceTokenizer

@@ -12,16 +12,18 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from engine.testing import run_step
-from steps.checkpoint.plan import plan_model
 from steps.export import export
 from steps.load import load
+from steps.model.evaluate import evaluate
 from steps.onnx.session import open_session, run_session
 from steps.patch_config import patch_config
+from steps.sources.encoder.plan import plan_model
 
 FIXTURES = Path(__file__).parent / "fixtures"
 HF = {path.parent.name: path.parent for path in sorted(FIXTURES.glob("hf/*/expected.npz"))}
 PADDLENLP = {path.parent.name: path.parent for path in sorted(FIXTURES.glob("paddlenlp/*/expected.npz"))}
 
+TOLERANCE = 2e-5
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 _ERNIE_NAMES = {
     "src_ids": "input_ids",
@@ -55,17 +57,9 @@ def run_model(model, arrays):
     return run_session(open_session(model.path), {spec.name: arrays[spec.name] for spec in model.info.inputs})
 
 
-def run_in_paddle(checkpoint, arrays, **options):
-    """What the Paddle layer answers. Much quicker than an export, which is checked against this anyway."""
-    import paddle
-
-    from steps.checkpoint.layer import build_layer
-
-    plan = plan_model(checkpoint.folder, lambda _: None, **options)
-    results = build_layer(checkpoint.folder, plan)(
-        *(paddle.to_tensor(arrays[spec.name]) for spec in plan.inputs)
-    )
-    return {spec.name: result.numpy() for spec, result in zip(plan.outputs, results, strict=True)}
+def evaluated(checkpoint, arrays, **options):
+    """What the description answers. Much quicker than an export, which is checked against this anyway."""
+    return evaluate(plan_model(checkpoint.folder, lambda _: None, **options).encoder, arrays)
 
 
 def errors(outputs, arrays):
@@ -80,7 +74,7 @@ def errors(outputs, arrays):
     return found
 
 
-def assert_close(outputs, arrays, tolerance=2e-5):
+def assert_close(outputs, arrays, tolerance=TOLERANCE):
     found = errors(outputs, arrays)
     assert found
     assert all(error <= tolerance for error in found.values()), found

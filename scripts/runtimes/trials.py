@@ -9,9 +9,9 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from engine import Json
+from steps.model.tensor import Array
 from steps.onnx import files
 from steps.onnx.builder import CONTRIB
-from steps.onnx.values import Array
 from steps.target_runtime.runtimes import BIAS_BROADCAST, DOMAINS, EXTENSIONS
 from steps.target_runtime.uses import read_uses
 from tests.checkpoints import HF

@@ -5,7 +5,18 @@ from steps.artifacts import OnnxModel
 from steps.attach_tokenizer.options import AttachTokenizerOptions
 
 
-@step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "onnxruntime-extensions", "protobuf", "tokenizers"])
+@step(
+    tools=[
+        "numpy",
+        "onnx",
+        "onnx-ir",
+        "onnxruntime",
+        "onnxruntime-extensions",
+        "protobuf",
+        "safetensors",
+        "tokenizers",
+    ]
+)
 def attach_tokenizer(model: OnnxModel, options: AttachTokenizerOptions, context: Context) -> OnnxModel:
     """Put the source's tokenizer inside the graph, so that the model takes strings."""
     from steps.attach_tokenizer.attach import attach

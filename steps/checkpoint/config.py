@@ -2,105 +2,79 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Annotated, Any, get_args
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from engine import Json, StepError
-from steps.artifacts import ProblemType
-from steps.checkpoint.families import Family
+from steps.checkpoint.keys import HARMLESS, KEYS, UNSUPPORTED, Keys, Unsupported
+from steps.checkpoint.naming import Naming
 from steps.wording import bullets
 
+Library = Literal["fluid", "dygraph", "paddlenlp", "huggingface"]
 
-def _not_a_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError
-    return value
-
-
-def _numbered(value: Any) -> Any:
-    return dict(enumerate(value)) if isinstance(value, list) else value
-
-
-_NUMBER = BeforeValidator(_not_a_flag)
-_COUNT = (Annotated[int, Field(gt=0), _NUMBER], "a whole number above 0")
-_INDEX = (Annotated[int, Field(ge=0), _NUMBER], "a whole number, 0 or more")
-_FLAG = (bool, "true or false")
-_NAME = (str, "a name")
-
-# Every key that we read, with its type and the words for it.
-KEYS: dict[str, tuple[Any, str]] = {
-    "architectures": (list[str], "a list of class names"),
-    "embedding_size": _COUNT,
-    "head_dim": _COUNT,
-    "hidden_act": _NAME,
-    "hidden_size": _COUNT,
-    "id2label": (Annotated[dict[int, str | int], BeforeValidator(_numbered)], "a mapping from ids to labels"),
-    "intermediate_size": _COUNT,
-    "layer_norm_eps": (Annotated[float, Field(gt=0, lt=1), _NUMBER], "a number between 0 and 1"),
-    "max_position_embeddings": _COUNT,
-    "model_type": _NAME,
-    "num_attention_heads": _COUNT,
-    "num_hidden_layers": _COUNT,
-    "num_labels": _INDEX,
-    "pad_token_id": _INDEX,
-    "pool_act": _NAME,
-    "problem_type": (ProblemType, f"one of {', '.join(get_args(ProblemType))}"),
-    "pruned_heads": (dict[int, set[int]], "a mapping from layers to lists of heads"),
-    "relative_attention_num_buckets": _COUNT,
-    "task_id": _INDEX,
-    "task_type_vocab_size": _INDEX,
-    "tie_word_embeddings": _FLAG,
-    "type_vocab_size": _INDEX,
-    "use_task_id": _FLAG,
-    "vocab_size": _COUNT,
+LIBRARY_NAMES: dict[Library, str] = {
+    "fluid": "ERNIE's fluid code",
+    "dygraph": "ERNIE's dygraph code",
+    "paddlenlp": "PaddleNLP",
+    "huggingface": "transformers",
 }
 
-# Keys that change the arithmetic in ways that we do not implement: the harmless value, and what others mean.
-UNSUPPORTED: dict[str, tuple[Any, str]] = {
-    "add_cross_attention": (False, "cross-attention"),
-    "auto_map": ({}, "the model's own Python code"),
-    "epsilon": (1e-5, "another LayerNorm epsilon"),
-    "fuse": (False, "Paddle's fused encoder layers"),
-    "is_decoder": (False, "causal attention"),
-    "normalize_before": (False, "LayerNorm before each block"),
-    "position_embedding_type": ("absolute", "positions inside attention"),
-    "postprocess_cmd": ("dan", "another order of residual and LayerNorm"),
-    "pre_encoder_cmd": ("nd", "embeddings without their LayerNorm"),
-    "preprocess_cmd": ("", "LayerNorm before each block"),
-    "quantization_config": ({}, "weights that are already quantized"),
-    "rel_pos_size": (0, "ERNIE-Gram's relative position bias"),
-    "relative_attention_num_buckets": (32, "another number of position buckets"),
-    "use_sent_id": (True, "an encoder that skips its sentence embedding"),
-}
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """How a family's library reads a checkpoint. Config keys are BERT's, unless it spells them otherwise."""
+
+    naming: Naming
+    keys: Keys = field(default_factory=lambda: KEYS)
+    unsupported: Unsupported = field(default_factory=lambda: UNSUPPORTED)
+    harmless: frozenset[str] = HARMLESS
+    spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The family's own config keys, the one that wins first."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """What its library takes where the config is silent."""
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    """What its library takes whatever the config says. None: the weights decide."""
+    positions: Literal["absolute", "skip_padding"] = "absolute"
+    """`skip_padding` counts the tokens that are not padding, from the pad id + 1."""
+    first_position: int = 0
+    """The row of the position table that position 0 uses."""
+    zero_pad_row: bool = False
+    """The pad id's word vector is zero, whatever is stored."""
 
 
 @dataclass
 class Config:
     values: Json
-    family: Family
+    family: Dialect
     name: str
     """The user's file."""
     reasons: dict[str, str] = field(default_factory=dict)
     """Why each key that was absent got its value."""
 
+    @property
+    def model_class(self) -> str:
+        return str((self.get("architectures") or [""])[0])
+
     def spelling(self, key: str) -> str:
         """The key as this config has it, or would."""
         spellings = self.family.spellings.get(key, (key,))
-        return next((own for own in spellings if self.values.get(own) is not None), spellings[0])
+        usual = next((own for own in spellings if own != key), key)
+        return next((own for own in spellings if self.values.get(own) is not None), usual)
 
     def get(self, key: str) -> Any:
         """The value that the family's library would use, or None if the config is silent."""
         return self.family.fixed[key] if key in self.family.fixed else self.written(key)
 
     def written(self, key: str) -> Any:
-        value = self.values.get(self.spelling(key))
+        value, (kind, words) = self.values.get(self.spelling(key)), self.family.keys[key]
         try:
-            return None if value is None else _adapter(key).validate_python(value)
+            return None if value is None else _adapter(kind).validate_python(value)
         except ValidationError:
-            raise StepError(f"{self.says(key)}, which is not {KEYS[key][1]}", hint=self.fix(key)) from None
+            raise StepError(f"{self.says(key)}, which is not {words}", hint=self.fix(key)) from None
 
     def fill(self, key: str, value: Any, reason: str) -> None:
         """Give the key a value if it has none."""
@@ -121,7 +95,7 @@ class Config:
     def refuse_unsupported(self) -> None:
         found = [
             f"{self.shown(key)} ({meaning})"
-            for key, (harmless, meaning) in UNSUPPORTED.items()
+            for key, (harmless, meaning) in self.family.unsupported.items()
             if _in_effect(key, self.values.get(key)) not in (None, harmless)
         ]
         if found:
@@ -133,8 +107,8 @@ class Config:
 
 
 @cache
-def _adapter(key: str) -> TypeAdapter[Any]:
-    return TypeAdapter(KEYS[key][0])
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 def _in_effect(key: str, value: Any) -> Any:

@@ -1,78 +1,40 @@
 """Settle a config against its weights. `patch_config` and `export` both go through `resolve`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
-from engine import Json, StepError, did_you_mean
-from steps.artifacts import EncoderInfo, Record
-from steps.checkpoint.config import KEYS, Config
-from steps.checkpoint.families import LIBRARY_NAMES
+from engine import StepError
+from steps.artifacts import EncoderInfo
+from steps.checkpoint.config import LIBRARY_NAMES, Config
+from steps.checkpoint.family import OpenCheckpoint
 from steps.checkpoint.sizes import settle_heads, settle_sizes
 from steps.checkpoint.store import Contents
-from steps.checkpoint.tasks import check_labels
-
-# The libraries' names for the activations that `operations` implements.
-ACTIVATIONS = {
-    "gelu": "gelu",
-    "gelu_python": "gelu",
-    "gelu_new": "gelu_tanh",
-    "gelu_fast": "gelu_tanh",
-    "gelu_pytorch_tanh": "gelu_tanh",
-    "relu": "relu",
-    "silu": "silu",
-    "swish": "silu",
-}
-_POOLER_ACTIVATIONS = {"tanh": "tanh", "linear": "identity"}
+from steps.model.encoder import Block
 
 
-class Arithmetic(Record):
-    """What the forward pass needs besides the weights and the family."""
-
-    heads: tuple[int, ...]
-    """Per layer."""
-    activation: str
-    pooler_activation: str
-    epsilon: float
-    pad_id: int
-    task_id: int | None
-    """None while the task embedding is off."""
-
-
-@dataclass(frozen=True)
-class Resolved:
-    config: Config
-    arithmetic: Arithmetic
-    info: EncoderInfo
-
-
-def resolve(contents: Contents, values: Json, note: Callable[[str], None]) -> Resolved:
+def resolve(checkpoint: OpenCheckpoint) -> EncoderInfo:
     """Fill in what the config lacks, with a note for each value, and refuse what the weights contradict."""
-    config = Config(dict(values), contents.family, contents.config_name)
+    family, config, contents, note = (
+        checkpoint.family,
+        checkpoint.config,
+        checkpoint.contents,
+        checkpoint.note,
+    )
     library = LIBRARY_NAMES[contents.library]
     config.refuse_unsupported()
-    for key in KEYS:
+    for key in family.keys:
         config.written(key)  # Refuses a value of the wrong type.
-    for key, value in contents.family.defaults.items():
+    for key, value in family.defaults.items():
         config.fill(key, value, f"the default in {library}")
     task_id = _settle_task_embedding(config, contents)
     settle_sizes(config, contents)
-    check_labels(config, contents)
-    arithmetic = Arithmetic(
-        heads=settle_heads(config, contents),
-        activation=_activation(config, "hidden_act", ACTIVATIONS),
-        pooler_activation=_activation(config, "pool_act", _POOLER_ACTIVATIONS, "tanh"),
-        epsilon=config.get("layer_norm_eps"),
-        pad_id=_row(config, "pad_token_id", contents, "words"),
-        task_id=task_id,
-    )
+    heads = [block.attention.heads for block in describe_blocks(checkpoint)]
+    _row(config, "pad_token_id", contents, "words")
     for key, reason in config.reasons.items():
         note(f"{config.name} has no {key}; using {config.shown(key)} ({reason})")
-    for key, value in contents.family.fixed.items():
+    for key, value in family.fixed.items():
         if value is not None and config.written(key) not in (None, value):
             note(f"{config.says(key)}, but {library} ignores that and uses {value}, so this model does too")
     info = encoder_info(config, contents.model_type).model_copy(
         update={
-            "heads": arithmetic.heads[0] if len(set(arithmetic.heads)) == 1 else None,
+            "heads": heads[0] if len(set(heads)) == 1 else None,
             "type_vocab_size": config.get("type_vocab_size") if "token_types" in contents.tensors else None,
             "task_id": task_id,
         }
@@ -82,7 +44,12 @@ def resolve(contents: Contents, values: Json, note: Callable[[str], None]) -> Re
             f"{config.says('pad_token_id')}, which leaves no row in {contents.source_name('positions')}",
             hint=config.fix("pad_token_id"),
         )
-    return Resolved(config, arithmetic, info)
+    return info
+
+
+def describe_blocks(checkpoint: OpenCheckpoint) -> tuple[Block, ...]:
+    heads = settle_heads(checkpoint.config, checkpoint.contents)
+    return tuple(checkpoint.family.block(checkpoint, number, count) for number, count in enumerate(heads))
 
 
 def encoder_info(config: Config, model_type: str | None) -> EncoderInfo:
@@ -117,7 +84,7 @@ def _settle_task_embedding(config: Config, contents: Contents) -> int | None:
     if not config.get("use_task_id"):
         return None
     if not present:
-        known = "task_types" in contents.family.naming.names
+        known = "task_types" in contents.naming.names
         raise StepError(
             f"use_task_id is true, but the weights have no task embedding{f' ({name})' if known else ''}",
             hint=f"A random one would spoil the model. {config.fix('use_task_id', 'false')}",
@@ -134,15 +101,3 @@ def _row(config: Config, key: str, contents: Contents, table: str) -> int:
             hint=config.fix(key),
         )
     return row
-
-
-def _activation(config: Config, key: str, known: dict[str, str], default: str | None = None) -> str:
-    name = config.get(key) or default
-    if name is None:
-        raise StepError(
-            f"{config.name} has no {config.spelling(key)}, and the weights do not show it",
-            hint=f"It is relu for ERNIE 1.0 and gelu for the English ERNIE 2.0. {config.fix(key)}",
-        )
-    if name not in known:
-        raise StepError(f"{config.says(key)}, which is not implemented", hint=did_you_mean(name, known))
-    return known[name]

@@ -3,7 +3,7 @@
 from engine import StepError
 from steps.checkpoint.config import Config
 from steps.checkpoint.store import Contents
-from steps.checkpoint.tensors import part_shapes
+from steps.checkpoint.tensors import PARTS, template
 from steps.wording import bullets, some
 
 # The tensor and the axis that show each size.
@@ -24,9 +24,9 @@ def settle_sizes(config: Config, contents: Contents) -> None:
     if not config.get("use_task_id"):
         sizes.pop("task_type_vocab_size", None)
     if not _is_narrowed(config, contents):
-        widths = [f"layers.{i}.expand.bias" for i in range(contents.layers)]
-        differing = (name for name in widths if contents.size(name, 0) != config.get("intermediate_size"))
-        sizes["intermediate_size"] = (next(differing, widths[0]), 0)
+        widths = [f"layers.{i}.expand.weight" for i in range(contents.layers)]
+        differing = (name for name in widths if contents.size(name, 1) != config.get("intermediate_size"))
+        sizes["intermediate_size"] = (next(differing, widths[0]), 1)
 
     faults = _layer_faults(config, contents)
     for key, (name, axis) in sizes.items():
@@ -34,11 +34,12 @@ def settle_sizes(config: Config, contents: Contents) -> None:
         config.fill(key, size, f"from the shape of {source}")
         if config.get(key) not in (None, size):
             faults.append(f"{config.shown(key)}, but {source} shows {size}")
-    expects_types = "token_types" in contents.family.naming.names and config.get("type_vocab_size")
+    expects_types = "token_types" in contents.naming.names and config.get("type_vocab_size")
     if expects_types and "token_types" not in contents.tensors:
         faults.append(
             f"{config.shown('type_vocab_size')}, but {contents.source_name('token_types')} is missing"
         )
+    faults += _switch_faults(config, contents)
     if faults:
         raise StepError(
             f"{config.name} disagrees with the weights:{bullets(faults)}",
@@ -54,18 +55,36 @@ def _layer_faults(config: Config, contents: Contents) -> list[str]:
         return []
     fault = f"{config.shown('num_hidden_layers')}, but the weights have {contents.layers}"
     if stated > contents.layers:
-        absent = [name for name in part_shapes("layers", contents.layers + 1) if name not in contents.tensors]
+        absent = [
+            name
+            for name in contents.naming.shapes("layers", contents.layers + 1)
+            if name not in contents.tensors
+        ]
         fault += f" (the next layer lacks {some([contents.source_name(name) for name in absent])})"
     return [fault]
 
 
+def _switch_faults(config: Config, contents: Contents) -> list[str]:
+    """A library makes up a bias that the config asks for, and drops one that it does not."""
+    faults: dict[str, str] = {}
+    for part in PARTS:
+        for name in contents.naming.shapes(part, contents.layers):
+            key, has = contents.naming.switches.get(template(name)), name in contents.tensors
+            if key and (has or name.replace(".bias", ".weight") in contents.tensors):
+                config.fill(key, has, f"the weights {'have' if has else 'lack'} {contents.source_name(name)}")
+                if config.get(key) != has:
+                    state = "is there" if has else "is missing"
+                    faults.setdefault(key, f"{config.shown(key)}, but {contents.source_name(name)} {state}")
+    return list(faults.values())
+
+
 def _attention_widths(contents: Contents) -> list[int]:
-    return [contents.size(f"layers.{i}.query.bias", 0) for i in range(contents.layers)]
+    return [contents.size(f"layers.{i}.query.weight", 1) for i in range(contents.layers)]
 
 
 def _is_narrowed(config: Config, contents: Contents) -> bool:
     """Width pruning narrows attention and the feed-forward layers alike, and leaves the config as it was."""
-    widths = [contents.size(f"layers.{i}.expand.bias", 0) for i in range(contents.layers)]
+    widths = [contents.size(f"layers.{i}.expand.weight", 1) for i in range(contents.layers)]
     stated = config.get("intermediate_size")
     if stated is None:
         return len(set(widths)) > 1
@@ -95,7 +114,7 @@ def settle_heads(config: Config, contents: Contents) -> tuple[int, ...]:
             keys = [key for key in ("num_attention_heads", "head_dim", "pruned_heads") if config.get(key)]
             raise StepError(
                 f"{config.name} has {', '.join(map(config.shown, keys))}, which does not fit the {width} "
-                f"values of {contents.source_name(f'layers.{i}.query.bias')}",
+                f"values of {contents.source_name(f'layers.{i}.query.weight')}",
                 hint=config.fix(keys[-1]),
             )
     if "relative_bias" in contents.tensors and {contents.size("relative_bias", 1) * size} != set(widths):

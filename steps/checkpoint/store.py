@@ -6,9 +6,10 @@ from typing import Literal
 
 from engine import Json
 from steps.artifacts import Record
-from steps.checkpoint import CONTENTS_FILE
-from steps.checkpoint.families import FAMILIES, Family, Library
+from steps.checkpoint.config import Library
+from steps.checkpoint.naming import Naming
 
+CONTENTS_FILE = "checkpoint.json"
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "weights.safetensors"
 
@@ -36,11 +37,12 @@ class SentenceSettings(Record):
 class Contents(Record):
     """All that is known of a checkpoint but its config, without opening its weights."""
 
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     library: Library
     model_type: str
     config_name: str
     """What the user's config file is called."""
+    naming: Naming
     prefix: str
     layers: int
     tensors: dict[str, StoredTensor]
@@ -49,18 +51,19 @@ class Contents(Record):
     sentence_modules: list[SentenceModule]
     sentence_settings: SentenceSettings
 
-    @property
-    def family(self) -> Family:
-        return FAMILIES[self.library, self.model_type]
-
     def source_name(self, name: str) -> str:
         """What the user's file calls a canonical tensor, or would call it."""
         if name in self.tensors:
             return self.tensors[name].source_name
-        return next(iter(self.family.naming.spell(name, self.prefix)), name)
+        return next(iter(self.naming.spell(name, self.prefix)), name)
 
     def size(self, name: str, axis: int) -> int:
         return self.tensors[name].shape[axis]
+
+
+def is_encoder(folder: Path) -> bool:
+    """Whether an artifact's folder holds an encoder checkpoint."""
+    return (folder / CONTENTS_FILE).is_file()
 
 
 def read_contents(folder: Path) -> Contents:

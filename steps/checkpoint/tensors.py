@@ -3,6 +3,8 @@
 `{i}` stands for a layer's number. Every linear weight is [in, out].
 """
 
+import re
+
 Shapes = dict[str, tuple[str, ...]]
 
 
@@ -14,7 +16,7 @@ def _norm(name: str, width: str) -> Shapes:
     return {f"{name}.weight": (width,), f"{name}.bias": (width,)}
 
 
-# A checkpoint has each part whole or not at all.
+# Of the tensors in a part that its library has, a checkpoint has all or none.
 PARTS: dict[str, Shapes] = {
     "embeddings": {
         "words": ("vocabulary", "embedding"),
@@ -31,10 +33,13 @@ PARTS: dict[str, Shapes] = {
         **_linear("layers.{i}.value", "hidden", "attention {i}"),
         **_linear("layers.{i}.attention_out", "attention {i}", "hidden"),
         **_norm("layers.{i}.attention_norm", "hidden"),
+        **_linear("layers.{i}.gate", "hidden", "intermediate {i}"),
         **_linear("layers.{i}.expand", "hidden", "intermediate {i}"),
         **_linear("layers.{i}.contract", "intermediate {i}", "hidden"),
         **_norm("layers.{i}.output_norm", "hidden"),
     },
+    "final_norm": _norm("final_norm", "hidden"),
+    "neck": {**_linear("neck", "hidden", "hidden"), **_norm("neck_norm", "hidden")},
     "pooler": _linear("pooler", "hidden", "hidden"),
     # Libraries give this one name to heads of several tasks. The config's `architectures` says which it is.
     "classifier": _linear("classifier", "hidden", "labels"),
@@ -60,6 +65,10 @@ def part_shapes(part: str, layers: int) -> Shapes:
         for i in range(layers if part == "layers" else 1)
         for name, axes in PARTS[part].items()
     }
+
+
+def template(name: str) -> str:
+    return re.sub(r"^layers\.\d+", "layers.{i}", name)
 
 
 def is_linear_weight(name: str) -> bool:

@@ -39,15 +39,10 @@ def first_steps(loading: Json, loaded: Artifact, task: Task | None, prompt: str 
 
 def checkpoint_steps(loading: Json, checkpoint: Checkpoint, task: Task | None) -> list[Entry]:
     """All its steps. What exporting it would give is known without Paddle."""
-    from steps.checkpoint.plan import plan_model
+    from steps.sources.encoder.plan import plan_model
 
-    plan = plan_model(checkpoint.folder, lambda _note: None, task=task)
-    info = ModelInfo(
-        step="export",
-        **{part: getattr(plan, part) for part in ("inputs", "outputs", "task", "labels", "encoder")},
-    )
-    prompt = plan.sentence.prompt if plan.sentence else None
-    return [*first_steps(loading, checkpoint, plan.task, prompt), *later_steps(info, checkpoint)]
+    info = plan_model(checkpoint.folder, lambda _note: None, task=task).info
+    return [*first_steps(loading, checkpoint, info.task, info.prompt), *later_steps(info, checkpoint)]
 
 
 def later_steps(info: ModelInfo, source: Checkpoint | OnnxModel) -> list[Entry]:

@@ -23,18 +23,24 @@ from steps.export.options import ExportOptions
     ]
 )
 def export(model: Checkpoint | Program, options: ExportOptions, context: Context) -> OnnxModel:
-    """Convert a checkpoint or a Paddle inference program to ONNX, and check the result against Paddle."""
+    """Convert a checkpoint or a Paddle inference program to ONNX, and check that it answers alike."""
+    from steps.checkpoint.store import is_encoder
+    from steps.export.write import write_checked
     from steps.sources.paddle.runtime import ignore_paddle_flags
 
     ignore_paddle_flags()
-    from steps.export.build import draft_model, write_checked
-    from steps.export.prepare import prepare
-
     exported = OnnxModel(context.out)
     link(model.folder, exported.source_folder)
     if (model.folder / "tokenizer").exists():
         link(model.folder / "tokenizer", exported.tokenizer_folder)
-    # No name holds the source, so Paddle's copy of the weights goes before onnxruntime makes its own.
-    draft = draft_model(prepare(model, options, context), options, context)
-    gc.collect()
+    if isinstance(model, Checkpoint) and is_encoder(model.folder):
+        from steps.export.encoder import draft_encoder
+
+        draft = draft_encoder(model.folder, options, context)
+    else:
+        from steps.export.build import draft_model
+        from steps.export.prepare import prepare
+
+        draft = draft_model(prepare(model, options, context), options, context)
+    gc.collect()  # Paddle's copy of the weights goes before onnxruntime makes its own.
     return write_checked(draft, context)

@@ -1,4 +1,4 @@
-"""Compares an exported graph with its source in Paddle, since paddle2onnx can return garbage."""
+"""Compares an exported graph with its source, since paddle2onnx can return garbage."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from engine import StepError
 from steps.artifacts import ModelInfo, TensorSpec
 from steps.measure.compare import Compared, shares_of_scale, without_masked
-from steps.measure.reference import Runner
-from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.model.tensor import Tensors
+from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
 from steps.samples import generated_feeds
 from steps.samples.batches import real_tokens
+from steps.sources.correspondence import Runner
 from steps.sources.paddle.runtime import paddle_reason
 
 # Of an output's largest value. Rounding stays far below it, and a wrong op far above.
@@ -31,6 +32,9 @@ _OBLONGS = ((32, 64), (37, 45))
 _HINT = (
     "paddle2onnx mistranslated it. Try another `opset`, fix its axes in `input_spec`, "
     "or load the model's checkpoint or code instead."
+)
+_CHECKPOINT_HINT = (
+    "Try another `opset`. If that fails too, export it with its own library and load that file."
 )
 
 
@@ -47,10 +51,11 @@ class Draft(NamedTuple):
     cases: list[Case]
 
 
-def run_cases(info: ModelInfo, run: Runner, examples: Tensors) -> list[Case]:
+def run_cases(info: ModelInfo, run: Runner, examples: Tensors, *, longer_by: int = 0) -> list[Case]:
     """What the source answers on the user's examples and on generated inputs of a few shapes."""
     cases, is_text = [], any(spec.role == "input_ids" for spec in info.inputs)
-    generated = generated_feeds(info, _TEXT_SHAPES if is_text else _OTHER_SHAPES)
+    shapes = [*_TEXT_SHAPES, *[(1, _TEXT_SHAPES[-1][1] + longer_by)] * bool(longer_by)]
+    generated = generated_feeds(info, shapes if is_text else _OTHER_SHAPES)
     for feeds in ([examples] if examples else []) + generated:
         try:
             cases.append(Case(feeds, run(feeds)))
@@ -86,28 +91,29 @@ def _check_source(cases: list[Case], run: Runner) -> None:
 
 def compare(path: Path, info: ModelInfo, cases: list[Case]) -> float:
     """The largest difference on real tokens, as a share of its output's scale."""
+    hint = _CHECKPOINT_HINT if info.reference.get("kind") == "encoder" else _HINT
     try:
         session = open_session(path)
         results = [run_session(session, case.feeds) for case in cases]
     except RUNTIME_ERRORS as error:
         reason = str(error).rpartition(" failed:")[2].strip()
-        raise StepError(f"onnxruntime cannot run the exported model: {reason}", hint=_HINT) from None
+        raise StepError(f"onnxruntime cannot run the exported model: {reason}", hint=hint) from None
     worst = 0.0
     for case, result in zip(cases, results, strict=True):
         for name, expected in case.expected.items():
             if result[name].shape != expected.shape:
                 raise StepError(
                     f'the exported model gives "{name}" the shape {list(result[name].shape)}, '
-                    f"where Paddle gives {list(expected.shape)}, for {_shapes(case.feeds)}",
-                    hint=_HINT,
+                    f"where the source gives {list(expected.shape)}, for {_shapes(case.feeds)}",
+                    hint=hint,
                 )
             real = _real_tokens(info, case.feeds, name)
             difference = _difference(result[name][real], expected[real])
             if difference > TOLERANCE:
                 raise StepError(
-                    f"the exported model's \"{name}\" differs from Paddle's by {difference:.2g} "
+                    f"the exported model's \"{name}\" differs from the source's by {difference:.2g} "
                     f"of its scale, for {_shapes(case.feeds)}",
-                    hint=_HINT,
+                    hint=hint,
                 )
             worst = max(worst, difference)
     return worst
@@ -135,7 +141,11 @@ def _shapes(feeds: Tensors) -> str:
 
 def _real_tokens(info: ModelInfo, feeds: Tensors, output: str) -> Any:
     """An index into the output. Values at padded positions carry no meaning."""
-    mask, shape = real_tokens(feeds, info), next(spec.shape for spec in info.outputs if spec.name == output)
+    pad_id = info.encoder.pad_id if info.reference.get("kind") == "encoder" else None
+    mask, shape = (
+        real_tokens(feeds, info, pad_id),
+        next(spec.shape for spec in info.outputs if spec.name == output),
+    )
     return mask if mask is not None and shape[:2] == ["batch", "sequence"] else ...
 
 

@@ -10,10 +10,10 @@ from steps.export import axes
 from steps.export.check import Draft, compare, run_cases
 from steps.export.options import ExportOptions
 from steps.lift.signature.describe import describe_graph, with_length_limit
-from steps.measure.reference import Runner
+from steps.model.tensor import Tensors
 from steps.onnx.files import save
 from steps.onnx.normalize import normalize
-from steps.onnx.session import Tensors
+from steps.sources.correspondence import Runner
 
 
 def discover(

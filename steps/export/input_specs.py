@@ -8,7 +8,7 @@ import numpy as np
 from engine import StepError, did_you_mean
 from steps.artifacts import TensorSpec
 from steps.export.options import Dtype, InputSpec
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.sources.paddle.programs.pir import PirProgram
 
 

@@ -4,10 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
 
-from engine import InputPath, Options
+from engine import InputPath, Options, StepError
 from steps.artifacts import Task
-from steps.checkpoint import Pooling
-from steps.model.roles import InputRole, Role
+from steps.model.roles import InputRole, Pooling, Role
 
 Name = Annotated[str, Field(min_length=1)]
 Dtype = Literal["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"]
@@ -89,3 +88,10 @@ class ExportOptions(Options):
                 f"`pooling` and `normalize` apply to sentence-embedding, not {self.task}. Remove them"
             )
         return self
+
+    def refuse(self, names: tuple[str, ...], kind: str, reason: str) -> None:
+        for name in names:
+            if getattr(self, name) not in (None, {}):
+                raise StepError(
+                    f"`{name}` does not apply to {kind}", hint=f"Remove it. {reason}", option=name
+                )

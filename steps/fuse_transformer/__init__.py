@@ -13,6 +13,7 @@ from steps.fuse_transformer.options import FuseOptions
         "onnxruntime",
         "onnxruntime-extensions",
         "protobuf",
+        "safetensors",
         "sympy",
         "tokenizers",
     ]

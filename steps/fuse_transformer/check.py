@@ -8,13 +8,12 @@ import onnx_ir as ir
 
 from engine import StepError
 from steps.artifacts import ModelInfo
-from steps.fuse_transformer.description import Encoder
-from steps.fuse_transformer.recognise.flow import Flow
-from steps.fuse_transformer.recognise.heads import is_per_token, meaningful
-from steps.fuse_transformer.samples import Sample, Sampler
+from steps.lift.encoders import Lifted
+from steps.lift.sampler import Sample
+from steps.measure.compare import Compared, shares_of_scale
+from steps.model.tensor import Array, Tensors
 from steps.onnx.probe import Probe, ProbeError
-from steps.onnx.session import Tensors
-from steps.onnx.values import Array, element_type
+from steps.onnx.values import element_type
 from steps.samples import generated_feeds
 
 EXACT = 2e-4
@@ -40,12 +39,12 @@ class Case:
     """The outputs that have a value for each token."""
     exact_first_token: bool = True
 
-    def compared(self, name: str, output: Array) -> Array:
-        if self.real is None:
-            return output
-        per_token = name in self.per_token
-        real = self.real if per_token or self.exact_first_token else self.real & self.real[:, :1]
-        return meaningful(output, real, per_token)
+    def counted(self, name: str, output: Array) -> Array | None:
+        """The output's tokens or rows that padding must not change."""
+        if self.real is None or name in self.per_token:
+            return self.real
+        rows = np.asarray(self.real.any(axis=1) if self.exact_first_token else self.real[:, 0])
+        return rows if output.shape[:1] == rows.shape else None
 
 
 class Snapshot:
@@ -78,13 +77,14 @@ def generated_cases(info: ModelInfo) -> list[Case]:
     return list(map(Case, generated_feeds(info.model_copy(update={"inputs": inputs}), [(1, 8), (2, 13)])))
 
 
-def encoder_cases(flow: Flow, sampler: Sampler, encoders: list[Encoder]) -> Iterator[Case]:
-    """Every way to pad, one token alone, and a longer row."""
-    tokens, paddings = encoders[0].tokens, [encoder.padding for encoder in encoders if encoder.padding]
-    longest = sampler.longest(encoders[0].layers[0].input)
-    patterns = list(sampler.patterns(tokens, min(_SHORT, longest)))
-    patterns += [np.ones(sampler.sizes(tokens, 1, length)[:2], bool) for length in (1, min(_LONG, longest))]
-    per_token = frozenset(v.name or "" for v in flow.model.graph.outputs if is_per_token(flow, v, tokens))
+def encoder_cases(lifted: Lifted) -> Iterator[Case]:
+    """Every way to pad, one token alone, and a longer row, which outgrows any window."""
+    encoders, sampler, per_token = lifted.description.encoders, lifted.sampler, lifted.per_token
+    assert sampler
+    tokens, paddings = sampler.named[encoders[0].tokens], [each.padding for each in encoders if each.padding]
+    patterns = list(sampler.patterns(tokens, min(_SHORT, lifted.longest)))
+    long = min(_LONG + 3 * encoders[0].widest_window, lifted.longest)
+    patterns += [np.ones(sampler.sizes(tokens, 1, length)[:2], bool) for length in (1, long)]
     for real in patterns:
         sample = sampler.draw(real.shape)
         for padding in paddings:
@@ -98,42 +98,29 @@ def compare(source: Snapshot, fused: Snapshot, cases: list[Case], tolerance: flo
 
     An output that was never finite, and so shows nothing, is left out.
     """
-    differences: list[tuple[str, Case, float]] = []
-    # Over all cases, since one alone may give a single logit that happens to be near zero.
-    scales: dict[str, float] = {}
-    for case in cases:
-        before, after = source(case.feeds), fused(case.feeds)
-        for name in before:
-            if measured := _difference(case, name, before[name], after[name]):
-                differences.append((name, case, measured[0]))
-                scales[name] = max(scales.get(name, _LEAST_SCALE), measured[1])
-
+    results = [(case, source(case.feeds), fused(case.feeds)) for case in cases]
     worst: dict[str, float] = {}
-    for name, case, difference in differences:
-        share = difference / scales[name]
-        if not share <= tolerance:
-            shape = list(next(iter(case.feeds.values())).shape)
-            raise StepError(
-                f'fusing changed the output "{name}" by {share:.2g} of its scale, on inputs of the '
-                f"shape {shape}; at most {tolerance:g} is accepted",
-                hint="Remove this step to keep the graph as it is."
-                if tolerance == EXACT
-                else "Leave more in float32 with force_fp32_ops, or build without the approximation.",
-            )
-        worst[name] = max(worst.get(name, 0), share)
+    for name in results[0][1]:
+        compared = [
+            Compared(old[name], new[name], case.counted(name, old[name])) for case, old, new in results
+        ]
+        for case, share in zip(cases, shares_of_scale(compared, _LEAST_SCALE), strict=True):
+            if share is not None:
+                worst[name] = max(worst.get(name, 0), _within(tolerance, share, name, case))
     return worst
 
 
-def _difference(case: Case, name: str, before: Array, after: Array) -> tuple[float, float] | None:
-    """The largest difference and the largest value. For labels, the share that changed and 1."""
-    if before.shape != after.shape or (np.isfinite(before) & ~np.isfinite(after)).any():
-        return np.inf, 1
-    expected, actual = (case.compared(name, output).astype(float) for output in (before, after))
-    if not (finite := np.isfinite(expected)).any():
-        return None
-    if before.dtype.kind != "f":
-        return float((expected != actual).mean()), 1
-    return float(np.abs(expected[finite] - actual[finite]).max()), float(np.abs(expected[finite]).max())
+def _within(tolerance: float, share: float, name: str, case: Case) -> float:
+    if not share <= tolerance:
+        shape = list(next(iter(case.feeds.values())).shape)
+        raise StepError(
+            f'fusing changed the output "{name}" by {share:.2g} of its scale, on inputs of the '
+            f"shape {shape}; at most {tolerance:g} is accepted",
+            hint="Remove this step to keep the graph as it is."
+            if tolerance == EXACT
+            else "Leave more in float32 with force_fp32_ops, or build without the approximation.",
+        )
+    return share
 
 
 def _named(sample: Sample) -> Tensors:

@@ -8,7 +8,9 @@ from steps.fuse_transformer.check import APPROXIMATE, EXACT, NoCpuKernel, Snapsh
 from steps.fuse_transformer.encoders import fuse_encoders
 from steps.fuse_transformer.options import OTHER_TYPES, FuseOptions
 from steps.fuse_transformer.outcome import Outcome, count_ops, enforce, report
-from steps.fuse_transformer.precision import halve, narrow_inputs
+from steps.fuse_transformer.precision import halve
+from steps.onnx.carried import carry
+from steps.onnx.narrow import narrow_inputs
 from steps.onnx.store import derive, read_core
 
 
@@ -31,6 +33,9 @@ def fuse(model: OnnxModel, options: FuseOptions, context: Context) -> OnnxModel:
         _check(source, outcome, APPROXIMATE, options, context)
 
     report(outcome, ops_before, context)
+    if outcome.description and outcome.layout and not options.float16:
+        lifted_from = None if outcome.description.is_whole else model
+        carry(outcome.model, context.out, outcome.layout, options.fusions.model_dump(), lifted_from)
     return derive(
         model,
         outcome.model,
@@ -68,7 +73,7 @@ def _fused(model: OnnxModel, core: ir.Model, options: FuseOptions, context: Cont
     model_type = options.model_type or model.info.encoder.family or "bert"
     switch = "only_onnxruntime" if options.only_onnxruntime else options.fusions.needs_onnxruntime
     if model_type not in OTHER_TYPES and not switch:
-        return fuse_encoders(core, model.info, options, context)
+        return fuse_encoders(model, core, options, context)
     if options.layout == "packed":
         raise StepError(
             f"the packed layout is for BERT-style encoders, but the model's config says {model_type}",

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from engine import Options
 from steps.artifacts import Layout
-from steps.fuse_transformer.fusions import DIFFUSION_SWITCHES, Fusions
+from steps.backends.shared.fusions import DIFFUSION_SWITCHES, Fusions
 
 EncoderType = Literal[
     "bert", "bert_tf", "bert_keras", "ernie", "ernie_m", "roberta", "xlm-roberta", "camembert", "distilbert",

@@ -12,16 +12,16 @@ from onnxruntime.transformers.fusion_options import AttentionOpType
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
 from steps.fuse_transformer.check import generated_cases
-from steps.fuse_transformer.description import Miss
 from steps.fuse_transformer.options import FuseOptions
 from steps.fuse_transformer.outcome import Outcome, Sizes, cross_check
-from steps.fuse_transformer.recognise.attention import find_attentions
-from steps.fuse_transformer.recognise.flow import PRODUCTS, label, readers
 from steps.fuse_transformer.runtime import optimise
+from steps.lift.attention import find_attentions
+from steps.lift.flow import PRODUCTS, label, readers
+from steps.lift.layers import Miss
+from steps.model.tensor import Tensors
 from steps.onnx.files import load
 from steps.onnx.normalize import normalize
 from steps.onnx.probe import Probe, ProbeError
-from steps.onnx.session import Tensors
 from steps.onnx.values import constant
 
 _NO_PATTERN = "onnxruntime's optimizer has no pattern for this spelling of attention"

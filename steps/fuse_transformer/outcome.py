@@ -9,8 +9,9 @@ import onnx_ir as ir
 from engine import Context, StepError
 from steps.artifacts import EncoderInfo, Layout
 from steps.fuse_transformer.check import Case
-from steps.fuse_transformer.description import Miss
 from steps.fuse_transformer.options import FuseOptions
+from steps.lift.layers import Miss
+from steps.onnx.description import Description
 
 
 class Sizes(NamedTuple):
@@ -30,6 +31,8 @@ class Outcome:
     sizes: list[Sizes]
     cases: list[Case]
     """What to compare the model with its input on."""
+    description: Description | None = None
+    """What the model was lowered from, if nothing has changed it since."""
 
     @property
     def found(self) -> int:

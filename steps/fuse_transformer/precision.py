@@ -1,4 +1,4 @@
-"""`float16` and `input_int32`: the changes of type that follow fusing."""
+"""`float16`, which follows fusing."""
 
 import difflib
 
@@ -8,10 +8,8 @@ from engine import Context, StepError, did_you_mean
 from steps.artifacts import OnnxModel
 from steps.fuse_transformer.check import Case
 from steps.fuse_transformer.options import FuseOptions
-from steps.onnx.builder import Builder
+from steps.model.tensor import Tensors
 from steps.onnx.float16 import report_kept, to_float16
-from steps.onnx.normalize import tidy
-from steps.onnx.session import Tensors
 from steps.onnx.values import element_type
 from steps.samples import builtin_texts
 from steps.samples.batches import reads_text, text_batches
@@ -41,21 +39,6 @@ def halve(
     ]
     kept = to_float16(core, samples, keep_io_types=options.keep_io_types, fp32_ops=ops, fp32_nodes=nodes)
     report_kept(kept, context)
-
-
-def narrow_inputs(core: ir.Model) -> None:
-    """Take int32 for each int64 input. A Cast to int32 needs no widening before it."""
-    builder = Builder(core).within("inputs")
-    narrowed = [value for value in core.graph.inputs if value.dtype == ir.DataType.INT64]
-    if not narrowed:
-        raise StepError("the model has no int64 input", hint="Remove input_int32.", option="input_int32")
-    for value in narrowed:
-        uses = [(node, index) for node, index in value.uses() if node.op_type not in ("Cast", "Shape")]
-        widened = builder.op("Cast", value, to=ir.DataType.INT64)
-        for node, index in uses:
-            node.replace_input_with(index, widened)
-        value.type = ir.TensorType(ir.DataType.INT32)
-    tidy(core)
 
 
 def _text_samples(model: OnnxModel) -> list[Tensors]:

@@ -14,9 +14,9 @@ from google.protobuf.message import DecodeError, Message
 from engine import Context, Json, StepError
 from steps.artifacts import ModelInfo, OnnxModel, Precision
 from steps.lift.signature.describe import describe_graph, with_length_limit
-from steps.measure.reference import Reference, open_onnx
-from steps.onnx.session import RUNTIME_ERRORS, run_session
+from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
 from steps.onnx.store import write_model
+from steps.sources.correspondence import Correspondence
 from steps.sources.fetch.files import Files
 
 _QUANTIZED_OPS = ("Quant", "Dequant", "DynamicQuant", "QLinear", "QAttention", "MatMulInteger", "ConvInteger")
@@ -36,7 +36,7 @@ def read_onnx(
     model = _parse(copy, label)
     _check_external_data(model, copy.parent, label)
     try:
-        session = open_onnx(copy, model.opset_imports)
+        session = open_session(copy, extensions="ai.onnx.contrib" in model.opset_imports)
     except RUNTIME_ERRORS as error:
         reason = str(error).rpartition(" failed:")[2].replace(str(copy), label).strip()
         raise StepError(
@@ -50,7 +50,7 @@ def read_onnx(
     info, position_rows = describe_graph(model.graph, info, config, roles, tokenizer, run, context.note)
     info = with_length_limit(info, position_rows, run)
     del session, run
-    reference = Reference(kind="onnx", inputs=info.inputs, opsets=dict(model.opset_imports))
+    reference = Correspondence(kind="onnx", inputs=info.inputs, opsets=dict(model.opset_imports))
     info = info.model_copy(update={"reference": reference.model_dump(mode="json")})
 
     context.findings.summary = f"ONNX file, {len(model.graph)} nodes, {info.precision}"

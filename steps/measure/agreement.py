@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steps.artifacts import ModelInfo
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.tasks import all_tasks, task_named
 from steps.tasks.parts.decisions import Decider, Evidence
 from steps.tasks.parts.metrics import Floats, spearman

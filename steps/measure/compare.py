@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo, TensorSpec
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.tasks.parts.metrics import Floats, cosine, cosine_of_sums
 from steps.tasks.parts.scores import row_vector
 

@@ -1,4 +1,4 @@
-"""The documented names for what a model's inputs and outputs hold."""
+"""The documented names for what a model's inputs and outputs hold, and for the ways to pool."""
 
 from typing import Literal
 
@@ -14,3 +14,5 @@ OutputRole = Literal[
     "end_prob",
 ]
 Role = Literal[InputRole, OutputRole]
+
+Pooling = Literal["mean", "cls", "max", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from steps.onnx.values import Array
+from steps.model.tensor import Array
 
 CONTRIB = "com.microsoft"
 
@@ -21,7 +21,7 @@ class Builder:
         """`inline` makes constants nodes, which stay in the graph when the weights go to an external file."""
         self._model = model
         self._scope = scope
-        self._taken = set(ir.convenience.create_value_mapping(model.graph))
+        self._taken = {*ir.convenience.create_value_mapping(model.graph), *(n.name for n in model.graph)}
         self._constants: dict[tuple[Any, ...], list[tuple[Array, ir.Value]]] = {}
         self._inline = inline
 
@@ -58,6 +58,31 @@ class Builder:
         value = self._define(name, array)
         alike.append((array, value))
         return value
+
+    def unsqueeze(self, value: ir.Value, *axes: int) -> ir.Value:
+        return self._with_axes("Unsqueeze", value, list(axes), since=13)
+
+    def reduce(self, op_type: str, value: ir.Value, axis: int, **attributes: Any) -> ir.Value:
+        return self._with_axes(
+            op_type, value, [axis], since=13 if op_type == "ReduceSum" else 18, **attributes
+        )
+
+    def reshape(self, value: ir.Value, shape: Operand) -> ir.Value:
+        """To a shape that is computed, and may hold a 0."""
+        return self.op("Reshape", value, shape, allowzero=1 if self.opset >= 14 else None)
+
+    def smaller(self, a: Operand, b: Operand) -> ir.Value:
+        """Before opset 12, Min and Max take no integers."""
+        return self.op("Where", self.op("Less", a, b), a, b)
+
+    def larger(self, a: Operand, b: Operand) -> ir.Value:
+        return self.op("Where", self.op("Less", a, b), b, a)
+
+    def _with_axes(self, op_type: str, value: ir.Value, axes: list[int], since: int, **rest: Any) -> ir.Value:
+        """From some opset on, an operator takes its axes as an input."""
+        if self.opset >= since:
+            return self.op(op_type, value, axes, **rest)
+        return self.op(op_type, value, axes=axes, **rest)
 
     def _define(self, name: str, array: Array) -> ir.Value:
         if self._inline:

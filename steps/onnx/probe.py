@@ -7,8 +7,9 @@ import onnx_ir as ir
 import onnxruntime
 from onnx import helper
 
+from steps.model.tensor import Array
 from steps.onnx.session import RUNTIME_ERRORS
-from steps.onnx.values import Array, operands, upstream
+from steps.onnx.values import operands, upstream
 
 Feeds = Mapping[ir.Value, Array]
 

@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from engine import StepError, link
 from steps.artifacts import ModelInfo, OnnxModel, TensorSpec
+from steps.onnx.carried import CARRIED
 from steps.onnx.files import load, save
 from steps.onnx.join import join
 from steps.onnx.streaming import save_streaming
@@ -50,8 +51,13 @@ def derive(
         )
     if tokenizer is None and parent.info.text:
         tokenizer = ir.load(parent.tokenizer_graph_path)
-    for folder in (parent.source_folder, parent.tokenizer_folder, parent.folder / "stages"):
-        if folder.exists():
+    for folder in (
+        parent.source_folder,
+        parent.tokenizer_folder,
+        parent.folder / "stages",
+        parent.folder / CARRIED,
+    ):
+        if folder.exists() and not (folder.name == CARRIED and (out / CARRIED).exists()):
             link(folder, out / folder.name)
     stage = out / "stages" / f"{len(parent.stages):03}"
     for file in (*parent.files, parent.info_path):

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from steps.model.tensor import Array
 
 _CONTAINER_MAKERS = {
     *("Optional", "SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceMap"),
@@ -80,3 +79,10 @@ def upstream(outputs: Iterable[ir.Value], stop: Collection[ir.Value] = ()) -> li
             pending.append((value, True))
             pending.extend((operand, False) for operand in reversed(list(operands(node))))
     return list(ordered)
+
+
+def replace_value(old: ir.Value, new: ir.Value) -> None:
+    """`new` takes over the name, type and readers of `old`."""
+    name, old.name = old.name, f"{old.name}/replaced"
+    new.name, new.type, new.shape = name, old.type, old.shape
+    old.replace_all_uses_with(new, replace_graph_outputs=True)

@@ -13,6 +13,7 @@ from steps.quantize.options import QuantizeOptions
         "onnxruntime",
         "onnxruntime-extensions",
         "protobuf",
+        "safetensors",
         "threadpoolctl",
         "tokenizers",
     ]

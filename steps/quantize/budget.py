@@ -3,27 +3,25 @@
 from bisect import bisect_left
 from functools import cache
 
-import onnx_ir as ir
-
 from engine import Context, Table
 from steps.artifacts import Precision
-from steps.quantize.calibration.float64 import side_by_side
+from steps.quant.float64 import side_by_side
+from steps.quant.groups import Group
 from steps.quantize.cosines import cosines, output_vectors
-from steps.quantize.quantizer import Assignment, Quantizer
-from steps.quantize.weights import Group
+from steps.quantize.planner import Assignment, Planner
 
 _RUNGS: tuple[tuple[Precision, Precision], ...] = (("int4", "int8"), ("int8", "fp32"))
 
 
-def meet_budget(quantizer: Quantizer, asked: Assignment, min_cosine: float, context: Context) -> Assignment:
+def meet_budget(planner: Planner, asked: Assignment, min_cosine: float, context: Context) -> Assignment:
     """Everything is measured in float64, so that every CPU makes the same choice."""
-    batches = quantizer.samples.batches
-    expected = output_vectors(quantizer.model, batches, side_by_side)
+    batches = planner.samples.batches
+    expected = output_vectors(planner.subject.float32.model, batches, side_by_side)
 
     @cache
     def worst(precisions: tuple[Precision, ...]) -> float:
         context.progress("measuring against min_cosine")
-        model = quantizer.build(dict(zip(asked, precisions, strict=True)))
+        model = planner.build(dict(zip(asked, precisions, strict=True)))
         return float(cosines(output_vectors(model, batches, side_by_side), expected).min())
 
     def passes(choice: Assignment) -> bool:
@@ -33,12 +31,12 @@ def meet_budget(quantizer: Quantizer, asked: Assignment, min_cosine: float, cont
     for low, high in _RUNGS:
         candidates = [group for group, precision in chosen.items() if precision == low]
         if candidates and not passes(chosen):
-            ranked = _by_sensitivity(quantizer, candidates, low, context)
+            ranked = _by_sensitivity(planner, candidates, low, context)
             choices = [{**chosen, **dict.fromkeys(ranked[: last + 1], high)} for last in range(len(ranked))]
             chosen = choices[bisect_left(choices, True, hi=len(choices) - 1, key=passes)]
 
     raised = {
-        weight.name: chosen[group] for group in asked if chosen[group] != asked[group] for weight in group
+        name: chosen[group] for group in asked if chosen[group] != asked[group] for name in group.weights
     }
     context.findings.details |= {"raised": raised, "worst_cosine": worst(tuple(chosen.values()))}
     if raised:
@@ -47,25 +45,23 @@ def meet_budget(quantizer: Quantizer, asked: Assignment, min_cosine: float, cont
     return chosen
 
 
-def _by_sensitivity(
-    quantizer: Quantizer, groups: list[Group], low: Precision, context: Context
-) -> list[Group]:
+def _by_sensitivity(planner: Planner, groups: list[Group], low: Precision, context: Context) -> list[Group]:
     """Most harmful first, by the error that each group causes alone. One batch is enough to rank them."""
-    batches = quantizer.samples.batches
+    batches = planner.samples.batches
     middle = [batches[len(batches) // 2]]
-    expected = output_vectors(quantizer.model, middle)
+    expected = output_vectors(planner.subject.float32.model, middle)
 
-    def error(model: ir.Model) -> float:
+    def error(group: Group) -> float:
+        model = planner.build({group: low})
         return 1 - float(cosines(output_vectors(model, middle), expected).mean())
 
     errors: dict[Group, float] = {}
-    models = [quantizer.build({group: low}) for group in groups]  # They share the fp32 weights.
-    for group, found in zip(groups, side_by_side(error, models), strict=True):
+    for group, found in zip(groups, side_by_side(error, groups), strict=True):
         errors[group] = round(found, 9)  # Ties keep the graph's order, whatever the last bits say.
         context.progress(f"measuring each layer's sensitivity to {low}", len(errors), len(groups))
     ranked = sorted(groups, key=lambda group: -errors[group])
-    rows = [[", ".join(weight.name for weight in group), f"{errors[group]:.2e}"] for group in ranked]
+    rows = [[", ".join(group.weights), f"{errors[group]:.2e}"] for group in ranked]
     context.findings.tables.append(
-        Table(title=f"Sensitivity to {low}", columns=["nodes", "1 - cosine"], rows=rows)
+        Table(title=f"Sensitivity to {low}", columns=["weights", "1 - cosine"], rows=rows)
     )
     return ranked

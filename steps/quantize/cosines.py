@@ -7,8 +7,8 @@ import numpy as np
 import onnx_ir as ir
 
 from engine import StepError
-from steps.onnx.values import Array
-from steps.quantize.calibration.float64 import Float64Graph
+from steps.model.tensor import Array
+from steps.quant.float64 import Float64Graph
 from steps.samples.calibration import Batch
 from steps.tasks.parts.metrics import cosine
 

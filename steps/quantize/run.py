@@ -5,16 +5,15 @@ import onnx_ir as ir
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
+from steps.lift.products import weight_of
 from steps.onnx.float16 import report_kept, to_float16
-from steps.onnx.normalize import normalize
-from steps.onnx.store import derive, read_core
+from steps.onnx.store import derive
+from steps.quant.groups import Group
 from steps.quantize.budget import meet_budget
-from steps.quantize.exclusion import excluded_nodes
-from steps.quantize.folding import fold_attention_smoothing
-from steps.quantize.lowering import expose_weights
+from steps.quantize.exclusion import excluded
 from steps.quantize.options import QuantizeOptions
-from steps.quantize.quantizer import Assignment, Quantizer
-from steps.quantize.weights import Kernel, Linear, Weight, count_parameters, find_weights
+from steps.quantize.planner import Assignment, Planner
+from steps.quantize.subject import Subject, count_parameters, open_subject
 from steps.samples.calibration import calibration_samples
 
 # The oldest that have every operator written. QDQ needs 13 for a scale per channel.
@@ -32,13 +31,10 @@ def run(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxMod
             "The model was fused for a GPU, but onnxruntime computes these int8 products on the CPU."
         )
     context.progress("reading the graph")
-    core, needed = read_core(model), _OPSETS[options.method]
-    if (opset := core.opset_imports.get("", needed)) < needed:
-        context.note(f"The opset is raised from {opset} to {needed}, which quantizing needs.")
-    core = normalize(core, min_opset=needed)
-    total = count_parameters(core.graph)
+    subject = open_subject(model, _OPSETS[options.method], context, has_products=options.precision != "fp16")
+    total = subject.parameters
     convert = _half if options.precision == "fp16" else _smooth if options.method == "smooth" else _stock
-    core, quantized = convert(model, core, options, context)
+    core, quantized = convert(model, subject, options, context)
     if not quantized:
         raise StepError(
             "no weight was quantized",
@@ -53,46 +49,54 @@ def run(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxMod
 
 
 def _smooth(
-    model: OnnxModel, core: ir.Model, options: QuantizeOptions, context: Context
+    model: OnnxModel, subject: Subject, options: QuantizeOptions, context: Context
 ) -> tuple[ir.Model, float]:
-    weights = _chosen_weights(core, options, context)
-    samples = calibration_samples(model, options.calibration, context)
-    quantizer = Quantizer(core, weights, samples, context)
+    groups, _ = _chosen(subject, options, context)
+    planner = Planner(subject, groups, calibration_samples(model, options.calibration, context), context)
     assignment: Assignment = {
-        group: options.precision if isinstance(group[0], Linear) else "int8" for group in quantizer.groups
+        group: options.precision if group.origin else "int8" for group in planner.groups
     }
     if options.min_cosine:
-        assignment = meet_budget(quantizer, assignment, options.min_cosine, context)
-    quantized = [weight for group, precision in assignment.items() if precision != "fp32" for weight in group]
-    result = quantizer.build(assignment)
-    if model.info.layout == "packed":
-        fold_attention_smoothing(result)
-    return result, sum(map(_size, quantized))
+        assignment = meet_budget(planner, assignment, options.min_cosine, context)
+    context.progress(f"rounding to {options.precision}")
+    quantized = [group for group, precision in assignment.items() if precision != "fp32"]
+    return planner.build(assignment), sum(map(subject.size, quantized))
 
 
 def _stock(
-    model: OnnxModel, core: ir.Model, options: QuantizeOptions, context: Context
+    model: OnnxModel, subject: Subject, options: QuantizeOptions, context: Context
 ) -> tuple[ir.Model, float]:
     from steps.quantize.stock import quantize_dynamic, quantize_static  # A slow import that few builds need.
 
-    weights = _chosen_weights(core, options, context)
-    sizes = {weight.name: _size(weight) for weight in weights}
+    groups, kernels = _chosen(subject, options, context)
+    sizes = [
+        (subject.nodes[name], subject.size(Group({name: group.weights[name]}, None)))
+        for group in groups
+        for name in group.weights
+    ]
+    sizes += [
+        (node, weight.const_value.size)
+        for node in kernels
+        if (weight := weight_of(node)) and weight.const_value
+    ]
+    core, nodes = subject.float32.model, list(dict.fromkeys(node for node, _ in sizes))
     if options.method == "dynamic":
-        result = quantize_dynamic(core, weights, context)
+        result = quantize_dynamic(core, nodes, context)
     else:
         result = quantize_static(
-            core, weights, calibration_samples(model, options.calibration, context), context
+            core, nodes, calibration_samples(model, options.calibration, context), context
         )
     # That quantizer skips what it cannot handle without a word.
     skipped = {node.name for node in result.graph if any(v and v.is_initializer() for v in node.inputs[1:2])}
-    return result, sum(size for name, size in sizes.items() if name not in skipped)
+    return result, sum(size for node, size in sizes if node.name not in skipped)
 
 
 def _half(
-    model: OnnxModel, core: ir.Model, options: QuantizeOptions, context: Context
+    model: OnnxModel, subject: Subject, options: QuantizeOptions, context: Context
 ) -> tuple[ir.Model, float]:
-    excluded = excluded_nodes(core.graph, options.exclude, list(core.graph))
-    names = [node.name or "" for node in core.graph if node in excluded]
+    core = subject.float32.model
+    nodes = {node.name or "": node for node in core.graph} | subject.float32.nodes
+    names = list(dict.fromkeys(nodes[name].name or "" for name in excluded(options.exclude, nodes, subject)))
     feeds = [batch.feeds for batch in calibration_samples(model, options.calibration, context).batches]
     context.progress("measuring ranges")
     report_kept(to_float16(core, feeds, fp32_nodes=names), context)
@@ -100,22 +104,28 @@ def _half(
     return core, count_parameters(core.graph, ir.DataType.FLOAT16)
 
 
-def _chosen_weights(core: ir.Model, options: QuantizeOptions, context: Context) -> list[Weight]:
-    expose_weights(core)
-    weights = find_weights(core.graph)
-    if options.method != "static" and any(isinstance(weight, Kernel) for weight in weights):
+def _chosen(
+    subject: Subject, options: QuantizeOptions, context: Context
+) -> tuple[list[Group], list[ir.Node]]:
+    """The groups and the convolutions to quantize."""
+    kernels = [node for node in subject.float32.kept if node.op_type == "Conv" and weight_of(node)]
+    if kernels and options.method != "static":
         context.note("Convolutions stay in fp32. `method: static` quantizes them too.")
-        weights = [weight for weight in weights if not isinstance(weight, Kernel)]
-    excluded = excluded_nodes(core.graph, options.exclude, [weight.node for weight in weights])
-    context.findings.details["excluded"] = [weight.name for weight in weights if weight.node in excluded]
-    for weight in weights:
-        if not np.isfinite(weight.matrix).all():
-            raise StepError(
-                f'the weight "{weight.value.name}" holds NaN or infinity', hint="Check the source."
-            )
-    return [weight for weight in weights if weight.node not in excluded]
-
-
-def _size(weight: Weight) -> float:
-    """Nodes that read one matrix count for a part each, since some of them may stay in fp32."""
-    return weight.matrix.size / len(weight.value.uses())
+        kernels = []
+    names = [
+        *(name for group in subject.groups for name in group.weights),
+        *(node.name or "" for node in kernels),
+    ]
+    left_out = excluded(options.exclude, {name: subject.nodes[name] for name in names}, subject)
+    context.findings.details["excluded"] = left_out
+    for tensor in (tensor for group in subject.groups for tensor in group.weights.values()):
+        if not np.isfinite(tensor.array).all():
+            raise StepError(f'the weight "{tensor.name}" holds NaN or infinity', hint="Check the source.")
+    kept = [
+        {name: tensor for name, tensor in group.weights.items() if name not in left_out}
+        for group in subject.groups
+    ]
+    groups = [
+        Group(weights, group.origin) for weights, group in zip(kept, subject.groups, strict=True) if weights
+    ]
+    return groups, [node for node in kernels if node.name not in left_out]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from engine import StepError, did_you_mean
 from steps.artifacts import ModelInfo, TensorSpec
 from steps.files.data_file import DataFile
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.samples.data import Arrays
 
 

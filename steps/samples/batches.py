@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo, OnnxModel, TensorSpec
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.samples.data import Texts
 from steps.tasks import task_named
 from steps.text import load_tokenizer

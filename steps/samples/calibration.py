@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
 from steps.files.data_file import DataFile
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.samples import Texts, builtin_texts, generated_feeds, read_data
 from steps.samples.batches import (
     Batch,

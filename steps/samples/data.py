@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from steps.artifacts import ModelInfo
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.tasks import task_named
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from engine import StepError
 from steps.artifacts import EncoderInfo, ModelInfo, TensorSpec
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 
 SHAPES = ((1, 8), (3, 17), (8, 32))
 # Vocabularies keep padding and their other special tokens at the start.

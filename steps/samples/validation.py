@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.samples import Texts, generated_feeds
 from steps.samples.batches import (
     TOKENS_PER_BATCH,

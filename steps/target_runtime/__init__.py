@@ -14,7 +14,18 @@ class TargetRuntimeOptions(Options):
     _known = field_validator("onnxruntime")(check_version)
 
 
-@step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "onnxruntime-extensions", "protobuf"])
+@step(
+    tools=[
+        "numpy",
+        "onnx",
+        "onnx-ir",
+        "onnxruntime",
+        "onnxruntime-extensions",
+        "protobuf",
+        "safetensors",
+        "tokenizers",
+    ]
+)
 def target_runtime(model: OnnxModel, options: TargetRuntimeOptions, context: Context) -> OnnxModel:
     """Fit the model to an older onnxruntime, and refuse what that lacks. Put it just before `validate`."""
     from steps.target_runtime.run import run

@@ -7,7 +7,8 @@ import numpy as np
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel
-from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.model.tensor import Tensors
+from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
 from steps.samples import builtin_texts, generated_feeds
 
 _ROWS = 6

@@ -3,10 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from engine import Json
+from engine import Json, StepError
+from steps.checkpoint.family import OpenCheckpoint
+from steps.model.encoder import Linear
+from steps.model.tensor import Tensor
 from steps.tasks.parts.decisions import label_of_each_token
 from steps.tasks.parts.reading import Reader, Row, in_passage, softmax
-from steps.tasks.parts.task import Task
+from steps.tasks.parts.task import Head, HeadOptions, Task
 from steps.text.passage import Passage
 from steps.text.sentencepiece import WORD_START
 from steps.text.source import SourceTokenizer, Tokens
@@ -55,7 +58,31 @@ def _show(model: Reader, answer: Json) -> list[str]:
     return rows or [f"(no {_mask_token(model.tokenizer).get('content', 'mask')} in this text)"]
 
 
+def _head(checkpoint: OpenCheckpoint, _options: HeadOptions) -> Head:
+    neck, bias = checkpoint.family.words(checkpoint), checkpoint.bias("word_head")
+    # `load` keeps a decoder only where it differs from the word embedding.
+    config, contents, separate = checkpoint.config, checkpoint.contents, checkpoint.has("decoder")
+    if separate and config.get("tie_word_embeddings") is not False:
+        raise StepError(
+            f"{contents.source_name('decoder')} differs from {contents.source_name('words')}, "
+            f"but {config.name} leaves the two tied",
+            hint=f"If they were trained apart, say so. {config.fix('tie_word_embeddings', 'false')}",
+        )
+    if config.get("tie_word_embeddings") is False and not (separate or contents.decoder_is_words):
+        raise StepError(
+            f"{config.says('tie_word_embeddings')}, but the weights lack {contents.source_name('decoder')}",
+            hint=config.fix("tie_word_embeddings", "true"),
+        )
+    rows = checkpoint.tensor("decoder" if separate else "words")
+    weight = Tensor("decoder", rows.shape[::-1], lambda: np.ascontiguousarray(rows.read().T))
+    return {"logits": (*neck, Linear("decoder", weight, bias))}
+
+
 TASK = Task(
+    head=_head,
+    classes=("ForMaskedLM",),
+    is_trained=True,
+    is_left_by_pretraining=True,
     outputs=("logits",),
     recognises=lambda shapes, encoder: shapes.get("logits", [])[2:] == [encoder.vocab_size],
     precedence=70,

@@ -1,10 +1,12 @@
 """Any number of spans of a passage, as UIE finds them: each token's chance of starting and of ending one."""
 
 from engine import Json
+from steps.checkpoint.family import OpenCheckpoint
+from steps.model.encoder import Channel
 from steps.tasks.parts.decisions import Decider, Evidence, yes_or_no
 from steps.tasks.parts.metrics import Floats
 from steps.tasks.parts.reading import Reader, Row, in_passage, span_lines
-from steps.tasks.parts.task import Task
+from steps.tasks.parts.task import Head, HeadOptions, Task
 from steps.text.passage import Passage
 
 _OUTPUTS = ("start_prob", "end_prob")
@@ -33,7 +35,15 @@ def _decider(evidence: Evidence) -> Decider | None:
     return Decider("span agreement", "yes_or_no", outputs, lambda *ends: yes_or_no(ends, True), show)
 
 
+def _head(checkpoint: OpenCheckpoint, _options: HeadOptions) -> Head:
+    ends = checkpoint.linear("start_head"), checkpoint.linear("end_head")
+    return {role: (linear, Channel(0), "sigmoid") for role, linear in zip(_OUTPUTS, ends, strict=True)}
+
+
 TASK = Task(
+    head=_head,
+    classes=("UIE", "UIEM"),
+    is_trained=True,
     outputs=_OUTPUTS,
     recognises=lambda shapes, _: "start_prob" in shapes,
     precedence=30,

@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from engine import Json
+from steps.checkpoint.family import OpenCheckpoint
+from steps.model.encoder import Channel
 from steps.tasks.parts.decisions import Decider, Evidence, as_logits
 from steps.tasks.parts.metrics import Floats
 from steps.tasks.parts.reading import Reader, Row, in_passage, softmax, span_lines
-from steps.tasks.parts.task import Task
+from steps.tasks.parts.task import Head, HeadOptions, Task
 from steps.text.passage import Passage
 
 _OUTPUTS = ("start_logits", "end_logits")
@@ -45,7 +47,17 @@ def _decider(evidence: Evidence) -> Decider | None:
     return Decider("span agreement", "choice", outputs, arrange, show)
 
 
+def _head(checkpoint: OpenCheckpoint, _options: HeadOptions) -> Head:
+    neck, ends = checkpoint.family.per_token(checkpoint), checkpoint.classifier("span_head")
+    if ends.width != len(_OUTPUTS):
+        checkpoint.misfit = f"its classifier has {ends.width} outputs, not a start and an end"
+    return {role: (*neck, ends, Channel(index)) for index, role in enumerate(_OUTPUTS)}
+
+
 TASK = Task(
+    head=_head,
+    classes=("ForQuestionAnswering",),
+    is_trained=True,
     outputs=_OUTPUTS,
     recognises=lambda shapes, _: "start_logits" in shapes,
     precedence=40,

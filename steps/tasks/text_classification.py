@@ -7,11 +7,12 @@ import numpy as np
 
 from engine import Json
 from steps.artifacts import ModelInfo
+from steps.checkpoint.family import OpenCheckpoint
 from steps.tasks.parts import labels, metrics
 from steps.tasks.parts.decisions import Decider, Evidence, one_label, yes_or_no
 from steps.tasks.parts.reading import Reader, Row, label_of, softmax
 from steps.tasks.parts.scores import Labelled, Score
-from steps.tasks.parts.task import Task
+from steps.tasks.parts.task import Head, HeadOptions, Task
 
 _MULTI_LABEL = "multi_label_classification"
 _MOST_SHOWN = 5
@@ -106,7 +107,14 @@ def _metrics(data: Labelled) -> dict[str, Callable[[], Score]]:
     return {"accuracy": partial(of_classes, metrics.accuracy), "f1": partial(of_classes, f1)}
 
 
+def _head(checkpoint: OpenCheckpoint, _options: HeadOptions) -> Head:
+    return {"logits": (*checkpoint.family.pooled(checkpoint), checkpoint.classifier("sequence_head"))}
+
+
 TASK = Task(
+    head=_head,
+    classes=("ForSequenceClassification",),
+    is_trained=True,
     outputs=("logits",),
     recognises=lambda shapes, _: "logits" in shapes,
     precedence=50,

@@ -6,12 +6,13 @@ from itertools import chain, takewhile
 from typing import Any
 
 from engine import Json, StepError
+from steps.checkpoint.family import OpenCheckpoint
 from steps.tasks.parts import labels, metrics
 from steps.tasks.parts.decisions import label_of_each_token
 from steps.tasks.parts.reading import Reader, Row, in_passage, label_of, softmax, span_lines
 from steps.tasks.parts.scores import Labelled, Score
 from steps.tasks.parts.tags import entities
-from steps.tasks.parts.task import Task
+from steps.tasks.parts.task import Head, HeadOptions, Task
 from steps.text.passage import Passage
 from steps.text.source import SourceTokenizer
 
@@ -75,7 +76,14 @@ def _word_starts(words: list[str], tokenizer: SourceTokenizer) -> list[int]:
     return [opening + len(tokenizer.compiled.encode(text, add_special_tokens=False)) for text in before]
 
 
+def _head(checkpoint: OpenCheckpoint, _options: HeadOptions) -> Head:
+    return {"logits": (*checkpoint.family.per_token(checkpoint), checkpoint.classifier("token_head"))}
+
+
 TASK = Task(
+    head=_head,
+    classes=("ForTokenClassification",),
+    is_trained=True,
     outputs=("logits",),
     recognises=lambda shapes, _: len(shapes.get("logits", ())) == 3,
     precedence=60,

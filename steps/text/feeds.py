@@ -6,15 +6,12 @@ import numpy as np
 
 from engine import StepError
 from steps.artifacts import ModelInfo, TensorSpec
-from steps.checkpoint.families import FAMILIES
+from steps.families import families
 from steps.model.roles import InputRole
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.text.source import SourceTokenizer, Tokens
 
 ROLES: tuple[str, ...] = get_args(InputRole)
-_POSITIONS_FOLLOW_PAD_ID = {
-    name for (_, name), family in FAMILIES.items() if family.positions == "skip_padding"
-}
 _DESCRIBED_IN = "export, or in load for an ONNX file"
 
 
@@ -46,7 +43,8 @@ def role_of(spec: TensorSpec) -> str:
 
 def position_numbering(info: ModelInfo) -> tuple[int, int]:
     """The position id of the first token, and that of padding."""
-    if info.encoder.family not in _POSITIONS_FOLLOW_PAD_ID:
+    named = [family for (_, name), family in families().items() if name == info.encoder.family]
+    if all(family.positions != "skip_padding" for family in named):
         return 0, 0
     pad_id = 1 if info.encoder.pad_id is None else info.encoder.pad_id
     return pad_id + 1, pad_id

@@ -3,7 +3,7 @@
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel
 from steps.measure.agreement import decider_for
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.tasks.parts.decisions import Decider
 from steps.tasks.parts.task import Task
 from steps.validate.checks.costs import check_costs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.tasks.parts.decisions import Decider
 from steps.tasks.parts.scores import Labelled
 from steps.tasks.parts.task import Task

@@ -4,11 +4,11 @@ from pydantic import ValidationError
 from engine import StepError
 from engine.builds import load_builds
 from engine.testing import run_step
-from steps.checkpoint.plan import plan_model
 from steps.checkpoint.store import WEIGHTS_FILE, read_config
 from steps.export import export
 from steps.patch_config import PatchConfigOptions, patch_config
-from tests.checkpoints import FIXTURES, HF, assert_close, copied, expected, loaded, run_in_paddle, run_model
+from steps.sources.encoder.plan import plan_model
+from tests.checkpoints import FIXTURES, HF, assert_close, copied, evaluated, expected, loaded, run_model
 
 ERNIE2 = FIXTURES / "ernie2_fluid"
 WITH_TASKS = ["input_ids", "attention_mask", "token_type_ids", "task_type_ids"]
@@ -25,7 +25,7 @@ def test_the_task_embedding_stays_off_and_the_run_says_so(ernie2, tmp_path):
     assert "task_embedding stays off and the model has no task input" in outcome.findings.notes[0]
     assert outcome.findings.details["filled"]["intermediate_size"] == {
         "value": 128,
-        "reason": "from the shape of encoder_layer_0_ffn_fc_0.b_0",
+        "reason": "from the shape of encoder_layer_0_ffn_fc_0.w_0",
     }
 
 
@@ -73,7 +73,7 @@ def test_a_task_input_chooses_the_task(ernie2, tmp_path):
         (ERNIE2, {"set": {"vocab_size": 99}}, "vocab_size: 99, but word_embedding shows 141"),
         (ERNIE2, {"set": {"type_vocab_size": 4}}, 'Set "sent_type_vocab_size" instead'),
         (ERNIE2, {"set": {"layer_norm_eps": 1e-12}}, "fluid code ignores layer_norm_eps"),
-        (HF["distilbert-model"], {"set": {"num_attention_heads": 4}}, 'Set "n_heads" instead'),
+        (HF["distilbert-model"], {"set": {"intermediate_size": 4}}, 'Set "hidden_dim" instead'),
         (HF["distilbert-model"], {"set": {"pool_act": "linear"}}, "ignores pool_act"),
         (HF["bert-model"], {"set": {"model_type": "roberta"}}, "already read as bert"),
         (HF["bert-model"], {"set": {"is_decoder": True}}, "is_decoder: true"),
@@ -113,7 +113,7 @@ def test_mends_a_config_that_the_weights_contradict(tmp_path):
         run_step(export, tmp_path, checkpoint)
     patched = run_step(patch_config, tmp_path, checkpoint, set={"use_task_id": False}, unset=["vocab_size"])
     arrays = expected(HF["ernie-model"])
-    assert_close(run_in_paddle(patched.artifact, arrays), arrays)
+    assert_close(evaluated(patched.artifact, arrays), arrays)
 
 
 def test_labels_set_here_reach_the_manifest(tmp_path):
@@ -133,4 +133,4 @@ def test_labels_stay_as_they_were_typed(tmp_path, labels):
     )
     [build] = load_builds([tmp_path / "recipe.yaml"], {})
     patched = loaded(tmp_path, HF["bert-sequence"], build.tasks["patch_config"].options.set)
-    assert plan_model(patched.folder, print).labels == ["false", "1.10", "+1"]
+    assert plan_model(patched.folder, print).info.labels == ["false", "1.10", "+1"]

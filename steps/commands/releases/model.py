@@ -11,7 +11,8 @@ import numpy as np
 from engine import EngineError, Json
 from steps.artifacts import ModelInfo, TextInput
 from steps.measure.compare import is_per_token
-from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.model.tensor import Tensors
+from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
 from steps.tasks import task_named
 from steps.tasks.parts.reading import Row
 from steps.text import load_tokenizer

@@ -6,7 +6,7 @@ import numpy as np
 
 from engine import Json
 from steps.commands.releases.model import ReleasedModel
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.samples import Texts, builtin_texts, generated_feeds, takes_pairs
 from steps.tasks.parts.metrics import cosine
 

@@ -7,13 +7,13 @@ import onnx_ir as ir
 
 from engine import Json, StepError
 from steps.artifacts import EncoderInfo, ModelInfo, TensorSpec
-from steps.checkpoint.describe import describe_config
 from steps.lift.signature.roles import check_stated, input_roles, output_roles
 from steps.lift.signature.shapes import settle_shapes
 from steps.lift.signature.tables import EmbeddingTable, embedding_tables
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.onnx.store import signature
 from steps.samples import generated_feeds
+from steps.sources.encoder.describe import describe_config
 from steps.tasks import all_tasks, task_named
 from steps.text import load_tokenizer
 from steps.text.files import has_tokenizer

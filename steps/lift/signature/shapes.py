@@ -5,7 +5,7 @@ from collections.abc import Callable
 import onnx_ir as ir
 
 from steps.artifacts import ModelInfo
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.samples import generated_feeds
 
 _SHAPES = ((2, 7), (3, 12))

@@ -5,12 +5,12 @@ from collections.abc import Collection
 import onnx_ir as ir
 
 from engine import Context, StepError
+from steps.model.tensor import Tensors
 from steps.onnx.builder import Builder
 from steps.onnx.float16.constants import make_constants_safe
 from steps.onnx.float16.ranges import measure_ranges
 from steps.onnx.float16.schemas import half_inputs
 from steps.onnx.normalize import tidy
-from steps.onnx.session import Tensors
 from steps.onnx.values import constant, operands, weighted_values
 
 _FLOAT, _HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16

@@ -4,8 +4,8 @@ import numpy as np
 import onnx_ir as ir
 
 from engine import StepError
+from steps.model.tensor import Tensors
 from steps.onnx.probe import Probe, ProbeError
-from steps.onnx.session import Tensors
 from steps.onnx.values import constant, used_tensors
 
 

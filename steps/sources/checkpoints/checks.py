@@ -9,7 +9,7 @@ import numpy as np
 
 from engine import StepError
 from steps.checkpoint.store import Contents
-from steps.checkpoint.tensors import FIXED_AXES, PARTS, Shapes, is_linear_weight, part_shapes
+from steps.checkpoint.tensors import FIXED_AXES, PARTS, Shapes, is_linear_weight, template
 from steps.sources.checkpoints.readers import Arrays
 from steps.sources.checkpoints.source import Source
 from steps.wording import bullets
@@ -38,7 +38,7 @@ def check_values(arrays: Arrays, contents: Contents, source: Source) -> None:
 
 
 def _shape_faults(contents: Contents, source: Source) -> list[str]:
-    naming = contents.family.naming
+    naming = contents.naming
     stated_types = source.config.values.get("type_vocab_size")
     expected = _expected(contents, has_token_types=stated_types not in (0, "0"))
     sizes = _agreed_sizes(contents, expected)
@@ -51,24 +51,25 @@ def _shape_faults(contents: Contents, source: Source) -> list[str]:
     for name, axes in expected.items():
         if name not in contents.tensors:
             # Published encoders keep remnants of pre-training. Export refuses them for fill-mask.
-            if name not in PARTS["word_head"]:
+            if name not in PARTS["word_head"] and template(name) not in naming.switches:
                 faults.append(f"{contents.source_name(name)} is missing")
             continue
         shape, wanted = list(contents.tensors[name].shape), [sizes.get(axis, axis) for axis in axes]
         if shape != wanted:
             order = -1 if naming.transposed and is_linear_weight(name) else 1
+            of = f" in part {cut[0] + 1} of {cut[1]}" if (cut := naming.slices.get(template(name))) else ""
             needed = ", ".join(map(str, wanted[::order]))
-            faults.append(f"{contents.source_name(name)} has shape {shape[::order]}, not [{needed}]")
-    return faults
+            faults.append(f"{contents.source_name(name)} has shape {shape[::order]}{of}, not [{needed}]")
+    return list(dict.fromkeys(faults))
 
 
 def _expected(contents: Contents, *, has_token_types: bool) -> Shapes:
     """The parts that the family cannot do without, and those of which some tensor is there."""
     tables = {"relative_bias", "token_types"} if has_token_types else {"relative_bias"}
-    required = {"embeddings", "layers"} | (tables & contents.family.naming.names.keys())
+    required = {"embeddings", "layers", "final_norm"} | (tables & contents.naming.names.keys())
     expected: Shapes = {}
     for part in PARTS:
-        shapes = part_shapes(part, contents.layers)
+        shapes = contents.naming.shapes(part, contents.layers)
         if part in required or shapes.keys() & contents.tensors.keys():
             expected |= shapes
     return expected

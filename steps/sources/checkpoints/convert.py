@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 from engine import Context, StepError
 from steps.checkpoint import store
 from steps.checkpoint.store import Contents, SentenceSettings, StoredTensor
-from steps.checkpoint.tensors import is_linear_weight
+from steps.checkpoint.tensors import is_linear_weight, template
 from steps.sources.checkpoints.checks import check_tensors, check_values
 from steps.sources.checkpoints.formats import CheckpointFormat, find_weights
 from steps.sources.checkpoints.readers import Arrays
@@ -54,6 +54,7 @@ def convert(
         library=source.library,
         model_type=source.model_type,
         config_name=source.config.name,
+        naming=source.config.family.naming,
         prefix=source.match.prefix,
         layers=source.match.layers,
         tensors={
@@ -76,11 +77,18 @@ def convert(
 
 def _read_arrays(source: Source, note: Callable[[str], None]) -> Arrays:
     arrays: Arrays = {}
+    joined: Arrays = {}
+    naming = source.config.family.naming
     for name, source_name in source.match.names.items():
-        array = source.loaders[source_name]()
+        array = joined.pop(source_name) if source_name in joined else source.loaders[source_name]()
+        index, count = naming.slices.get(template(name), (0, 1))
+        if index + 1 < count:
+            joined[source_name] = array
+        if count > 1:
+            array = np.array_split(np.atleast_1d(array), count, axis=0 if naming.transposed else -1)[index]
         if array.dtype.kind in "iu":
             source.config.refuse_unsupported()  # Names the config's quantization, if it has one.
-        transposed = source.config.family.naming.transposed and is_linear_weight(name)
+        transposed = naming.transposed and is_linear_weight(name)
         arrays[name] = _as_float32(array.T if transposed else array, source_name, note)
     return arrays
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from engine import StepError
-from steps.checkpoint.families import Library
+from steps.checkpoint.config import Library
 from steps.sources.checkpoints.sentence_files import LISTING, SETTINGS
 from steps.sources.names import nearest_file
 from steps.wording import some

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from engine import StepError
-from steps.checkpoint.families import FAMILIES, Library
-from steps.checkpoint.namings import Naming
-from steps.checkpoint.tensors import PARTS, part_shapes
+from steps.checkpoint.config import Library
+from steps.checkpoint.naming import Naming
+from steps.checkpoint.tensors import PARTS
+from steps.families import families
 from steps.wording import some
 
 
@@ -27,7 +28,7 @@ class Match:
 
 def find_library(names: Collection[str]) -> Library | None:
     """The library whose names for an encoder's layers these are."""
-    for (library, _), family in FAMILIES.items():
+    for (library, _), family in families().items():
         if _layers(names, family.naming):
             return library
     return None
@@ -47,7 +48,7 @@ def match_names(names: Collection[str], naming: Naming, weights_name: str) -> Ma
     wrappers = ["", *(prefix[: dot.end()] for dot in re.finditer(r"\.", prefix))]
     found: dict[str, str] = {}
     known: set[str] = set()
-    for name in (name for part in PARTS for name in part_shapes(part, count)):
+    for name in (name for part in PARTS for name in naming.shapes(part, count)):
         spellings = [wrapper + own for own in naming.spell(name, prefix) for wrapper in wrappers]
         for own in spellings:
             hits = [other for other in names if fnmatchcase(other, own)] if own.startswith("*") else [own]
@@ -64,7 +65,7 @@ def match_names(names: Collection[str], naming: Naming, weights_name: str) -> Ma
 
 def _layers(names: Collection[str], naming: Naming) -> dict[str, int]:
     """How many layers lie under each prefix."""
-    templates = [own for name in PARTS["layers"] for own in naming.names[name]]
+    templates = [own for name in PARTS["layers"] for own in naming.names.get(name, ())]
     # All of a layer's tensors start alike, up to its number.
     start = templates[0].partition("{i}")[0]
     ends = "|".join(re.escape(own.partition("{i}")[2]) for own in templates)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine import Json, StepError
-from steps.checkpoint.config import Config, flatten, model_type_of
-from steps.checkpoint.families import FAMILIES, Library
+from steps.checkpoint.config import Config, Library, flatten, model_type_of
+from steps.families import families
 from steps.files.text_files import read_json
 from steps.sources.checkpoints import recognise, static_names
 from steps.sources.checkpoints.formats import CONFIG_NAMES, CheckpointFormat
@@ -38,7 +38,7 @@ def open_checkpoint(folder: Path, names: Collection[str], weights: str, config_p
     if library is None:
         raise _unrecognised(loaders, name, values, config_path.name)
     model_type = _model_type(library, values, config_path.name)
-    config = Config(values, FAMILIES[library, model_type], config_path.name)
+    config = Config(values, families()[library, model_type], config_path.name)
     if numbered:
         match = static_names.match_numbers(loaders, config)
     else:
@@ -61,7 +61,7 @@ def _find_config(names: Collection[str], weights: str, library: Library | None) 
 
 
 def _model_type(library: Library, values: Json, config_name: str) -> str:
-    known = [model_type for owner, model_type in FAMILIES if owner == library]
+    known = [model_type for owner, model_type in families() if owner == library]
     model_type = model_type_of(values) if len(known) > 1 else known[0]
     if model_type is None:
         raise StepError(
@@ -74,7 +74,7 @@ def _model_type(library: Library, values: Json, config_name: str) -> str:
 
 
 def _unrecognised(loaders: Loaders, weights_name: str, values: Json, config_name: str) -> StepError:
-    model_type, known = model_type_of(values), {model_type for _, model_type in FAMILIES}
+    model_type, known = model_type_of(values), {model_type for _, model_type in families()}
     if model_type and model_type not in known:
         return _unknown_family(model_type, config_name, known)
     return StepError(

@@ -8,20 +8,17 @@ import re
 from collections.abc import Collection
 
 from engine import StepError
-from steps.artifacts import Task
 from steps.checkpoint.config import Config
-from steps.checkpoint.tasks import stated_task
 from steps.sources.checkpoints.recognise import Match
 
 _VARIABLE = re.compile(r"(embedding|linear|layer_norm)_([0-9]{1,4})\.[wb]_0")
 _LINEARS = ("query", "key", "value", "attention_out", "expand", "contract")
 _NORMS = ("attention_norm", "output_norm")
-_HEAD_LINEARS: dict[Task | None, tuple[str, ...]] = {
-    "text-classification": ("classifier",),
-    "token-classification": ("classifier",),
-    "question-answering": ("classifier",),
-    "information-extraction": ("start_head", "end_head"),
-    "fill-mask": ("word_head.transform", "word_head"),
+# By the ending of the model's class.
+_HEAD_LINEARS = {
+    ("ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering"): ("classifier",),
+    ("UIE", "UIEM"): ("start_head", "end_head"),
+    ("ForMaskedLM",): ("word_head.transform", "word_head"),
 }
 
 
@@ -30,7 +27,8 @@ def are_numbered(names: Collection[str]) -> bool:
 
 
 def match_numbers(names: Collection[str], config: Config) -> Match:
-    if config.family.pre_classifier_activation:  # PaddleNLP cannot build these in a static graph either.
+    # PaddleNLP cannot build these in a static graph either.
+    if "pre_classifier.weight" in config.family.naming.names:
         raise StepError(
             f"the variables are only numbered, and their order is not known for {config.name}'s family",
             hint="Save the model with `save_pretrained`.",
@@ -74,15 +72,19 @@ def match_numbers(names: Collection[str], config: Config) -> Match:
 def _unaccounted(left_over: list[str], config: Config) -> list[str]:
     """Those that show that the model is not the config's, so that the numbers may mean something else."""
     numbered = [name for name in left_over if _VARIABLE.fullmatch(name)]
-    if stated_task(config) in _HEAD_LINEARS:
+    if _head_linears(config):
         return numbered
     # A head that we do not read may bring linear layers and one LayerNorm.
     others = [name for name in numbered if not name.startswith("linear_")]
     return [] if len(others) == 1 and others[0].startswith("layer_norm_") else others
 
 
+def _head_linears(config: Config) -> tuple[str, ...]:
+    return next((head for endings, head in _HEAD_LINEARS.items() if config.model_class.endswith(endings)), ())
+
+
 def _creation_order(config: Config, layers: int) -> dict[str, list[str]]:
-    known, task = config.family.naming.names, stated_task(config)
+    known, head = config.family.naming.names, _head_linears(config)
     tables = ["words", "positions"]
     if "token_types" in known and config.get("type_vocab_size") != 0:
         tables.append("token_types")
@@ -90,7 +92,7 @@ def _creation_order(config: Config, layers: int) -> dict[str, list[str]]:
         tables.append("task_types")
     linears = [f"layers.{i}.{name}" for i in range(layers) for name in _LINEARS]
     norms = ["embedding_norm", *(f"layers.{i}.{name}" for i in range(layers) for name in _NORMS)]
-    linears += ["pooler", *_HEAD_LINEARS.get(task, ())]
-    if task == "fill-mask":
+    linears += ["pooler", *head]
+    if "word_head" in head:
         norms.append("word_head.norm")
     return {"embedding": tables, "linear": linears, "layer_norm": norms}

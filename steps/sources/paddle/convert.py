@@ -6,6 +6,7 @@ lifts protobuf's limit of 2 GB, and makes a conversion quick enough to find a fa
 
 import bisect
 import faulthandler
+import logging
 import multiprocessing
 import os
 import re
@@ -21,10 +22,13 @@ import paddle2onnx
 
 from engine import StepError
 from steps.files.fluid_tensors import read_records
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.sources.paddle.programs import Outline
 from steps.sources.paddle.programs.pir import PirProgram, inner_types, op_type
 from steps.sources.paddle.repairs import repaired
+
+# Importing Paddle turns on every library's chatter, which would bury the end of a failed step's log.
+logging.getLogger("onnx_ir").setLevel(logging.WARNING)
 
 _NEWEST_OPSET = 21
 _REASON = re.compile(r"\[ERROR\]\[Paddle2ONNX\] \[OP: [^]]*\] (.+)")

@@ -9,11 +9,11 @@ import paddle
 
 from engine import StepError
 from steps.artifacts import TensorSpec
-from steps.measure.reference import SourceLayer
 from steps.sources.paddle import programs
 from steps.sources.paddle.convert import Convertible, read_weights
 from steps.sources.paddle.programs.pir import PirProgram
 from steps.sources.paddle.runtime import temporary_home
+from steps.sources.paddle.source_layer import SourceLayer
 
 _WEIGHT_NAME = re.compile(r"\w+_\d+\.[wb]_\d+")
 

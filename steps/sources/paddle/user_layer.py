@@ -10,15 +10,19 @@ import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from engine import StepError, did_you_mean
+from steps.artifacts import TensorSpec
 from steps.sources.paddle.runtime import paddle_reason
 from steps.wording import bullets
+
+if TYPE_CHECKING:
+    from steps.sources.paddle.source_layer import SourceLayer
 
 _CODE, _RECORD, _WEIGHTS = "layer.py", "layer.json", "weights.safetensors"
 
@@ -29,9 +33,11 @@ def write_layer(code: bytes, factory: str, weights: Mapping[str, NDArray[Any]], 
     save_file({name: np.asarray(weights[name], order="C") for name in sorted(weights)}, folder / _WEIGHTS)
 
 
-def build_user_layer(folder: Path, note: Callable[[str], None]) -> Any:
+def open_user_layer(folder: Path, inputs: Sequence[TensorSpec], note: Callable[[str], None]) -> "SourceLayer":
     """Run the user's code, and return their layer with its weights, in inference mode."""
     import paddle
+
+    from steps.sources.paddle.source_layer import SourceLayer
 
     factory = json.loads((folder / _RECORD).read_bytes())["factory"]
     path = folder / _CODE
@@ -51,7 +57,7 @@ def build_user_layer(folder: Path, note: Callable[[str], None]) -> Any:
         )
     _set_weights(layer, load_file(folder / _WEIGHTS), note)
     layer.eval()
-    return layer
+    return SourceLayer(layer, keywords(layer, [spec.name for spec in inputs]), named_outputs)
 
 
 def keywords(layer: Any, names: Sequence[str]) -> list[str] | None:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from steps.artifacts import ModelInfo
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.tasks.parts.metrics import Floats
 
 _LEAST_CHANCE = 1e-9

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from engine import Json
 from steps.artifacts import ModelInfo
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.text.passage import Passage, PassageFinder
 from steps.text.source import SourceTokenizer
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo, TensorSpec
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.tasks.parts import labels, metrics
 from steps.tasks.parts.decisions import Decider
 from steps.text.source import SourceTokenizer

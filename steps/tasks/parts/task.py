@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine import Json
 from steps.artifacts import EncoderInfo, ModelInfo
+from steps.checkpoint.family import OpenCheckpoint
+from steps.model.encoder import Stages
+from steps.model.roles import Pooling
 from steps.tasks.parts.decisions import Decider, Evidence
 from steps.tasks.parts.reading import Reader, Row
 from steps.tasks.parts.scores import Labelled, Score
@@ -18,8 +22,28 @@ Shapes = Mapping[str | None, list[int | str]]
 """Of a graph's outputs, by role."""
 
 
+class HeadOptions(NamedTuple):
+    pooling: Pooling | None = None
+    normalize: bool | None = None
+
+
+Head = dict[str, Stages]
+"""By each output's role, what is done to the token vectors."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task:
+    # Its head.
+    head: Callable[[OpenCheckpoint, HeadOptions], Head] = lambda _checkpoint, _options: {}
+    classes: tuple[str, ...] = ()
+    """How the libraries' model classes for it end."""
+    is_trained: bool = False
+    """Not every checkpoint has the weights for it."""
+    is_left_by_pretraining: bool = False
+    """Having those weights says nothing of what a model is for."""
+    reads_modules: bool = False
+    """It follows sentence-transformers' modules, and takes `HeadOptions`."""
+
     # Its outputs.
     outputs: tuple[str, ...] = ()
     """Their roles."""

@@ -66,7 +66,7 @@ def _truncate(
 ) -> tuple[dict[str, ir.Value], ir.Value]:
     """`[batch, 1]`: how many tokens each side keeps, and each row's length. The longer side is cut first."""
     first = lengths["A"]
-    alone = _smaller(b, first, text.max_length - source.special_count(pairs=False))
+    alone = b.smaller(first, text.max_length - source.special_count(pairs=False))
     alone_total = b.op("Add", alone, source.special_count(pairs=False))
     if not text.pairs:
         return {"A": alone}, alone_total
@@ -74,8 +74,8 @@ def _truncate(
     room = text.max_length - source.special_count(pairs=True)
     share = b.op("Where", b.op("Greater", first, second), room - room // 2, room // 2)
     spare = b.op("Sub", room, second)
-    kept_first = _smaller(b, first, b.op("Where", b.op("Less", share, spare), spare, share))
-    kept_second = _smaller(b, second, b.op("Sub", room, kept_first))
+    kept_first = b.smaller(first, b.larger(share, spare))
+    kept_second = b.smaller(second, b.op("Sub", room, kept_first))
     total = b.op("Add", b.op("Add", kept_first, kept_second), source.special_count(pairs=True))
     if source.skips_empty_pair:
         # The pair template starts with the single one, so a shorter row is all that it takes.
@@ -96,7 +96,3 @@ def _add(b: Builder, x: ir.Value | int, y: ir.Value | int) -> ir.Value | int:
 
 def _subtract(b: Builder, x: int, y: ir.Value | int) -> ir.Value | int:
     return x - y if isinstance(y, int) else b.op("Sub", x, y)
-
-
-def _smaller(b: Builder, x: ir.Value, y: ir.Value | int) -> ir.Value:
-    return b.op("Where", b.op("Less", x, y), x, y)

@@ -15,7 +15,8 @@ from pydantic import Field
 from engine import Context, StepError, host_id
 from steps.artifacts import ModelInfo, OnnxModel, Record
 from steps.measure.reference import open_reference
-from steps.onnx.session import RUNTIME_ERRORS, Tensors, open_session, run_session
+from steps.model.tensor import Tensors
+from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
 from steps.samples.batches import Batch
 from steps.sources.paddle.runtime import (
     choose_fast_kernels,

@@ -8,8 +8,9 @@ from safetensors.numpy import load_file
 
 from engine import StepError
 from engine.testing import run_step
-from steps.checkpoint.plan import plan_model
 from steps.export import export
+from steps.model.encoder import Pool, UnitLength
+from steps.sources.encoder.plan import plan_model
 from steps.text.feeds import token_feeds
 from steps.text.source import Tokens
 from tests.checkpoints import (
@@ -18,10 +19,10 @@ from tests.checkpoints import (
     assert_close,
     change_tensors,
     copied,
+    evaluated,
     expected,
     exported,
     loaded,
-    run_in_paddle,
     run_model,
 )
 
@@ -72,20 +73,20 @@ def test_the_default_task_is_never_a_guess(source, classes, message, tmp_path):
 def test_the_user_says_what_an_unnamed_classifier_is(tmp_path):
     checkpoint = loaded(tmp_path, copied(HF["bert-sequence"], tmp_path, architectures=None))
     arrays = expected(HF["bert-sequence"])
-    assert_close(run_in_paddle(checkpoint, arrays, task="text-classification"), arrays)
+    assert_close(evaluated(checkpoint, arrays, task="text-classification"), arrays)
 
 
 def test_labels_are_the_configs_or_else_numbered(tmp_path):
-    assert planned(tmp_path, HF["distilbert-token"])[0].labels == ["O", "B-PER", "I-PER", "B-LOC"]
+    assert planned(tmp_path, HF["distilbert-token"])[0].info.labels == ["O", "B-PER", "I-PER", "B-LOC"]
     plan, notes = planned(tmp_path, PADDLENLP["ernie-pruned"])
-    assert plan.labels == ["LABEL_0", "LABEL_1"]
+    assert plan.info.labels == ["LABEL_0", "LABEL_1"]
     assert any("names no labels" in note for note in notes)
 
 
 def test_features_of_a_checkpoint_without_a_pooler(tmp_path):
     plan, notes = planned(tmp_path, HF["bert-mlm"], task="feature-extraction")
     assert notes == ["the weights lack bert.pooler.dense.weight, so there is no pooler_output"]
-    assert [spec.name for spec in plan.outputs] == ["last_hidden_state"]
+    assert [spec.name for spec in plan.info.outputs] == ["last_hidden_state"]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_positions_that_the_tokenizer_feeds_are_the_models_own(source, tmp_path)
 def test_without_token_types_every_token_has_type_0(tmp_path):
     arrays = expected(HF["sentence-dense"])
     checkpoint = loaded(tmp_path, HF["sentence-dense"])
-    assert_close(run_in_paddle(checkpoint, arrays, inputs=["input_ids", "attention_mask"]), arrays)
+    assert_close(evaluated(checkpoint, arrays, inputs=["input_ids", "attention_mask"]), arrays)
 
 
 def test_pooling_and_normalize_options(tmp_path):
@@ -135,13 +136,18 @@ def test_pooling_and_normalize_options(tmp_path):
         ({}, (hidden * mask).sum(1) / mask.sum(1)),
         ({"pooling": "cls", "normalize": True}, first),
     ):
-        outputs = run_in_paddle(checkpoint, arrays, task="sentence-embedding", **options)
+        outputs = evaluated(checkpoint, arrays, task="sentence-embedding", **options)
         assert_close(outputs, arrays | {"embedding": wanted})
 
 
 def test_options_override_the_checkpoints_modules_aloud(tmp_path):
     plan, notes = planned(tmp_path, HF["sentence-dense"], pooling="max", normalize=False)
-    assert (plan.sentence.pooling, plan.sentence.normalize, plan.sentence.width) == (("max",), False, 8)
+    stages = plan.encoder.head[0].stages
+    assert (stages[0], UnitLength() in stages, plan.info.outputs[0].shape) == (
+        Pool(("max",)),
+        False,
+        ["batch", 8],
+    )
     assert "pooling is max, but the checkpoint was trained with mean" in notes
 
 
@@ -182,7 +188,7 @@ def test_the_older_pooling_flags(tmp_path):
     (source / "1_Pooling/config.json").write_text(
         json.dumps({f"pooling_mode_{flag}": True for flag in flags})
     )
-    assert_close(run_in_paddle(loaded(tmp_path, source), expected(source)), expected(source))
+    assert_close(evaluated(loaded(tmp_path, source), expected(source)), expected(source))
 
 
 @pytest.mark.parametrize(
@@ -202,14 +208,14 @@ def test_sentence_modules_that_we_lack_are_refused_by_name(file, old, new, messa
     (source / file).write_text((source / file).read_text().replace(old, new))
     with pytest.raises(StepError, match=message):
         planned(tmp_path, source)
-    assert planned(tmp_path, source, task="feature-extraction")[0].sentence is None
+    assert planned(tmp_path, source, task="feature-extraction")[0].encoder.head[0].stages == ()
 
 
 def test_remnants_of_pre_training_matter_only_for_fill_mask(tmp_path):
     source = copied(HF["bert-mlm"], tmp_path)
     assert "cls.predictions.bias" in load_file(source / "model.safetensors")
     change_tensors(source / "model.safetensors", {"cls.predictions.bias": None})
-    assert planned(tmp_path, source, task="feature-extraction")[0].head == []
+    assert planned(tmp_path, source, task="feature-extraction")[0].info.task == "feature-extraction"
     with pytest.raises(StepError, match=r"lacks cls\.predictions\.bias\n"):
         planned(tmp_path, source)
 
@@ -223,9 +229,9 @@ def test_a_classifiers_problem_type_reaches_the_model_from_a_checkpoint_and_from
 
 
 def test_the_problem_type_can_be_set_but_not_misspelt(tmp_path):
-    assert planned(tmp_path, HF["bert-sequence"])[0].problem_type is None
+    assert planned(tmp_path, HF["bert-sequence"])[0].info.problem_type is None
     patched = loaded(tmp_path, HF["bert-sequence"], {"problem_type": "regression"}).folder
-    assert plan_model(patched, print).problem_type == "regression"
-    assert plan_model(patched, print, task="feature-extraction").problem_type is None
+    assert plan_model(patched, print).info.problem_type == "regression"
+    assert plan_model(patched, print, task="feature-extraction").info.problem_type is None
     with pytest.raises(StepError, match="not one of single_label_classification, multi"):
         loaded(tmp_path, HF["bert-sequence"], {"problem_type": "multilabel"})

@@ -1,11 +1,16 @@
 """A config against its weights."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
 from engine import StepError
-from steps.checkpoint.describe import describe_config
-from steps.checkpoint.resolve import resolve
+from steps.checkpoint.resolve import describe_blocks, resolve
 from steps.checkpoint.store import read_config, read_contents
+from steps.sources.encoder.describe import describe_config
+from steps.sources.encoder.heads import check_labels
+from steps.sources.encoder.plan import open_checkpoint
 from tests.checkpoints import HF, PADDLENLP, loaded
 
 
@@ -17,8 +22,11 @@ def resolved(tmp_path_factory):
         if source not in folders:
             folders[source] = loaded(work, source).folder
         notes = []
-        result = resolve(read_contents(folders[source]), read_config(folders[source]) | changes, notes.append)
-        return result, notes
+        checkpoint = open_checkpoint(folders[source], notes.append)
+        checkpoint.config.values |= changes
+        info = resolve(checkpoint)
+        check_labels(checkpoint)
+        return SimpleNamespace(info=info, blocks=describe_blocks(checkpoint)), notes
 
     return run
 
@@ -31,7 +39,7 @@ def test_every_disagreement_is_listed_with_its_tensor(resolved):
         "  n_layers: 1, but the weights have 2",
         "  dim: 64, but distilbert.transformer.layer.0.output_layer_norm.weight shows 16",
         "  max_position_embeddings: 512, but distilbert.embeddings.position_embeddings.weight shows 66",
-        "  hidden_dim: 50, but distilbert.transformer.layer.0.ffn.lin1.bias shows 48",
+        "  hidden_dim: 50, but distilbert.transformer.layer.0.ffn.lin1.weight shows 48",
     ]
 
 
@@ -88,13 +96,13 @@ def test_harmless_forms_of_those_keys_pass(resolved):
 
 def test_a_value_that_the_library_ignores_is_ignored_aloud(resolved):
     result, notes = resolved(PADDLENLP["ernie-model"])
-    assert result.arithmetic.epsilon == 1e-12
+    assert result.blocks[0].feed_forward_norm.epsilon == 1e-12
     assert any("layer_norm_eps: 1e-05, but PaddleNLP ignores that and uses 1e-12" in note for note in notes)
 
 
 def test_quoted_numbers_are_read(resolved):
     result, _ = resolved(HF["bert-model"], hidden_size="32", layer_norm_eps="1e-6")
-    assert (result.info.hidden_size, result.arithmetic.epsilon) == (32, 1e-6)
+    assert (result.info.hidden_size, result.blocks[0].feed_forward_norm.epsilon) == (32, 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +112,7 @@ def test_quoted_numbers_are_read(resolved):
 )
 def test_pruned_widths(resolved, changes, heads):
     result, notes = resolved(PADDLENLP["ernie-pruned"], **changes)
-    assert result.arithmetic.heads == (heads, heads)
+    assert [block.attention.heads for block in result.blocks] == [heads, heads]
     assert "head_dim" in changes or any("layers have 3, 3 heads" in note for note in notes)
 
 
@@ -117,13 +125,17 @@ def test_a_pruned_width_with_two_likely_readings_is_refused(tmp_path):
         name: tensor.model_copy(update={"shape": tuple(sizes.get(size, size) for size in tensor.shape)})
         for name, tensor in contents.tensors.items()
     }
-    contents, config = (
-        contents.model_copy(update={"tensors": tensors}),
-        read_config(folder) | {"hidden_size": 768},
-    )
+
+    def resolved_with(heads):
+        checkpoint = replace(
+            open_checkpoint(folder, print), contents=contents.model_copy(update={"tensors": tensors})
+        )
+        checkpoint.config.values |= {"hidden_size": 768, "num_attention_heads": heads}
+        return resolve(checkpoint)
+
     with pytest.raises(StepError, match="6 heads of 64, or 3 heads of 128"):
-        resolve(contents, config | {"num_attention_heads": 6}, print)
-    assert resolve(contents, config | {"num_attention_heads": 12}, print).arithmetic.heads == (6, 6)
+        resolved_with(6)
+    assert resolved_with(12).heads == 6
 
 
 def test_a_config_alone_describes_a_graph():

@@ -123,9 +123,9 @@ TWO = [ROWS["x"], ROWS["y"]]
     [
         ("Branches", {"input_spec": TWO}, 'cannot convert the op "lgamma"'),
         ("Warp", {"input_spec": WARP, "opset": 13}, '"grid_sample" needs opset 16, not 13'),
-        ("Moody", {"input_spec": [ROWS["x"]]}, "differs from Paddle's by 0.01 of its scale"),
-        ("Squarish", {"input_spec": IMAGE}, r"differs from Paddle's .* for image \[2, 3, 32, 64\]"),
-        ("Masked", {"input_spec": [ROWS["x"]]}, "differs from Paddle's by 0.01 of its scale"),
+        ("Moody", {"input_spec": [ROWS["x"]]}, "differs from the source's by 0.01 of its scale"),
+        ("Squarish", {"input_spec": IMAGE}, r"differs from the source's .* for image \[2, 3, 32, 64\]"),
+        ("Masked", {"input_spec": [ROWS["x"]]}, "differs from the source's by 0.01 of its scale"),
         ("Noisy", {"input_spec": [ROWS["x"]]}, 'another "output" each time'),
         ("Unlisted", {"input_spec": [ROWS["x"]]}, r"linear_1.[wb]_0, which is not in its state_dict"),
         ("Cnn", {}, "needs `input_spec`"),

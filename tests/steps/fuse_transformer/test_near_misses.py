@@ -7,7 +7,7 @@ import onnx_ir as ir
 import pytest
 
 from engine import StepError
-from steps.fuse_transformer.recognise import layers
+from steps.lift import layers
 from tests.steps.fuse_transformer import edits
 from tests.steps.fuse_transformer.edits import edited
 from tests.steps.fuse_transformer.support import MASKS, artifact, assert_same, feeds, flags, fuse, runner

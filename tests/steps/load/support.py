@@ -8,8 +8,8 @@ import onnx
 
 from engine.digests import digest_path
 from engine.testing import run_step
-from steps.checkpoint.plan import plan_model
 from steps.load import load
+from steps.sources.encoder.plan import plan_model
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 ERNIE = FIXTURES / "ernie2_fluid"
@@ -26,7 +26,8 @@ def digest_of(outcome):
 
 
 def plan_of(folder, source):
-    return plan_model(loaded(folder, source).artifact.folder, print)
+    plan = plan_model(loaded(folder, source).artifact.folder, print)
+    return plan.info, [getattr(stage, "id", stage) for stage in plan.encoder.head[0].stages]
 
 
 def with_modules_renamed():

@@ -52,7 +52,10 @@ def parsed(text, folder, *, opset=17, encoder=None, **weights):
 
 
 def outputs(model: OnnxModel, feeds):
-    return run_session(open_session(model.core_path, threads=1), feeds)
+    # What the file means. Without VNNI, the methods `dynamic` and `static` would saturate, as they warn.
+    is_stock = {"MatMulInteger", "DequantizeLinear"} & operators(model).keys()
+    settings = {"session.x64quantprecision": "1"} if is_stock else {}
+    return run_session(open_session(model.core_path, threads=1, settings=settings), feeds)
 
 
 def worst_cosine(model, source, feeds=None):

@@ -10,9 +10,9 @@ import pytest
 
 from engine.testing import run_step
 from steps.fuse_transformer import fuse_transformer
+from steps.lift.hidden_weights import expose_weights
 from steps.onnx.normalize import normalize
-from steps.quantize.calibration.float64 import Float64Graph
-from steps.quantize.lowering import expose_weights
+from steps.quant.float64 import Float64Graph
 from steps.samples import generated_feeds
 from steps.samples.calibration import Batch
 from tests.steps.quantize.models import FIXTURES, exported, outputs, parsed

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import paddle
 
-from steps.onnx.session import Tensors
+from steps.model.tensor import Tensors
 from steps.sources.paddle import programs
 
 

@@ -11,9 +11,9 @@ from safetensors.numpy import load_file, save_file
 
 from engine import StepError
 from engine.testing import run_step
-from steps.checkpoint.config import KEYS
-from steps.checkpoint.plan import plan_model
+from steps.checkpoint.keys import KEYS
 from steps.load import load
+from steps.sources.encoder.plan import plan_model
 from tests.checkpoints import FIXTURES, HF, PADDLENLP, change_tensors, copied, loaded
 from tests.paddle_files import save_variables
 from tests.steps.odd_json import ODD_VALUES
@@ -212,7 +212,7 @@ def test_only_our_errors_come_out_of_odd_config_values(source, file, tmp_path):
         section[key] = generator.choice(ODD_VALUES)
         path.write_text(json.dumps(config))
         try:
-            plan_model(loaded(tmp_path, tmp_path / "copy").folder, print).model_dump_json()
+            plan_model(loaded(tmp_path, tmp_path / "copy").folder, print).info.model_dump_json()
         except StepError:
             refused += 1
     assert refused

@@ -12,7 +12,7 @@ from engine import StepError
 from engine.testing import run_step
 from steps.load import load
 from steps.sources.checkpoints import needed_files
-from tests.checkpoints import FIXTURES, HF, PADDLENLP, assert_close, copied, expected, loaded, run_in_paddle
+from tests.checkpoints import FIXTURES, HF, PADDLENLP, assert_close, copied, evaluated, expected, loaded
 from tests.paddle_files import load_state, load_variables, save_state, save_variables
 
 ERNIE1, DYGRAPH, ERNIE3 = (
@@ -25,7 +25,7 @@ def random(*shape):
 
 
 def assert_answers_as(original, work, source, **loading):
-    assert_close(run_in_paddle(loaded(work, source, **loading), expected(original)), expected(original))
+    assert_close(evaluated(loaded(work, source, **loading), expected(original)), expected(original))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_fine_tuned_fluid_folder(weight, bias, outputs, name, tmp_path):
         + head[bias]
     )
     wanted = {"logits": logits, "start_logits": logits[..., 0], "end_logits": logits[..., -1]}
-    found = run_in_paddle(outcome.artifact, arrays)
+    found = evaluated(outcome.artifact, arrays)
     assert name in found
     assert_close(found, arrays | wanted)
     assert outcome.findings.details["unused"] == ["notes"]
@@ -125,10 +125,8 @@ def test_ernies_own_masked_word_head(format, tmp_path):
     checkpoint, arrays = loaded(tmp_path, source), expected(source)
     x = activate(paddle.to_tensor(arrays["last_hidden_state"] @ weight + bias)).numpy()
     x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * scale + shift
-    assert_close(
-        run_in_paddle(checkpoint, arrays, task="fill-mask"), arrays | {"logits": x @ words.T + offsets}
-    )
-    assert "last_hidden_state" in run_in_paddle(checkpoint, arrays)
+    assert_close(evaluated(checkpoint, arrays, task="fill-mask"), arrays | {"logits": x @ words.T + offsets})
+    assert "last_hidden_state" in evaluated(checkpoint, arrays)
 
 
 def test_the_heads_of_several_tasks_are_left_out_aloud(tmp_path):
@@ -140,7 +138,7 @@ def test_the_heads_of_several_tasks_are_left_out_aloud(tmp_path):
     outcome = run_step(load, tmp_path, source=source)
     assert "mrpc_cls_out_w, sst_cls_out_b" in outcome.findings.notes[0]
     with pytest.raises(StepError, match="no text-classification head"):
-        run_in_paddle(outcome.artifact, expected(ERNIE1), task="text-classification")
+        evaluated(outcome.artifact, expected(ERNIE1), task="text-classification")
 
 
 def test_several_fluid_checkpoints_need_file(tmp_path):
@@ -169,7 +167,7 @@ def test_a_dygraph_classifier(tmp_path):
         ("token-classification", "last_hidden_state"),
     ):
         logits = arrays[features] @ head["classifier.weight"] + head["classifier.bias"]
-        assert_close(run_in_paddle(checkpoint, arrays, task=task), arrays | {"logits": logits})
+        assert_close(evaluated(checkpoint, arrays, task=task), arrays | {"logits": logits})
 
 
 def test_a_dygraph_task_embedding(tmp_path):
@@ -216,7 +214,7 @@ def test_tensorflow_names_index_buffers_and_float16(tmp_path):
             {name: a.astype("float16").astype(dtype) for name, a in tensors.items()},
             source / "model.safetensors",
         )
-        results.append(run_in_paddle(loaded(tmp_path, source), expected(source))["logits"])
+        results.append(evaluated(loaded(tmp_path, source), expected(source))["logits"])
     assert np.array_equal(*results)
 
 

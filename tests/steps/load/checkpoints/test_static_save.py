@@ -10,7 +10,7 @@ import pytest
 from engine import StepError
 from engine.testing import run_step
 from steps.load import load
-from tests.checkpoints import FIXTURES, PADDLENLP, assert_close, copied, expected, loaded, run_in_paddle
+from tests.checkpoints import FIXTURES, PADDLENLP, assert_close, copied, evaluated, expected, loaded
 from tests.paddle_files import load_state, load_variables
 
 ERNIE1, NUMBERED = FIXTURES / "ernie1_fluid", PADDLENLP["static-ernie-sequence"]
@@ -48,7 +48,7 @@ def test_optimizer_state_and_non_persistable_variables_are_not_weights(folder, t
     assert {"step_9.json", "step_9.pdopt", "step_9.pdparams"} <= {path.name for path in folder.iterdir()}
     outcome = run_step(load, tmp_path, source=folder)
     assert (outcome.findings.details["format"], outcome.findings.details["unused"]) == ("paddle-static", [])
-    assert_close(run_in_paddle(outcome.artifact, expected(ERNIE1)), expected(ERNIE1))
+    assert_close(evaluated(outcome.artifact, expected(ERNIE1)), expected(ERNIE1))
 
 
 def test_a_weight_that_paddle_left_out_without_a_word_is_an_error(folder, tmp_path):
@@ -84,7 +84,7 @@ def test_this_paddle_numbers_variables_in_the_same_order(tmp_path):
         paddle.disable_static()
     arrays = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
     arrays |= {"last_hidden_state": results[0], "pooler_output": results[1]}
-    assert_close(run_in_paddle(loaded(tmp_path, source), arrays), arrays)
+    assert_close(evaluated(loaded(tmp_path, source), arrays), arrays)
 
 
 @pytest.mark.parametrize(

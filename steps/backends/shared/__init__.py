@@ -1,0 +1,1 @@
+"""The pieces that the back ends are built from."""

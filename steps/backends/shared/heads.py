@@ -1,0 +1,63 @@
+"""Writes the stages that follow an encoder. Every back end gives them [batch, sequence, hidden]."""
+
+from functools import partial
+
+import numpy as np
+import onnx_ir as ir
+
+from steps.backends.shared import parts
+from steps.backends.shared.writer import Writer
+from steps.model import encoder as e
+from steps.model.roles import Pooling
+from steps.onnx.builder import Builder
+
+_ONE = np.float32(1)
+
+
+def write_output(writer: Writer, states: ir.Value, output: e.Output) -> ir.Value:
+    x = states
+    for stage in output.stages:
+        x = writer.once((x, stage), partial(_stage, writer, x, stage))
+    return x
+
+
+def _stage(writer: Writer, x: ir.Value, stage: e.Stage) -> ir.Value:
+    b = writer.builder.within("head")
+    match stage:
+        case e.Linear():
+            return writer.products.linear(writer.builder.within(stage.id), x, stage)
+        case e.Norm():
+            return parts.norm(b, x, stage)
+        case e.Pool(modes):
+            pooled = [_pool(writer, b, x, mode) for mode in modes]
+            return b.op("Concat", *pooled, axis=1) if len(pooled) > 1 else pooled[0]
+        case e.UnitLength():
+            length = b.op("Sqrt", b.reduce("ReduceSum", b.op("Mul", x, x), -1))
+            return b.op("Div", x, b.op("Max", length, np.float32(1e-12)))
+        case e.Truncate(width):
+            return b.op("Slice", x, [0], [width], [-1])
+        case e.Channel(index):
+            return b.op("Gather", x, index, axis=-1)
+        case e.Reshape(axes):
+            return b.reshape(x, writer.grid.shape_of(axes))
+    return parts.activation(b, x, stage, fused=False)
+
+
+def _pool(writer: Writer, b: Builder, x: ir.Value, mode: Pooling) -> ir.Value:
+    if mode == "cls":
+        return b.op("Gather", x, 0, axis=1)
+    assert writer.real
+    if mode == "max":
+        real = b.op("Where", b.unsqueeze(writer.real, 2), x, np.float32(-1e9))
+        return b.reduce("ReduceMax", real, 1, keepdims=0)
+    shares = b.op("Cast", writer.real, to=ir.DataType.FLOAT)
+    if mode == "weightedmean":
+        shares = b.op(
+            "Mul", shares, b.op("Cast", b.op("Add", writer.grid.positions, 1), to=ir.DataType.FLOAT)
+        )
+    elif mode == "lasttoken":
+        is_last = b.op("Equal", b.op("CumSum", shares, 1), b.reduce("ReduceSum", shares, 1))
+        shares = b.op("Mul", shares, b.op("Cast", is_last, to=ir.DataType.FLOAT))
+    count = b.op("Max", b.reduce("ReduceSum", shares, 1), _ONE)
+    total = b.reduce("ReduceSum", b.op("Mul", x, b.unsqueeze(shares, 2)), 1, keepdims=0)
+    return b.op("Div", total, b.op("Sqrt", count) if mode == "mean_sqrt_len_tokens" else count)

@@ -1,0 +1,107 @@
+"""What a family is, and the checkpoint that it and a task read their parts of a description from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from safetensors import safe_open
+
+from engine import StepError, did_you_mean
+from steps.checkpoint.config import Config, Dialect
+from steps.checkpoint.store import WEIGHTS_FILE, Contents
+from steps.checkpoint.tensors import template
+from steps.model.encoder import FIRST_TOKEN, Activation, Block, Indices, Linear, Norm, Places, Stages
+from steps.model.tensor import Array, Tensor
+
+# By the libraries' names for them.
+_ACTIVATIONS: dict[str, Activation] = {
+    "gelu": "gelu",
+    "gelu_python": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "relu": "relu",
+    "silu": "silu",
+    "swish": "silu",
+}
+_POOLER_ACTIVATIONS: dict[str, Activation] = {"tanh": "tanh", "linear": "identity"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family(Dialect):
+    block: Callable[["OpenCheckpoint", int, int], Block]
+    """From a block's number and how many heads it has."""
+    pooled: Callable[["OpenCheckpoint"], Stages]
+    """From the token vectors to what a text classifier's last linear layer reads."""
+    per_token: Callable[["OpenCheckpoint"], Stages] = lambda _checkpoint: ()
+    """The same for a head that answers for each token."""
+    words: Callable[["OpenCheckpoint"], Stages]
+    """The same for the masked word head."""
+
+
+@dataclass
+class OpenCheckpoint:
+    """Gives lazy tensors by their canonical names. One that is absent is noted, and raises nothing yet."""
+
+    folder: Path
+    contents: Contents
+    family: Family
+    config: Config
+    note: Callable[[str], None]
+    positions: Indices = field(default_factory=Places)
+    """The tokens', as the model that is being built has them."""
+    asked: list[str] = field(default_factory=list)
+    misfit: str | None = None
+    """Why the tensors that were asked for are not the head that was wanted."""
+
+    @property
+    def missing(self) -> list[str]:
+        return [name for name in self.asked if not self.has(name)]
+
+    def has(self, name: str) -> bool:
+        return name in self.contents.tensors
+
+    def tensor(self, name: str) -> Tensor:
+        self.asked.append(name)
+        shape = self.contents.tensors[name].shape if self.has(name) else (0, 0)
+        return Tensor(name, shape, partial(_read, self.folder / WEIGHTS_FILE, name))
+
+    def bias(self, module: str) -> Tensor | None:
+        name, naming = f"{module}.bias", self.family.naming
+        switch = naming.switches.get(template(name))
+        is_needed = self.config.get(switch) if switch else template(name) in naming.names
+        return self.tensor(name) if is_needed or self.has(name) else None
+
+    def linear(self, module: str, id: str | None = None) -> Linear:
+        return Linear(id or module, self.tensor(f"{module}.weight"), self.bias(module))
+
+    def norm(self, module: str) -> Norm:
+        return Norm(self.tensor(f"{module}.weight"), self.bias(module), self.config.get("layer_norm_eps"))
+
+    def pooler(self) -> Stages:
+        activation = self.config.get("pool_act") and self.activation("pool_act", _POOLER_ACTIVATIONS)
+        return FIRST_TOKEN, self.linear("pooler"), activation or "tanh"
+
+    def classifier(self, module: str) -> Linear:
+        """A head's last layer: `module`, unless the library calls that of every task its classifier."""
+        return self.linear(module if f"{module}.weight" in self.family.naming.names else "classifier")
+
+    def activation(
+        self, key: str = "hidden_act", known: Mapping[str, Activation] = _ACTIVATIONS
+    ) -> Activation:
+        config, name = self.config, self.config.get(key)
+        if name is None:
+            raise StepError(
+                f"{config.name} has no {config.spelling(key)}, and the weights do not show it",
+                hint=f"It is relu for ERNIE 1.0 and gelu for the English ERNIE 2.0. {config.fix(key)}",
+            )
+        if name not in known:
+            raise StepError(f"{config.says(key)}, which is not implemented", hint=did_you_mean(name, known))
+        return known[name]
+
+
+def _read(path: Path, name: str) -> Array:
+    with safe_open(path, "numpy", backend="pread") as file:
+        array: Array = file.get_tensor(name)
+    return array

@@ -1,0 +1,76 @@
+"""Exports an encoder checkpoint from its description."""
+
+from functools import partial
+from pathlib import Path
+
+import onnx_ir as ir
+
+from engine import Context, StepError
+from steps.artifacts import ModelInfo
+from steps.backends.shared.lower import lower
+from steps.checkpoint.store import read_contents
+from steps.export.axes import set_shapes
+from steps.export.check import Draft, run_cases
+from steps.export.options import ExportOptions
+from steps.export.signature import chosen_outputs, rename, specs_of
+from steps.model.encoder import Encoder
+from steps.model.evaluate import evaluate
+from steps.onnx.description import whole
+from steps.onnx.normalize import normalize, tidy
+from steps.sources.correspondence import Correspondence, as_core
+from steps.sources.encoder.plan import keeping, plan_model
+
+
+def draft_encoder(folder: Path, options: ExportOptions, context: Context) -> Draft:
+    options.refuse(("input_spec", "roles"), "an encoder checkpoint", "`inputs` chooses its inputs.")
+    asked = options.model_dump(include={"task", "inputs", "pooling", "normalize"})
+    plan = plan_model(folder, context.note, **asked)
+    _check_prompt(plan.info, options, context)
+    outputs = chosen_outputs([spec.name for spec in plan.info.outputs], options.outputs)
+    encoder = keeping(plan.encoder, outputs)
+    context.progress("converting")
+    if read_contents(folder).library == "huggingface":
+        model = lower(whole(encoder, plan.info.inputs, options.opset), "plain").model
+    else:
+        model = _through_paddle(encoder, plan.info, options.opset, context.scratch)
+    rename(model.graph, options.rename)
+    tidy(model)  # A new name may be that of a weight.
+    context.findings.details["dropped_inputs"] = []
+
+    source = Correspondence(
+        kind="encoder", inputs=plan.info.inputs, renamed=options.rename, outputs=outputs, plan=asked
+    )
+    signature = {
+        "inputs": specs_of(model.graph.inputs, plan.info.inputs, options.rename),
+        "outputs": specs_of(model.graph.outputs, plan.info.outputs, options.rename),
+    }
+    info = plan.info.model_copy(update={**signature, "reference": source.model_dump(mode="json")})
+    context.progress("running the source")
+    run = as_core(partial(evaluate, encoder), source)
+    return Draft(model, info, run_cases(info, run, {}, longer_by=3 * encoder.widest_window))
+
+
+def _through_paddle(encoder: Encoder, info: ModelInfo, opset: int, scratch: Path) -> ir.Model:
+    from steps.sources.paddle.convert import convert
+    from steps.sources.paddle.layer import build_layer
+    from steps.sources.paddle.trace import trace
+
+    program = trace(build_layer(encoder, [spec.name for spec in info.inputs]), info.inputs, scratch)
+    model = convert(program, program.outputs, opset, scratch)
+    set_shapes(model.graph.inputs, info.inputs)
+    return normalize(model)
+
+
+def _check_prompt(info: ModelInfo, options: ExportOptions, context: Context) -> None:
+    """Without its default prompt, an embedding is not the one that sentence-transformers gives."""
+    prompt = info.prompt
+    if not prompt:
+        options.refuse(("prompt_by_caller",), f"this {info.task} model", "It has no default prompt.")
+    elif options.prompt_by_caller:
+        context.note(f"the caller must put {prompt!r} before every text")
+    else:
+        raise StepError(
+            f"default_prompt_name in config_sentence_transformers.json puts {prompt!r} before every text, "
+            "which is not implemented",
+            hint="Put it there yourself, and give export `prompt_by_caller: true`.",
+        )

@@ -1,0 +1,261 @@
+"""The one description of an encoder. Families and `lift` write it; the evaluator and the back ends read it.
+
+What differs between models is a field here, so nothing that reads it asks which family it has.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from steps.model.roles import Pooling
+from steps.model.tensor import Tensor
+
+Activation = Literal["gelu", "gelu_tanh", "identity", "relu", "sigmoid", "silu", "tanh"]
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    id: str
+    """In a block, its number and its role: `3.down`. Exclusions, sensitivities and plans speak of these."""
+    weight: Tensor
+    """[in, out]."""
+    bias: Tensor | None
+
+    @property
+    def width(self) -> int:
+        return self.weight.shape[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Norm:
+    """Layer normalisation."""
+
+    scale: Tensor
+    bias: Tensor | None
+    epsilon: float
+
+
+@dataclass(frozen=True)
+class Given:
+    """An input of the model, or a value that is computed by the graph that the encoder was lifted from."""
+
+    name: str
+    per_token: bool = True
+    """For indices: whether there is one for each token, or one for each place that all rows share."""
+
+
+@dataclass(frozen=True)
+class Places:
+    """Each token's place in its row, from 0. Padding counts."""
+
+
+@dataclass(frozen=True)
+class Counted:
+    """Counts the tokens of `ids` from `pad_id` + 1 on. A token that is `pad_id` gets that."""
+
+    ids: str
+    pad_id: int
+
+
+Indices = Given | Places | Counted
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    id: str
+    table: Tensor
+    indices: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Embeddings:
+    """projection(norm(the sum of the lookups + offset))."""
+
+    lookups: tuple[Lookup, ...]
+    norm: Norm
+    offset: Tensor | None = None
+    projection: Linear | None = None
+
+
+@dataclass(frozen=True)
+class Rotary:
+    """Turns channels i and i + size / 2 of each query and key by the token's position * frequencies[i].
+
+    That angle is rounded to float32, as the libraries round it.
+    """
+
+    frequencies: tuple[float, ...]
+    positions: Indices
+
+
+@dataclass(frozen=True)
+class DistanceBias:
+    """Adds to a score by how far the key lies after the query."""
+
+    table: Tensor
+    """[2 * farthest + 1, heads]. The first and the last row serve all greater distances too."""
+
+    @property
+    def farthest(self) -> int:
+        return self.table.shape[0] // 2
+
+
+@dataclass(frozen=True, eq=False)
+class Attention:
+    query: Linear
+    key: Linear
+    value: Linear
+    out: Linear
+    heads: int
+    scale: float
+    biases: tuple[DistanceBias | Given, ...] = ()
+    """Added to the scores. What is given broadcasts to [batch, heads, sequence, sequence]."""
+    rotary: Rotary | None = None
+    window: int | None = None
+    """A token attends only to those at most this many places away."""
+
+    @property
+    def width(self) -> int:
+        """Less than the hidden size where heads were pruned."""
+        return self.query.width
+
+    @property
+    def head_size(self) -> int:
+        return self.width // self.heads
+
+
+@dataclass(frozen=True, eq=False)
+class FeedForward:
+    """down(activation(up(x))), or with a gate down(activation(gate(x)) * up(x))."""
+
+    up: Linear
+    activation: Activation
+    down: Linear
+    gate: Linear | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Each of its two branches gives norm(x + branch(x)), or with `pre_norm` x + branch(norm(x))."""
+
+    number: int
+    attention: Attention
+    attention_norm: Norm | None
+    feed_forward: FeedForward
+    feed_forward_norm: Norm
+    pre_norm: bool = False
+
+    @property
+    def hidden_size(self) -> int:
+        return self.feed_forward.down.width
+
+    @property
+    def linears(self) -> list[Linear]:
+        attention, feed = self.attention, self.feed_forward
+        found = attention.query, attention.key, attention.value, attention.out, feed.gate, feed.up, feed.down
+        return list(filter(None, found))
+
+
+class Axis(NamedTuple):
+    """An axis whose size is `factor * batch**batch_power * sequence**sequence_power`."""
+
+    factor: int
+    batch_power: int = 0
+    sequence_power: int = 0
+
+
+@dataclass(frozen=True)
+class Pool:
+    """One vector for each row, from its real tokens. Several modes are concatenated."""
+
+    modes: tuple[Pooling, ...]
+
+
+@dataclass(frozen=True)
+class UnitLength:
+    pass
+
+
+@dataclass(frozen=True)
+class Truncate:
+    width: int
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One channel, without its axis."""
+
+    index: int
+
+
+@dataclass(frozen=True)
+class Reshape:
+    axes: tuple[Axis, ...]
+
+
+Stage = Linear | Norm | Activation | Pool | UnitLength | Truncate | Channel | Reshape
+Stages = tuple[Stage, ...]
+FIRST_TOKEN = Pool(("cls",))
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """The token vectors, [batch, sequence, hidden], put through some stages."""
+
+    name: str
+    stages: Stages = ()
+    block: int | None = None
+    """The number of the block whose result it reads, if not the whole encoder's."""
+
+
+@dataclass(frozen=True)
+class Padding:
+    """A position is padding where the input `name` holds `marker`. No real token attends to one."""
+
+    name: str
+    marker: int
+    exact_first_token: bool = True
+    """Whether a padded first position attends as a real one would, so that its value is reproduced too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    tokens: str
+    """An input whose first two axes are the batch and the sequence."""
+    padding: Padding | None
+    """None if padding cannot be skipped. Any mask is then among the blocks' biases."""
+    embeddings: Embeddings | Given
+    blocks: tuple[Block, ...]
+    final_norm: Norm | None = None
+    head: tuple[Output, ...] = ()
+    first_token_only: bool = False
+    """Nothing reads the last block's result beyond each row's first position."""
+
+    @property
+    def widest_window(self) -> int:
+        """0 if there is none."""
+        return max(block.attention.window or 0 for block in self.blocks)
+
+    def shape_of(self, output: Output) -> list[int | str]:
+        shape: list[int | str] = ["batch", "sequence"]
+        width = self.blocks[-1].hidden_size
+        for stage in output.stages:
+            match stage:
+                case Pool(modes):
+                    shape, width = ["batch"], width * len(modes)
+                case Linear() | Truncate():
+                    width = stage.width
+                case Channel():
+                    return shape
+        return [*shape, width]
+
+    @property
+    def weighted(self) -> Iterator[Lookup | Linear]:
+        """All that holds a matrix, in the order in which it is used."""
+        if isinstance(self.embeddings, Embeddings):
+            yield from self.embeddings.lookups
+            yield from filter(None, [self.embeddings.projection])
+        for block in self.blocks:
+            yield from block.linears
+        stages = dict.fromkeys(stage for output in self.head for stage in output.stages)
+        yield from (stage for stage in stages if isinstance(stage, Linear))

@@ -1,0 +1,72 @@
+"""Activations, normalisation and softmax in NumPy, at the precision of their input."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from steps.model.encoder import Activation
+from steps.model.tensor import Array
+
+# Abramowitz and Stegun, formula 7.1.28: within 3e-7 of erf, as close as a float32 kernel.
+_ERF_POLYNOMIAL = (0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784)
+_CACHED_BYTES = 2**17
+
+
+def erf(x: Array) -> Array:
+    size = np.abs(x)
+    with np.errstate(over="ignore"):
+        total = size * _ERF_POLYNOMIAL[0]
+        for coefficient in _ERF_POLYNOMIAL[1:]:
+            total += coefficient
+            total *= size
+        # (1 + total) ** 16 - 1, without adding the 1: float32 would lose a small total's digits to it.
+        for _ in range(4):
+            total *= total + 2
+    return np.copysign(1 - 1 / (1 + total), x)
+
+
+def _sigmoid(x: Array) -> Array:
+    return np.exp(-np.logaddexp(0, -x))
+
+
+_ACTIVATIONS: dict[Activation, Callable[[Array], Array]] = {
+    "gelu": lambda x: (erf(x * math.sqrt(0.5)) + 1) * x * 0.5,
+    "gelu_tanh": lambda x: (np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)) + 1) * x * 0.5,
+    "identity": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "sigmoid": _sigmoid,
+    "silu": lambda x: x * _sigmoid(x),
+    "tanh": np.tanh,
+}
+
+
+def activate(x: Array, name: Activation) -> Array:
+    """In pieces that fit the CPU's cache, which is several times as fast."""
+    result = np.empty(x.shape, x.dtype)
+    source, target, step = x.reshape(-1), result.reshape(-1), _CACHED_BYTES // x.itemsize
+    for start in range(0, x.size, step):
+        target[start : start + step] = _ACTIVATIONS[name](source[start : start + step])
+    return result
+
+
+def layer_norm(x: Array, scale: Array, bias: Array | None, epsilon: float) -> Array:
+    x = np.asarray(x - x.mean(axis=-1, keepdims=True))
+    x /= np.sqrt((x * x).mean(axis=-1, keepdims=True) + epsilon)
+    x *= scale
+    if bias is not None:
+        x += bias
+    return x
+
+
+def softmax(scores: Array) -> Array:
+    shares: Array = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    shares /= shares.sum(axis=-1, keepdims=True)
+    return shares
+
+
+def rotate(x: Array, cosines: Array, sines: Array) -> Array:
+    """Turn each channel of the last axis's first half with its twin in the second."""
+    first, second = np.split(x, 2, axis=-1)
+    turned: Array = np.concatenate([first * cosines - second * sines, second * cosines + first * sines], -1)
+    return turned

@@ -1,0 +1,53 @@
+"""How an ONNX artifact carries its description: as where that came from, and what was lowered from it."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from engine import Json, link
+from steps.artifacts import OnnxModel, Record
+
+CARRIED = "description"
+
+
+class Lowering(Record):
+    """With no graph beside this record, the description is that of the checkpoint in the source's folder."""
+
+    backend: str
+    fusions: Json
+    fingerprint: str
+
+
+def carry(
+    core: ir.Model, out: Path, backend: str, fusions: Json | None = None, lifted_from: OnnxModel | None = None
+) -> None:
+    """Call this before the model is written."""
+    folder = out / CARRIED
+    folder.mkdir(parents=True)
+    lowering = Lowering(backend=backend, fusions=fusions or {}, fingerprint=fingerprint(core))
+    (folder / "lowering.json").write_text(lowering.model_dump_json(indent=2), encoding="utf-8")
+    for file in OnnxModel(lifted_from.core_path.parent).files if lifted_from else ():
+        link(file, folder / file.name)
+
+
+def read_lowering(model: OnnxModel) -> Lowering | None:
+    path = model.folder / CARRIED / "lowering.json"
+    return Lowering.model_validate_json(path.read_bytes()) if path.exists() else None
+
+
+def fingerprint(model: ir.Model) -> str:
+    """Of all but the model's own labels, such as `metadata_props`, which lowering again can keep."""
+    graph, digest = model.graph, hashlib.sha256()
+    signature = [(value.name, value.type, value.shape) for value in (*graph.inputs, *graph.outputs)]
+    notes = graph.name, graph.doc_string or "", graph.metadata_props, list(model.functions)
+    digest.update(repr((model.ir_version, sorted(model.opset_imports.items()), signature, notes)).encode())
+    for node in graph:
+        digest.update(ir.serde.serialize_node(node).SerializeToString())
+    for name, value in graph.initializers.items():
+        assert value.const_value is not None
+        array = np.ascontiguousarray(value.const_value.numpy())
+        digest.update(repr((name, array.dtype.name, value.const_value.shape.numpy())).encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Calibration, and the plan of which weight gets which precision and scales."""

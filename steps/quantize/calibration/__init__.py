@@ -1,1 +1,0 @@
-"""Measures a model's activations, with the same result on every CPU."""

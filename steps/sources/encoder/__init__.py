@@ -1,0 +1,1 @@
+"""From a checkpoint to its description, for one task."""
