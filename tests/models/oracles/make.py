@@ -20,6 +20,12 @@ TEXTS = [
 ]
 QUESTIONS = ["Where did Maria move?", "Is the film good?", "How much is it?", "What stayed at its mooring?"]
 MOST_COLUMNS = 24
+# Shorter than ModernBERT's window, and of about 300 and 1,100 tokens.
+LONG_TEXTS = [
+    TEXTS[0],
+    " ".join(f"Crate {crate} held {crate * 7} pears, and nobody came to collect it." for crate in range(20)),
+    " ".join(f"{QUESTIONS[day % 4]} On day {day}, I wrote:  {TEXTS[day % 3]}" for day in range(35)),
+]
 
 # The name of a recipe: its model, the class that runs it, and whether it takes pairs.
 MODELS = {
@@ -40,19 +46,26 @@ MODELS = {
     "ms-marco-reranker": ("cross-encoder/ms-marco-MiniLM-L6-v2", hf.AutoModelForSequenceClassification, True),
     "roberta-base": ("FacebookAI/roberta-base", hf.AutoModelForMaskedLM, False),
     "xlm-roberta-base": ("FacebookAI/xlm-roberta-base", hf.AutoModel, False),
+    "modernbert-base": ("answerdotai/ModernBERT-base", hf.AutoModel, False),
 }
 # ERNIE's fluid code has its own LayerNorm epsilon, whichever weights it is given.
 MODELS["bert-base-as-fluid"] = (*MODELS["bert-base"], {"layer_norm_eps": 1e-5})
+MODELS["modernbert-base-tokens"] = (*MODELS["modernbert-base"], None, LONG_TEXTS)
+# Their recipes export the mean of the tokens.
+MEAN_POOLED = {"modernbert-base", "modernbert-base-tokens"}
 
 
-def answers(source, runner, pairs, settings=None):
-    texts = {"text": QUESTIONS, "text_pair": TEXTS} if pairs else {"text": TEXTS}
+def answers(source, runner, pairs, settings=None, rows=TEXTS, *, mean=False):
+    texts = {"text": QUESTIONS, "text_pair": rows} if pairs else {"text": rows}
     tokens = hf.AutoTokenizer.from_pretrained(source)(**texts, padding=True, return_tensors="pt")
     arrays = texts | {name: tensor.numpy() for name, tensor in tokens.items()}
     if runner is SentenceTransformer:
-        return arrays | {"embedding": SentenceTransformer(source, device="cpu").encode(TEXTS)}
+        return arrays | {"embedding": SentenceTransformer(source, device="cpu").encode(rows)}
     with torch.no_grad():
         outputs = runner.from_pretrained(source, attn_implementation="eager", **settings or {})(**tokens)
+    if mean:
+        mask = tokens["attention_mask"][:, :, None]
+        arrays["embedding"] = ((outputs.last_hidden_state * mask).sum(1) / mask.sum(1)).numpy()
     for name, tensor in outputs.items():
         output = tensor.numpy()
         if output.ndim == 3:  # Evenly spaced columns of the real tokens keep the file small.
@@ -65,4 +78,5 @@ def answers(source, runner, pairs, settings=None):
 
 
 for name in sys.argv[1:] or MODELS:
-    np.savez_compressed(Path(__file__).with_name(f"{name}.npz"), **answers(*MODELS[name]))
+    stored = answers(*MODELS[name], mean=name in MEAN_POOLED)
+    np.savez_compressed(Path(__file__).with_name(f"{name}.npz"), **stored)
