@@ -1,0 +1,102 @@
+"""Each config key that a family's class reads in its library is honoured, refused or known to be harmless."""
+
+import json
+
+import pytest
+
+from engine import StepError
+from steps.families import families
+from steps.sources.encoder.plan import plan_model
+from tests.checkpoints import FIXTURES, HF, assert_close, copied, evaluated, expected, loaded
+
+READ = [
+    (file.stem, "huggingface" if file.stem.startswith("transformers") else "paddlenlp", model_type, keys)
+    for file in sorted(FIXTURES.glob("config-keys/*.json"))
+    for model_type, keys in json.loads(file.read_text()).items()
+]
+
+
+@pytest.mark.parametrize(
+    ("version", "library", "model_type", "keys"), READ, ids=[f"{r[0]}/{r[2]}" for r in READ]
+)
+def test_every_key_is_accounted_for(version, library, model_type, keys):
+    family = families()[library, model_type]
+    honoured = {own for key in family.keys for own in family.spellings.get(key, (key,))}
+    assert keys.keys() - honoured - family.unsupported.keys() - family.harmless == set()
+    assert honoured.isdisjoint(family.harmless)
+    for key, default in keys.items():
+        if key in family.unsupported and default is not None:
+            assert family.unsupported[key][0] == default, key
+    for key, default in family.defaults.items():
+        stated = [keys[own] for own in family.spellings.get(key, (key,)) if keys.get(own) is not None]
+        assert set(stated) <= {default}, key
+
+
+def test_every_family_of_those_libraries_is_listed():
+    listed = {(library, model_type) for _, library, model_type, _ in READ}
+    ours = {(library, name.partition("-2.4")[0]) for library, name in families()}
+    assert {name for name in ours if name[0] in ("huggingface", "paddlenlp")} == listed
+
+
+def test_distilberts_other_name_for_its_heads_wins_as_in_transformers(tmp_path):
+    source = copied(HF["distilbert-model"], tmp_path, n_heads=4, num_attention_heads=2)
+    assert_close(evaluated(loaded(tmp_path, source), expected(source)), expected(source))
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("modernbert-model", {"local_attention": 9}),
+        ("modernbert-model", {"local_attention": 100, "sliding_window": 4}),
+        ("modernbert-model", {"global_attn_every_n_layers": None, "norm_bias": None, "rope_theta": 3.0}),
+        ("modernbert-v5", {"global_rope_theta": 5.0, "local_rope_theta": 5.0}),
+    ],
+    ids=str,
+)
+def test_other_spellings_of_the_same_modernbert(name, changes, tmp_path):
+    source = copied(HF[name], tmp_path, **changes)
+    assert_close(evaluated(loaded(tmp_path, source), expected(source)), expected(source))
+
+
+def test_a_null_local_theta_is_the_global_one(tmp_path):
+    source = copied(HF["modernbert-model"], tmp_path)
+    config = json.loads((source / "config.json").read_text()) | {"local_rope_theta": None}
+    (source / "config.json").write_text(json.dumps(config))
+    blocks = plan_model(loaded(tmp_path, source).folder, print).encoder.blocks
+    assert blocks[1].attention.rotary == blocks[0].attention.rotary
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("bert-model", {"is_causal": True}, "is_causal: true"),
+        ("modernbert-model", {"rope_scaling": {"rope_type": "linear", "factor": 2}}, "rope_scaling"),
+        (
+            "modernbert-v5",
+            {"rope_parameters": {"full_attention": {"rope_type": "yarn"}}},
+            "default rope_type",
+        ),
+        ("modernbert-v5", {"rope_parameters": {"rope_theta": 10.0}}, "for each layer type"),
+        ("modernbert-v5", {"layer_types": ["full_attention"]}, "for 4 layers"),
+        ("modernbert-model", {"local_attention": -1}, "local_attention: -1"),
+        ("modernbert-model", {"mlp_bias": True}, r"mlp_bias: true, but layers.0.mlp.Wi.bias is missing"),
+        (
+            "modernbert-biases",
+            {"norm_bias": False},
+            r"norm_bias: false, but model.embeddings.norm.bias is there",
+        ),
+        ("modernbert-mlm", {"decoder_bias": False}, r"decoder_bias: false, but decoder.bias is there"),
+        (
+            "modernbert-biases",
+            {"decoder_bias": True, "architectures": ["ModernBertForMaskedLM"]},
+            "lacks decoder.bias",
+        ),
+        ("modernbert-token", {"classifier_activation": "mish"}, "classifier_activation.*not implemented"),
+        ("modernbert-sequence", {"classifier_pooling": "max"}, "not cls or mean"),
+        ("modernbert-model", {"num_attention_heads": 16}, "do not pair up"),
+    ],
+    ids=str,
+)
+def test_what_would_change_the_answers_is_refused_by_name(name, changes, message, tmp_path):
+    with pytest.raises(StepError, match=message):
+        plan_model(loaded(tmp_path, copied(HF[name], tmp_path, **changes)).folder, print)
