@@ -18,6 +18,7 @@ _GELU_LOW = -0.18
 _GELU_ZERO_POINT = 24
 _LEVELS = 127
 _ROWS_APART = 8
+_SPIKE = 8  # Times the median channel's peak.
 # Divided by this, a channel no longer counts towards a token's peak.
 _MUTED = 2.0**24
 
@@ -33,7 +34,7 @@ def choose(group: Group, channels: Channels, precision: Precision, *, realistic:
 
 
 def _int8(origin: Origin | None, channels: Channels, matrix: Array, realistic: bool) -> Int8:
-    apart = _huge_rows(matrix)
+    apart = np.union1d(_huge_rows(matrix), _spikes(channels)) if origin == "spiky" else _huge_rows(matrix)
     if origin == "bounded" and realistic and channels.rows >= _ROWS_FOR_A_FIXED_RANGE:
         smoothing = outlier_smoothing(channels, matrix)
         low, high = min((channels.low / smoothing).min(), 0), max((channels.high / smoothing).max(), 0)
@@ -74,3 +75,9 @@ def _huge_rows(matrix: Array) -> Array:
         return np.zeros(0, np.int64)
     excess = (sizes / np.where(averages > 0, averages, 1)).max(axis=1)
     return np.sort(np.argsort(-excess, kind="stable")[:_ROWS_APART])
+
+
+def _spikes(channels: Channels) -> Array:
+    """The channels that smoothing would turn into huge weights."""
+    highest = np.argsort(-channels.peak, kind="stable")[:_ROWS_APART]
+    return np.asarray(highest[channels.peak[highest] > _SPIKE * np.median(channels.peak)])

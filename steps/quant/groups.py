@@ -10,8 +10,9 @@ import numpy as np
 from steps.model import encoder as e
 from steps.model.tensor import Array, Tensor
 
-Origin = Literal["bounded", "rectified", "product", "other"]
-"""What computed an input: a norm or attention; gelu or relu; a product that may be a gelu spelt out."""
+Origin = Literal["bounded", "rectified", "product", "spiky", "other"]
+"""What computed an input: a norm or attention; gelu or relu; a product that may be a gelu spelt out; or a
+block that norms first, whose stream nothing bounds, so that a few tokens' channels tower over all others."""
 
 # A classifier's head or a table of positions saves next to nothing, and its error goes into every output.
 _SMALL_LINEARS = 1 / 16  # Of the median group.
@@ -51,8 +52,7 @@ def groups_of(encoder: e.Encoder) -> Iterator[Group]:
         yield from [_group("bounded", embeddings.projection)] if embeddings.projection else []
     for block in encoder.blocks:
         attention, feed = block.attention, block.feed_forward
-        # Nothing bounds a stream that is never normed, so a few tokens' channels tower over all others.
-        normed: Origin = "other" if block.pre_norm else "bounded"
+        normed: Origin = "spiky" if block.pre_norm else "bounded"
         origin = normed if block.pre_norm else origin
         if encoder.first_token_only and block is encoder.blocks[-1]:
             yield from (_group(origin, attention.query), _group(origin, attention.key, attention.value))
@@ -60,8 +60,8 @@ def groups_of(encoder: e.Encoder) -> Iterator[Group]:
             yield _group(origin, attention.query, attention.key, attention.value)
         yield _group(normed, attention.out)
         yield _group(normed, *filter(None, [feed.gate, feed.up]))
-        yield _group("other" if feed.gate else _after(feed.activation, origin), feed.down)
-        origin = normed
+        yield _group("spiky" if feed.gate else _after(feed.activation, origin), feed.down)
+        origin = "other" if block.pre_norm else "bounded"
     heads: dict[e.Linear, Origin] = {}
     for output in encoder.head:
         reached = origin
