@@ -73,6 +73,14 @@ class ModelInfo(Record):
     """How a text classifier was trained, and so how its logits are read. None if its config does not say."""
     prompt: str | None = None
     """What the caller must put before every text, as sentence-transformers would."""
+    activation: str | None = None
+    """What sentence-transformers applies to a cross-encoder's logits, by torch's name. The model does not."""
+    pooling: list[str] | None = None
+    """How a sentence embedding is made of the token vectors. Several modes are joined in this order."""
+    normalize: bool | None = None
+    """Whether a sentence embedding has unit length."""
+    license: str | None = None
+    """The source's, from the front matter of its README."""
     encoder: EncoderInfo = EncoderInfo()
     precision: Precision = "fp32"
     layout: Layout | None = None
