@@ -1,13 +1,17 @@
 """Chooses the method, applies it, and reports what it reached."""
 
+from collections import Counter
+
 import numpy as np
 import onnx_ir as ir
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
 from steps.lift.products import weight_of
+from steps.model.tensor import Array
 from steps.onnx.float16 import report_kept, to_float16
 from steps.onnx.store import derive
+from steps.onnx.values import constant
 from steps.quant.groups import Group
 from steps.quantize.budget import meet_budget
 from steps.quantize.exclusion import excluded
@@ -60,7 +64,9 @@ def _smooth(
         assignment = meet_budget(planner, assignment, options.min_cosine, context)
     context.progress(f"rounding to {options.precision}")
     quantized = [group for group, precision in assignment.items() if precision != "fp32"]
-    return planner.build(assignment), sum(map(subject.size, quantized))
+    return planner.build(assignment), sum(
+        subject.size(each) for group in quantized for each in group.weights.values()
+    )
 
 
 def _stock(
@@ -69,17 +75,10 @@ def _stock(
     from steps.quantize.stock import quantize_dynamic, quantize_static  # A slow import that few builds need.
 
     groups, kernels = _chosen(subject, options, context)
-    sizes = [
-        (subject.nodes[name], subject.size(Group({name: group.weights[name]}, None)))
-        for group in groups
-        for name in group.weights
-    ]
-    sizes += [
-        (node, weight.const_value.size)
-        for node in kernels
-        if (weight := weight_of(node)) and weight.const_value
-    ]
-    core, nodes = subject.float32.model, list(dict.fromkeys(node for node, _ in sizes))
+    sizes = Counter({node: kernel.size for node, kernel in kernels.items()})
+    for name, tensor in (each for group in groups for each in group.weights.items()):
+        sizes[subject.nodes[name]] += round(subject.size(tensor))
+    core, nodes = subject.float32.model, list(sizes)
     if options.method == "dynamic":
         result = quantize_dynamic(core, nodes, context)
     else:
@@ -88,7 +87,7 @@ def _stock(
         )
     # That quantizer skips what it cannot handle without a word.
     skipped = {node.name for node in result.graph if any(v and v.is_initializer() for v in node.inputs[1:2])}
-    return result, sum(size for node, size in sizes if node.name not in skipped)
+    return result, sum(size for node, size in sizes.items() if node.name not in skipped)
 
 
 def _half(
@@ -106,12 +105,13 @@ def _half(
 
 def _chosen(
     subject: Subject, options: QuantizeOptions, context: Context
-) -> tuple[list[Group], list[ir.Node]]:
+) -> tuple[list[Group], dict[ir.Node, Array]]:
     """The groups and the convolutions to quantize."""
-    kernels = [node for node in subject.float32.kept if node.op_type == "Conv" and weight_of(node)]
+    convolutions = (node for node in subject.float32.kept if node.op_type == "Conv")
+    kernels = {node: kernel for node in convolutions if (kernel := constant(weight_of(node))) is not None}
     if kernels and options.method != "static":
         context.note("Convolutions stay in fp32. `method: static` quantizes them too.")
-        kernels = []
+        kernels = {}
     names = [
         *(name for group in subject.groups for name in group.weights),
         *(node.name or "" for node in kernels),
@@ -128,4 +128,4 @@ def _chosen(
     groups = [
         Group(weights, group.origin) for weights, group in zip(kept, subject.groups, strict=True) if weights
     ]
-    return groups, [node for node in kernels if node.name not in left_out]
+    return groups, {node: kernel for node, kernel in kernels.items() if node.name not in left_out}

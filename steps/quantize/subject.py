@@ -15,6 +15,7 @@ from steps.backends.shared.writer import block_scope
 from steps.lift.hidden_weights import WEIGHT_NAME, expose_weights
 from steps.lift.products import layers_by_depth, loose_groups
 from steps.lift.recall import recall
+from steps.model.tensor import Tensor
 from steps.onnx.description import Description
 from steps.onnx.normalize import normalize
 from steps.onnx.store import read_core
@@ -52,9 +53,9 @@ class Subject:
     def groups(self) -> list[Group]:
         return worth_quantizing(self._groups, self.parameters)
 
-    def size(self, group: Group) -> float:
+    def size(self, tensor: Tensor) -> float:
         """Those that read one matrix count for a part each, since some of them may stay in fp32."""
-        return sum(math.prod(tensor.shape) / self._readers[tensor.name] for tensor in group.weights.values())
+        return math.prod(tensor.shape) / self._readers[tensor.name]
 
     def names(self, node: ir.Node) -> list[str]:
         """Of a node and its weights."""

@@ -15,6 +15,7 @@ LABELS = {
     "ms-marco-reranker": ["LABEL_0"],
     "roberta-base": None,
     "xlm-roberta-base": None,
+    "modernbert-base": None,
 }
 
 
