@@ -29,9 +29,7 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
     texts = hard_texts(source, text.max_length)
     context.progress("building the tokenizer's graph")
     graph = build_graph(source, model.info, text)
-    result = store.derive(
-        model, store.read_core(model), context.out, tokenizer=graph, text=text, step="attach_tokenizer"
-    )
+    result = store.with_tokenizer(model, graph, context.out, text=text, step="attach_tokenizer")
     if options.tokenizer:
         shutil.rmtree(result.tokenizer_folder, ignore_errors=True)
         link(files, result.tokenizer_folder)

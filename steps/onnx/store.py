@@ -19,10 +19,17 @@ def read_core(model: OnnxModel) -> ir.Model:
 
 def write_model(core: ir.Model, info: ModelInfo, out: Path, tokenizer: ir.Model | None = None) -> OnnxModel:
     """Write a model's graph and info to `out`. The caller adds the source and the tokenizer's files."""
-    model = OnnxModel(out)
-    inputs, outputs = signature(core.graph.inputs, info.inputs), signature(core.graph.outputs, info.outputs)
-    core_path = model.path if tokenizer is None else out / "core" / "model.onnx"
+    core_path = OnnxModel(out).path if tokenizer is None else out / "core" / "model.onnx"
     data = save(core, core_path, external=info.external_data, threshold=info.external_threshold)
+    return _complete(core, data, info, out, tokenizer)
+
+
+def _complete(
+    core: ir.Model, data: Path | None, info: ModelInfo, out: Path, tokenizer: ir.Model | None
+) -> OnnxModel:
+    """Write the rest of a model whose core is in its place, with `data` if its weights are beside it."""
+    model, core_path = OnnxModel(out), out / "core" / "model.onnx"
+    inputs, outputs = signature(core.graph.inputs, info.inputs), signature(core.graph.outputs, info.outputs)
     if tokenizer is not None:
         assert info.text is not None
         save_streaming(tokenizer, model.tokenizer_graph_path)
@@ -43,14 +50,26 @@ def derive(
     parent: OnnxModel, core: ir.Model, out: Path, *, tokenizer: ir.Model | None = None, **changes: Any
 ) -> OnnxModel:
     """Write `parent` with a new core or tokenizer graph, and `changes` to its info, which include `step`."""
+    if tokenizer is None and parent.info.text:
+        tokenizer = ir.load(parent.tokenizer_graph_path)
+    return write_model(core, _inherit(parent, out, changes), out, tokenizer)
+
+
+def with_tokenizer(parent: OnnxModel, tokenizer: ir.Model, out: Path, **changes: Any) -> OnnxModel:
+    """`derive` for a core that stays as it is, whose files are then neither written nor hashed again."""
+    info = _inherit(parent, out, changes)
+    for file in OnnxModel(parent.core_path.parent).files:
+        link(file, out / "core" / file.name)
+    return _complete(read_core(parent), next(out.glob("core/*.data"), None), info, out, tokenizer)
+
+
+def _inherit(parent: OnnxModel, out: Path, changes: dict[str, Any]) -> ModelInfo:
     if parent.info.oldest_runtime and "oldest_runtime" not in changes:
         raise StepError(
             f"{changes['step']} would rewrite a graph that target_runtime has fitted to "
             f"onnxruntime {parent.info.oldest_runtime['onnxruntime']}",
             hint=f"Move target_runtime after {changes['step']}, just before validate.",
         )
-    if tokenizer is None and parent.info.text:
-        tokenizer = ir.load(parent.tokenizer_graph_path)
     for folder in (
         parent.source_folder,
         parent.tokenizer_folder,
@@ -62,7 +81,7 @@ def derive(
     stage = out / "stages" / f"{len(parent.stages):03}"
     for file in (*parent.files, parent.info_path):
         link(file, stage / file.name)
-    return write_model(core, ModelInfo(**{**dict(parent.info), **changes}), out, tokenizer)
+    return ModelInfo(**{**dict(parent.info), **changes})
 
 
 def signature(values: Any, known: list[TensorSpec]) -> list[TensorSpec]:
