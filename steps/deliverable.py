@@ -4,6 +4,7 @@ from engine import Deliverable
 from steps.artifacts import OnnxModel
 from steps.model_card import model_card
 from steps.tasks import task_named
+from steps.text.files import has_tokenizer
 
 
 def deliverable(model: OnnxModel) -> Deliverable:
@@ -12,7 +13,7 @@ def deliverable(model: OnnxModel) -> Deliverable:
     # Whoever tokenizes, or reads the outputs token by token, needs the vocabulary.
     needs_vocabulary = info.text is None or bool(info.text.exposed) or task_named(info.task).needs_vocabulary
     vocabulary = sorted(model.tokenizer_folder.glob("*")) if needs_vocabulary else []
-    if [file.name for file in vocabulary] == ["sentence_bert_config.json"]:  # It travels without one too.
+    if not has_tokenizer(model.tokenizer_folder):  # Its settings travel without one too.
         vocabulary = []
     files |= {f"{{stem}}.tokenizer/{file.name}": f"tokenizer/{file.name}" for file in vocabulary}
     packages = ["onnxruntime", *(["onnxruntime-extensions"] if "ai.onnx.contrib" in info.opsets else [])]

@@ -10,7 +10,7 @@ from steps.attach_tokenizer.options import AttachTokenizerOptions
 from steps.attach_tokenizer.settings import text_input
 from steps.onnx import store
 from steps.text import check, load_tokenizer
-from steps.text.files import copy_tokenizer_files, replace_tokenizer, tokenizer_files
+from steps.text.files import replace_tokenizer, tokenizer_files
 from steps.text.graph.build import build_graph
 
 
@@ -19,7 +19,7 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
     if options.tokenizer:
         files = context.scratch / "tokenizer"
         own, other = tokenizer_files(model.tokenizer_folder), tokenizer_files(options.tokenizer)
-        copy_tokenizer_files(replace_tokenizer(own, other, options.tokenizer, context.note), files)
+        replace_tokenizer(own, other, options.tokenizer, files, context.note)
     source = load_tokenizer(files, {str(role): token for role, token in options.special_tokens.items()})
     for note in source.notes:
         context.note(note)

@@ -46,7 +46,7 @@ def _doubts(info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOp
             f"the tokenizer has {source.vocab_size} tokens, but the model's embedding has {rows} rows: "
             "check that it is this model's, and that its file is whole"
         )
-    uses_types = any(part["type_id"] for part in source.template(options.pairs))
+    uses_types = source.feeds_types and any(part["type_id"] for part in source.template(options.pairs))
     has_types = (info.encoder.type_vocab_size or 0) > 1
     if uses_types and has_types and "token_type_ids" not in map(feeds.role_of, info.inputs):
         yield (
@@ -115,7 +115,12 @@ def _check_fit(info: ModelInfo, source: SourceTokenizer, options: AttachTokenize
             "the template in tokenizer.json does not hold each text once", hint="Correct its post_processor."
         )
     highest = max(part["type_id"] for part in template)
-    if types and highest >= types and "token_type_ids" in map(feeds.role_of, info.inputs):
+    if (
+        source.feeds_types
+        and types
+        and highest >= types
+        and "token_type_ids" in map(feeds.role_of, info.inputs)
+    ):
         raise StepError(
             f"the tokenizer gives the token type {highest}, but the model's types end at {types - 1}",
             hint="This model was not trained on pairs from this tokenizer.",

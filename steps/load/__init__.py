@@ -14,6 +14,7 @@ from steps.load.options import LoadOptions
 from steps.load.source import copy_tokenizer, open_source, pin_sources
 from steps.sources import checkpoints
 from steps.sources.fetch.files import Files, files_beside, folder_files
+from steps.text.files import CONFIG_FILE, record_library
 
 
 def _kind(format: str) -> type[Artifact]:
@@ -101,6 +102,8 @@ def _read(
         return read_onnx(files, found.main, needed.external_data, config, options.roles, context)
 
     write_config(context.out, config)
+    if CONFIG_FILE in needed.tokenizer and not options.tokenizer:  # ERNIE's own code writes none.
+        record_library(context.out / "tokenizer", "paddlenlp")
     if options.layer:
         from steps.load.layer import read_layer
 

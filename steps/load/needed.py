@@ -10,7 +10,7 @@ from steps.load.detect import Found
 from steps.sources.checkpoints.sentence_files import sentence_names
 from steps.sources.fetch.files import Files
 from steps.sources.names import nearest_file, nearest_files
-from steps.text.files import SENTENCE_FILES, TOKENIZER_FILES
+from steps.text.files import MODELS_OWN, SENTENCE_FILES, TOKENIZER_FILES
 
 _CONFIGS = ("config.json", "ernie_config.json", "model_config.json")
 # How protobuf writes the key "location" of an ONNX tensor's external data, then its value's length.
@@ -32,7 +32,7 @@ def needed_files(files: Files, found: Found, *, has_config: bool, has_tokenizer:
     is_checkpoint = found.kind == "checkpoint"
     config = None if has_config or is_checkpoint else nearest_file(files.names, found.main, _CONFIGS)
     own = tokenizer_names(files, found.main)
-    tokenizer = {usual: own[usual] for usual in own if not has_tokenizer or usual in SENTENCE_FILES}
+    tokenizer = {usual: own[usual] for usual in own if not has_tokenizer or usual in MODELS_OWN}
     data = _external_data_names(files, found.main) if found.kind == "onnx" else []
     modules = sentence_names(files.names, found.others, files.fetch) if is_checkpoint else []
     names = {found.main, *found.others, config, *tokenizer.values(), *data, *modules}

@@ -51,13 +51,15 @@ def open_source(options: LoadOptions, context: Context) -> Files:
 def copy_tokenizer(files: Files, own: Mapping[str, str], options: LoadOptions, context: Context) -> None:
     """Copy the tokenizer's files into the artifact, so that they travel with the model."""
     paths = {usual: files.fetch(name) for usual, name in own.items()}
+    folder = context.out / "tokenizer"
     if isinstance(options.tokenizer, Path):
-        paths = replace_tokenizer(paths, tokenizer_files(options.tokenizer), options.tokenizer, context.note)
+        replace_tokenizer(paths, tokenizer_files(options.tokenizer), options.tokenizer, folder, context.note)
     elif options.tokenizer:
         hub = _open_repository((context.pin or {})["tokenizer"], context, "tokenizer")
         stated = {usual: hub.fetch(name) for usual, name in tokenizer_names(hub).items()}
-        paths = replace_tokenizer(paths, stated, options.tokenizer, context.note)
-    copy_tokenizer_files(paths, context.out / "tokenizer")
+        replace_tokenizer(paths, stated, options.tokenizer, folder, context.note)
+    else:
+        copy_tokenizer_files(paths, folder)
 
 
 def _open_repository(pin: Json, context: PinContext, option: str) -> Files:

@@ -27,7 +27,7 @@ def token_feeds(info: ModelInfo, tokens: Tokens) -> Tensors:
     by_role = {
         "input_ids": ids,
         "attention_mask": mask,
-        "token_type_ids": type_ids,
+        "token_type_ids": type_ids * tokens.feeds_types,
         "position_ids": np.where(mask, first + np.arange(ids.shape[1]), padding),
         "task_type_ids": np.full_like(ids, info.encoder.task_id or 0),
     }

@@ -4,8 +4,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import AliasChoices, BaseModel, Field
+
 from engine import StepError
-from steps.files.text_files import read_bytes, read_text
+from steps.files.text_files import read_bytes, read_json, read_text, typed
+from steps.text.sentence import Length
+
+Note = Callable[[str], None]
 
 SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spiece.model", "sentencepiece.model", "tokenizer.model")
 VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", *SENTENCEPIECE_FILES)
@@ -16,15 +21,33 @@ SENTENCE_FILES = (
     SENTENCE_FILE,
     *(f"sentence_{family}_config.json" for family in ("roberta", "distilbert", "camembert", "xlm-roberta")),
 )
+CONFIG_FILE = "tokenizer_config.json"
+ORIGIN_FILE = "tokenizer_origin.json"
 TOKENIZER_FILES = (
     *VOCABULARY_FILES,
     "merges.txt",
-    "tokenizer_config.json",
+    CONFIG_FILE,
+    ORIGIN_FILE,
     "special_tokens_map.json",
     "added_tokens.json",
     *SENTENCE_FILES,
 )
+MODELS_OWN = (CONFIG_FILE, ORIGIN_FILE, *SENTENCE_FILES)
+"""Those that say something of the model, and so are read even where its tokenizer is replaced."""
 _NAME_BY_SUFFIX = {".json": "tokenizer.json", ".txt": "vocab.txt", ".model": SENTENCEPIECE_FILES[0]}
+
+
+class StatedLength(BaseModel):
+    model_max_length: Length = Field(None, validation_alias=AliasChoices("model_max_length", "max_len"))
+
+
+class Origin(BaseModel):
+    """What the model's source says of its tokenizer, and the tokenizer's own files do not. We write it."""
+
+    library: str | None = None
+    """The one that reads these files. PaddleNLP and transformers save the same, and split differently."""
+    model_max_length: int | None = None
+    """That of the tokenizer which these files replaced."""
 
 
 def has_tokenizer(folder: Path) -> bool:
@@ -44,9 +67,9 @@ def tokenizer_files(path: Path) -> dict[str, Path]:
 
 
 def replace_tokenizer(
-    own: Mapping[str, Path], other: Mapping[str, Path], named: str | Path, note: Callable[[str], None]
-) -> dict[str, Path]:
-    """The `other` files, which the option `tokenizer` `named`, with the model's `own` sentence settings."""
+    own: Mapping[str, Path], other: Mapping[str, Path], named: str | Path, folder: Path, note: Note
+) -> None:
+    """Copy the `other` files, which the option `tokenizer` `named`, and keep the model's `own` settings."""
     if not other.keys() & set(VOCABULARY_FILES):
         raise StepError(
             f"{named} holds no tokenizer",
@@ -56,7 +79,15 @@ def replace_tokenizer(
     kept, offered = _sentence_file(own), _sentence_file(other)
     if kept and offered and _content(kept) != _content(offered):
         note(f"the model keeps its own {kept.name}; the one that came with `tokenizer` is not used")
-    return {**other, SENTENCE_FILE: kept} if kept else dict(other)
+    copy_tokenizer_files({**other, SENTENCE_FILE: kept} if kept else other, folder)
+    origin = _read_origin(own.get(ORIGIN_FILE))
+    if origin.library:
+        record_library(folder, origin.library)
+    length = origin.model_max_length or _stated_length(own, note)
+    if length and length != (offered_length := _stated_length(other, lambda _: None)):
+        _record(folder, model_max_length=length)
+        if offered_length:
+            note(f"the model keeps its own model_max_length of {length}; `tokenizer` has {offered_length}")
 
 
 def copy_tokenizer_files(files: Mapping[str, Path], folder: Path) -> None:
@@ -69,6 +100,35 @@ def copy_tokenizer_files(files: Mapping[str, Path], folder: Path) -> None:
     for name, path in sorted(copies.items()):
         folder.mkdir(exist_ok=True)
         (folder / name).write_bytes(_content(path, is_text=name not in SENTENCEPIECE_FILES))
+
+
+def record_library(folder: Path, library: str) -> None:
+    """Only where the files in `folder`, or those that it may yet get, would be read otherwise without it."""
+    is_bare = (folder / "vocab.txt").is_file() and not (folder / CONFIG_FILE).is_file()
+    matters = library == "paddlenlp" or (library == "huggingface" and is_bare)
+    if matters and not (folder / "tokenizer.json").is_file():
+        _record(folder, library=library)
+
+
+def _record(folder: Path, **facts: str | int) -> None:
+    path = folder / ORIGIN_FILE
+    origin = _read_origin(path).model_copy(update=facts)
+    folder.mkdir(exist_ok=True)
+    path.write_bytes(origin.model_dump_json(exclude_none=True).encode() + b"\n")
+
+
+def _read_origin(path: Path | None) -> Origin:
+    return typed(Origin, read_json(path) if path and path.is_file() else {}, ORIGIN_FILE)
+
+
+def _stated_length(files: Mapping[str, Path], note: Note) -> int | None:
+    if CONFIG_FILE not in files:
+        return None
+    try:
+        return typed(StatedLength, read_json(files[CONFIG_FILE]), CONFIG_FILE).model_max_length
+    except StepError:  # That may be why it is replaced.
+        note(f"the model's own {CONFIG_FILE} cannot be read, so its model_max_length is not kept")
+        return None
 
 
 def _sentence_file(files: Mapping[str, Path]) -> Path | None:

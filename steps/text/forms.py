@@ -28,6 +28,12 @@ WORD_START_SPLIT = {
     "behavior": "MergedWithNext",
     "invert": False,
 }
+# PaddleNLP splits at these as at punctuation. ERNIE's fluid and dygraph code, and transformers, do not.
+SYMBOL_SPLIT = {
+    "type": "Split",
+    "pattern": {"Regex": {"pattern": "[\\p{S}\u00ad²º〇µØŋƱ]", "syntax": "fancy_regex"}},
+    "behavior": "Isolated",
+}
 
 # Other classes keep files of the same names, but split text in ways that the files do not tell.
 _WORDPIECE_KINDS = (
@@ -60,6 +66,8 @@ def from_vocab_lines(path: Path, settings: Settings, notes: list[str]) -> Json:
         lowercase = sum(bool(re.match("(##)?[A-Z]", token)) for token in vocab) < len(vocab) / 50
         verdict = "has next to no capitals, so text is" if lowercase else "has capitals, so text is not"
         notes.append(f"no file sets do_lower_case; {path.name} {verdict} lower-cased")
+    if settings.kind in ("Ernie", "ErnieGram"):  # These take the two keys, and ignore them.
+        settings = settings.model_copy(update={"tokenize_chinese_chars": None, "strip_accents": None})
     return _spec(
         normalizer={
             "type": "BertNormalizer",
@@ -114,6 +122,11 @@ def _ernie_m(model: sentencepiece.Model, path: Path, settings: Settings) -> Json
     vocab = ernie_m.arrange(scores, ids)
     spec = _unigram_spec(model, vocab, ids[name]) | {"recuts": ernie_m.recuts(vocab, ids, ids[name])}
     return lower_cased(spec) if settings.do_lower_case else spec
+
+
+def split_at_symbols(spec: Json) -> Json:
+    stages = [*filter(None, [spec["pre_tokenizer"]]), SYMBOL_SPLIT]
+    return spec | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": stages}}
 
 
 def lower_cased(spec: Json) -> Json:

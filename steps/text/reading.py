@@ -5,11 +5,12 @@ from pathlib import Path
 
 from engine import StepError
 from steps.text import forms
-from steps.text.files import SENTENCEPIECE_FILES, VOCABULARY_FILES
+from steps.text.files import CONFIG_FILE, SENTENCEPIECE_FILES, VOCABULARY_FILES
 from steps.text.settings import read_settings
-from steps.text.source import SourceTokenizer
+from steps.text.source import SourceTokenizer, vocabulary
 from steps.text.special_tokens import amend_spec, check_overrides, complete_spec, overrides
 from steps.text.tokenizer_json import from_tokenizer_json
+from steps.text.vocabularies import refuse_shared_ids
 
 # The first file that is there decides.
 _FORMS = {
@@ -41,8 +42,17 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
         roles = amend_spec(spec, settings, overridden)
     else:
         roles = complete_spec(spec, settings, notes)
-    if settings.lower_case_first:
+    if spec["model"]["type"] == "WordPiece":
+        added_ids = {token["content"]: token["id"] for token in spec["added_tokens"]}
+        refuse_shared_ids(vocabulary(spec), added_ids, folder / "vocab.txt")
+        if settings.is_paddlenlp:
+            spec = forms.split_at_symbols(spec)
+    sentence = settings.sentence
+    if sentence and sentence.do_lower_case:
         spec = forms.lower_cased(spec)
+    length = settings.origin.model_max_length or settings.model_max_length
+    if sentence and sentence.transformer_task == "sequence-classification":
+        length = sentence.length or length
     added = {token["id"] for token in spec["added_tokens"]}
     recuts = {index: parts for index, parts in spec.pop("recuts", {}).items() if index not in added}
     side = settings.truncation_side or (spec["truncation"] or {}).get("direction", "right").lower()
@@ -51,8 +61,12 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
         recuts=recuts,
         pad_id=roles["pad_token"],
         truncation_side="left" if side == "left" else "right",
-        skips_empty_pair=name == "vocab.txt" and not (folder / "tokenizer_config.json").is_file(),
-        model_max_length=settings.model_max_length,
-        sentence_max_length=settings.max_seq_length,
+        skips_empty_pair=name == "vocab.txt"
+        and not (settings.origin.library or (folder / CONFIG_FILE).is_file()),
+        first_keeps_more=settings.is_paddlenlp,
+        strips=bool(sentence and sentence.strips),
+        feeds_types=settings.feeds_types,
+        model_max_length=length,
+        sentence_max_length=sentence.length if sentence else None,
         notes=notes,
     )

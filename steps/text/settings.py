@@ -3,16 +3,19 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from engine import Json
 from steps.files.text_files import read_json, typed
-from steps.text.files import SENTENCE_FILE
+from steps.text.files import CONFIG_FILE, ORIGIN_FILE, SENTENCE_FILE, Origin, StatedLength
+from steps.text.sentence import SentenceSettings
 from steps.text.vocabularies import TokenId
 
 Role = Literal["cls_token", "sep_token", "pad_token", "unk_token", "mask_token", "bos_token", "eos_token"]
-# transformers writes 1e30 for "no limit".
-_NO_LIMIT = 10**9
+# Classes that transformers lacks.
+_PADDLENLP_KINDS = ("Ernie", "ErnieGram", "ErnieM", "RobertaBPE", "RobertaChinese", "TinyBert")
+# transformers' classes whose mask takes in the space before it, as a word does.
+_ROBERTA_KINDS = ("Bart", "Camembert", "Longformer", "MPNet", "Roberta", "XLMRoberta")
 
 
 class Token(BaseModel):
@@ -30,19 +33,15 @@ def _from_string(value: Any) -> Any:
     return {"content": value} if isinstance(value, str) else value
 
 
-def _limit(value: Any) -> Any:
-    number = float(value) if isinstance(value, str) else value
-    return None if isinstance(number, int | float) and number >= _NO_LIMIT else number
-
-
 _Token = Annotated[Token, BeforeValidator(_from_string)]
-_Length = Annotated[int | None, BeforeValidator(_limit)]
 
 
-class Settings(BaseModel):
+class Settings(StatedLength):
     """The keys of those files that bear on token ids. None where no file says."""
 
     tokenizer_class: str | None = None
+    backend: str | None = None
+    """Only transformers 5 writes it."""
     do_lower_case: bool | None = None
     strip_accents: bool | None = None
     tokenize_chinese_chars: bool | None = None
@@ -51,7 +50,7 @@ class Settings(BaseModel):
     add_prefix_space: bool | None = None
     split_special_tokens: bool = False
     truncation_side: Literal["left", "right"] | None = None
-    model_max_length: _Length = Field(None, validation_alias=AliasChoices("model_max_length", "max_len"))
+    model_input_names: list[str] | None = None
     cls_token: _Token | None = None
     sep_token: _Token | None = None
     pad_token: _Token | None = None
@@ -60,11 +59,11 @@ class Settings(BaseModel):
     bos_token: _Token | None = None
     eos_token: _Token | None = None
     additional_special_tokens: list[_Token] | None = None
+    extra_special_tokens: list[_Token] | dict[str, _Token] | None = None
     added_tokens_decoder: dict[TokenId, Token] = {}
     added_tokens: dict[str, int] = {}
-    max_seq_length: int | None = None
-    lower_case_first: bool = False
-    """sentence-transformers lower-cases the text before the tokenizer sees it."""
+    sentence: SentenceSettings | None = None
+    origin: Origin = Origin()
 
     @property
     def kind(self) -> str | None:
@@ -73,35 +72,67 @@ class Settings(BaseModel):
         return None if name in ("", "PreTrained", "Auto", "TokenizersBackend") else name
 
     @property
+    def is_paddlenlp(self) -> bool:
+        return self.origin.library == "paddlenlp" or self.kind in _PADDLENLP_KINDS
+
+    @property
+    def is_generic_of_version_5(self) -> bool:
+        named = self.tokenizer_class
+        return named == "TokenizersBackend" or bool(named and self.backend and not self.kind)
+
+    @property
+    def feeds_types(self) -> bool:
+        """Whether the model is given the template's type ids. Without them, it takes every type as 0."""
+        if self.model_input_names is not None:
+            return "token_type_ids" in self.model_input_names
+        if self.is_paddlenlp:
+            return self.kind != "DistilBert"
+        return not self.is_generic_of_version_5 and self.kind not in ("DistilBert", *_ROBERTA_KINDS)
+
+    def mask_takes_space(self, name: str) -> bool:
+        """For a mask token that no file describes. transformers 5 dropped this for RoBERTa and XLM-R."""
+        if self.backend and self.kind not in ("Camembert", "MPNet"):
+            return False
+        return self.kind in (*_ROBERTA_KINDS, "RobertaBPE") or (not self.tokenizer_class and name == "<mask>")
+
+    @property
     def added_ids(self) -> dict[str, int]:
         return self.added_tokens | {
             token.content: index for index, token in self.added_tokens_decoder.items()
         }
 
     @property
+    def extras(self) -> list[Token]:
+        """The special tokens that have none of the usual roles."""
+        more = self.extra_special_tokens or []
+        return [*(self.additional_special_tokens or ()), *(more.values() if isinstance(more, dict) else more)]
+
+    @property
     def named(self) -> dict[str, Token]:
         return {role: token for role in get_args(Role) if (token := getattr(self, role))}
-
-
-class _SentenceSettings(BaseModel):
-    max_seq_length: _Length = None
-    do_lower_case: bool | None = None
 
 
 def read_settings(folder: Path) -> Settings:
     def read(name: str) -> Json:
         return read_json(folder / name) if (folder / name).is_file() else {}
 
-    merged: Json = {}
-    for name in ("tokenizer_config.json", "special_tokens_map.json"):
-        typed(Settings, values := read(name), name)  # On its own first, so that an error names the file.
-        merged |= values
-    sentence = typed(_SentenceSettings, read(SENTENCE_FILE), SENTENCE_FILE)
-    return Settings.model_validate(
-        merged
-        | {
-            "added_tokens": typed(dict[str, TokenId], read("added_tokens.json"), "added_tokens.json"),
-            "max_seq_length": sentence.max_seq_length,
-            "lower_case_first": bool(sentence.do_lower_case),
-        }
-    )
+    config, names = read(CONFIG_FILE), read("special_tokens_map.json")
+    for name, values in ((CONFIG_FILE, config), ("special_tokens_map.json", names)):
+        typed(Settings, values, name)  # On its own first, so that an error names the file.
+    # transformers reads the map only for a config in the old form.
+    merged = names | config if "added_tokens_decoder" in config else config | names
+    sentence = None
+    if (folder / SENTENCE_FILE).is_file():
+        sentence = typed(SentenceSettings, read(SENTENCE_FILE), SENTENCE_FILE)
+        typed(Settings, sentence.processor_kwargs or {}, SENTENCE_FILE)
+        merged |= sentence.processor_kwargs or {}
+    settings = Settings.model_validate(merged)
+    if settings.backend:  # transformers 5 takes any such key for a role.
+        roles = [
+            value for key, value in merged.items() if key.endswith("_token") and key not in get_args(Role)
+        ]
+        own = [Token(content=name) for name in roles if name and isinstance(name, str)]
+        settings.additional_special_tokens = [*(settings.additional_special_tokens or ()), *own]
+    settings.added_tokens = typed(dict[str, TokenId], read("added_tokens.json"), "added_tokens.json")
+    settings.sentence, settings.origin = sentence, typed(Origin, read(ORIGIN_FILE), ORIGIN_FILE)
+    return settings

@@ -21,6 +21,7 @@ class Tokens:
     mask: NDArray[np.int64]
     type_ids: NDArray[np.int64]
     pad_id: int = 0
+    feeds_types: bool = True
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,6 +34,12 @@ class SourceTokenizer:
     truncation_side: Literal["left", "right"]
     skips_empty_pair: bool
     """A second text without tokens counts as no second text, as in ERNIE's own code."""
+    first_keeps_more: bool
+    """Of two texts that are both cut, the first gets an odd place, as in PaddleNLP. Else the longer does."""
+    strips: bool
+    """Each text loses the white space at its ends first."""
+    feeds_types: bool
+    """The model is given the template's type ids, and not zeros."""
     model_max_length: int | None
     sentence_max_length: int | None
     """Where sentence-transformers cuts texts."""
@@ -68,41 +75,50 @@ class SourceTokenizer:
 
     def encode(self, texts: Sequence[str], pairs: Sequence[str] | None = None, *, max_length: int) -> Tokens:
         try:
-            rows = self._encodings(texts, pairs, Truncation(max_length, direction=self.truncation_side))
+            rows = self._encodings([texts] if pairs is None else [texts, pairs], max_length)
         except ValueError as error:  # Such as a missing unknown token, which shows only once it is needed.
             raise _cannot_run(error) from None
         shape = (len(rows), max(map(len, rows), default=0))
         zeros = np.zeros(shape, np.int64)
-        tokens = Tokens(zeros + self.pad_id, zeros.copy(), zeros, self.pad_id)
+        tokens = Tokens(zeros + self.pad_id, zeros.copy(), zeros, self.pad_id, self.feeds_types)
         for index, row in enumerate(rows):
             real = np.s_[index, : len(row)]
             tokens.ids[real], tokens.mask[real], tokens.type_ids[real] = row.ids, 1, row.type_ids
         return tokens
 
-    def _encodings(
-        self, texts: Sequence[str], pairs: Sequence[str] | None, cut: Truncation
-    ) -> list[Encoding]:
-        sides = [texts] if pairs is None else [texts, pairs]
+    def _encodings(self, sides: list[Sequence[str]], max_length: int) -> list[Encoding]:
+        if self.strips:
+            sides = [[text.strip() for text in side] for side in sides]
         tokenizer = self.compiled
-        if self.recuts:
-            tokenizer, sides = self._recut(sides)
+        if self.recuts or (self.first_keeps_more and len(sides) == 2):
+            tokenizer, sides = self._recut(sides, max_length)
         rows: list[str | tuple[str, ...]] = []
         for row in zip(*sides, strict=True):
-            single = pairs is None or (
+            single = len(row) == 1 or (
                 self.skips_empty_pair and not tokenizer.encode(row[1], add_special_tokens=False)
             )
             rows.append(row[0] if single else row)
-        return tokenizer.encode_batch(rows, truncation=cut)
+        return tokenizer.encode_batch(rows, truncation=Truncation(max_length, direction=self.truncation_side))
 
-    def _recut(self, sides: list[Sequence[str]]) -> tuple[CompiledTokenizer, list[Sequence[str]]]:
+    def _recut(
+        self, sides: list[Sequence[str]], max_length: int
+    ) -> tuple[CompiledTokenizer, list[Sequence[str]]]:
         """Each text as its final ids written out, and a tokenizer that reads them back into the template."""
 
-        def spell(row: Encoding) -> str:
-            return " ".join(str(part) for index in row.ids for part in self.recuts.get(index, [index]))
+        def final_ids(row: Encoding) -> list[int]:
+            return [part for index in row.ids for part in self.recuts.get(index, [index])]
 
-        sides = [
-            list(map(spell, self.compiled.encode_batch(side, add_special_tokens=False))) for side in sides
+        ids = [
+            list(map(final_ids, self.compiled.encode_batch(side, add_special_tokens=False))) for side in sides
         ]
+        if self.first_keeps_more and len(ids) == 2:
+            room = max_length - self.special_count(pairs=True)
+            for first, second in zip(*ids, strict=True):
+                excess = max(0, len(second) - max(room // 2, room - len(first)))
+                second[:] = (
+                    second[excess:] if self.truncation_side == "left" else second[: len(second) - excess]
+                )
+        sides = [[" ".join(map(str, row)) for row in side] for side in ids]
         vocab = {word: int(word) for side in sides for row in side for word in row.split()} | {"0": 0}
         reader = {
             "version": "2.0",

@@ -25,8 +25,7 @@ def complete_spec(spec: Json, settings: Settings, notes: list[str]) -> dict[str,
     guessed = []
     for role in _USUAL_NAMES:
         if role not in named and (name := _usual_name(role, ids, settings, needed=role in needed)):
-            # RoBERTa's mask takes in the space before it, as a word does.
-            named[role] = Token(content=name, lstrip=name == "<mask>")
+            named[role] = Token(content=name)
             guessed.append(name)
     if guessed:
         notes.append(f"using the usual special tokens, which the vocabulary holds: {' '.join(guessed)}")
@@ -132,12 +131,19 @@ def _add_tokens(
     spec: Json, settings: Settings, named: Mapping[str, Token], ids: Mapping[str, int]
 ) -> dict[str, int]:
     """Add the tokens that the spec lacks. The first description of a token is the one that counts."""
+    if (mask := named.get("mask_token")) and "lstrip" not in mask.model_fields_set:
+        lstrip = settings.mask_takes_space(mask.content)
+        named = {**named, "mask_token": mask.model_copy(update={"lstrip": lstrip})}
+    # PaddleNLP drops the white space around an added word.
+    word_flags = {"normalized": True, "special": False} | dict.fromkeys(
+        ("lstrip", "rstrip"), settings.is_paddlenlp and spec["model"]["type"] == "BPE"
+    )
     described: dict[str, Token] = {}
     for token in (
         *settings.added_tokens_decoder.values(),
         *named.values(),
-        *(settings.additional_special_tokens or ()),
-        *(Token(content=word, normalized=True, special=False) for word in settings.added_tokens if word),
+        *settings.extras,
+        *(Token(content=word, **word_flags) for word in settings.added_tokens if word),
     ):
         if token.content not in ids:
             raise StepError(
@@ -145,6 +151,11 @@ def _add_tokens(
                 hint="Check that added_tokens.json is there, and that the files belong together.",
             )
         described.setdefault(token.content, token)
+    # transformers lets tokenizer_config.json overrule tokenizer.json on how a token is matched.
+    stated = {token.content: token for token in settings.added_tokens_decoder.values()}
+    for entry in spec["added_tokens"]:
+        if entry["content"] in stated:
+            entry |= stated[entry["content"]].model_dump(exclude_unset=True)
     lacking = described.keys() - {token["content"] for token in spec["added_tokens"]}
     for index, content in sorted((ids[content], content) for content in lacking):
         spec["added_tokens"].append({**described[content].model_dump(), "id": index})

@@ -59,7 +59,8 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
             if (value := getattr(settings, name)) not in (None, normalizer.get(key)):
                 normalizer[key] = value
                 notes.append(f"{name} is {str(value).lower()}: tokenizer_config.json overrules {path.name}")
-    if spec["model"].get("byte_level") and settings.add_prefix_space is not None:
+    follows_prefix_space = settings.add_prefix_space is not None and not settings.is_generic_of_version_5
+    if spec["model"].get("byte_level") and follows_prefix_space:
         spec["piece_normalizer"] = prefix_space(settings)
     return spec
 

@@ -32,6 +32,25 @@ def read_vocab_lines(path: Path) -> dict[str, int]:
     return typed(dict[str, TokenId], dict(pairs), path.name)
 
 
+def refuse_shared_ids(vocab: dict[str, int], added: dict[str, int], path: Path) -> None:
+    """transformers numbers added tokens from the count of tokens on, which a repeated line leaves too low."""
+    new = {index: token for token, index in added.items() if token not in vocab}
+    shared = next(((token, index) for token, index in vocab.items() if index in new), None) if new else None
+    if shared is None:
+        return
+    owner, index = shared
+    problem = f'the added token "{new[index]}" has the id {index}, which "{owner}" already has'
+    hint = "Check that the tokenizer's files are whole and belong together."
+    real = {number for token, number in vocab.items() if token != f" {number}"}  # Not a gap's filler.
+    if (gap := min(set(range(index)) - real, default=None)) is not None:
+        # Saving writes each token once, so the file may no longer show which it was.
+        lines = read_text(path).split("\n") if path.is_file() else []
+        token = f' ("{lines[gap]}")' if gap < len(lines) and lines.count(lines[gap]) > 1 else ""
+        problem = f"line {gap + 1}{token} of the original {path.name} is repeated further down, so {problem}"
+        hint = "Write an unused token on that line, add the new tokens to that vocabulary, and train again."
+    raise StepError(problem, hint=hint)
+
+
 def _numbered(lines: list[str], path: Path) -> list[tuple[str, int]]:
     if not lines[0]:
         raise StepError(

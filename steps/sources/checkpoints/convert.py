@@ -20,6 +20,7 @@ from steps.sources.checkpoints.sentence_files import listing_among
 from steps.sources.checkpoints.sentence_modules import read_sentence_modules, read_sentence_settings
 from steps.sources.checkpoints.source import Source, open_checkpoint
 from steps.sources.checkpoints.vocabulary import check_vocabulary
+from steps.text.files import record_library
 from steps.wording import some
 
 
@@ -67,6 +68,7 @@ def convert(
     )
     check_tensors(contents, source)
     check_values(arrays, contents, source)
+    record_library(context.out / "tokenizer", source.library)
     check_vocabulary(context.out / "tokenizer", contents, context.note)
 
     store.write_contents(context.out, contents)

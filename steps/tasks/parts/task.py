@@ -68,7 +68,7 @@ class Task:
     embeds: bool = False
     """Pairs in a data file are texts to embed one by one, and then to compare."""
     own_limits: Callable[[SourceTokenizer], dict[str, int | None]] = lambda _source: {}
-    """Where texts are cut for this task alone, by who says so."""
+    """Where texts are cut for this task alone, by who says so. They overrule the tokenizer's limit."""
     sample: Callable[[str, SourceTokenizer], str] = lambda text, _tokenizer: text
     """Suits a built-in text to it, for validation."""
     compared: Callable[[Tokens, SourceTokenizer], NDArray[np.bool_]] = lambda tokens, _: tokens.mask != 0
@@ -87,4 +87,4 @@ class Task:
     def text_limits(self, info: ModelInfo, source: SourceTokenizer) -> dict[str, int]:
         """By who says so. By default, texts are cut at the least of them."""
         own = {origin: limit for origin, limit in self.own_limits(source).items() if limit}
-        return length_limits(info, source) | own
+        return length_limits(info, None if own else source) | own

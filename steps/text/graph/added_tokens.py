@@ -12,6 +12,9 @@ from steps.text.graph.reserved import CLOSE, EDGE_ID, MARK, MARK_ID, OPEN, escap
 from steps.text.graph.strings import SPACES
 from steps.text.graph.tensors import flat
 
+# What Python's str.strip removes.
+_STRIPPED = rf"[{SPACES}\x1c-\x1f]*"
+
 
 def spellings(spec: Json, *, normalized: bool) -> dict[str, Json]:
     """The tokens that are looked for before normalising, or those after, by what they look like then."""
@@ -31,10 +34,13 @@ def spellings(spec: Json, *, normalized: bool) -> dict[str, Json]:
 
 
 def mark(
-    b: Builder, rows: ir.Value, spec: Json, normalize: Callable[[ir.Value], ir.Value]
+    b: Builder, rows: ir.Value, spec: Json, normalize: Callable[[ir.Value], ir.Value], *, strips: bool
 ) -> tuple[ir.Value, ir.Value]:
     """`rows` as one normalised string with a mark for each edge and added token, and the marks' ids."""
-    text, ids = _mark(b, strings.flatten(b, rows), spellings(spec, normalized=False), EDGE_ID)
+    text = strings.flatten(b, rows)
+    if strips:
+        text = strings.replace(b, text, f"{_STRIPPED}{MARK}{_STRIPPED}", MARK)
+    text, ids = _mark(b, text, spellings(spec, normalized=False), EDGE_ID)
     text = normalize(text)
     if tokens := spellings(spec, normalized=True):
         text, more = _mark(b, text, tokens, MARK_ID)

@@ -39,6 +39,8 @@ def build_graph(source: SourceTokenizer, info: ModelInfo, text: TextInput) -> ir
     by_role = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": tokens.type_ids}
     for spec in info.inputs:
         value = by_role.get(feeds.role_of(spec)) or _derived(b, feeds.role_of(spec), tokens, info)
+        if value is tokens.type_ids and not source.feeds_types:
+            value = b.op("Mul", value, 0)
         if len(spec.shape) == 3:
             value = b.op("Reshape", value, [0, 0, 1])
         output(value, spec.name, spec.dtype, [*_AXES, *spec.shape[2:]])
@@ -68,11 +70,11 @@ def _token_ids(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
     spec = source.spec
     kind = spec["model"]["type"]
     if kind == "WordPiece":
-        return wordpiece.tokenize(b, rows, spec)
+        return wordpiece.tokenize(b, rows, spec, strips=source.strips)
     if kind not in _AFTER_NORMALIZING:
         raise unsupported(f"the tokenizer model {kind}")
     text, marks = added_tokens.mark(
-        b, rows, spec, lambda text: normalizers.normalize(b, text, spec["normalizer"])
+        b, rows, spec, lambda text: normalizers.normalize(b, text, spec["normalizer"]), strips=source.strips
     )
     ids = _AFTER_NORMALIZING[kind](b, text, spec)
     if source.recuts:

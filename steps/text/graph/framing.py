@@ -72,9 +72,11 @@ def _truncate(
         return {"A": alone}, alone_total
     second = lengths["B"]
     room = text.max_length - source.special_count(pairs=True)
-    share = b.op("Where", b.op("Greater", first, second), room - room // 2, room // 2)
+    share: ir.Value | int = room - room // 2
+    if not source.first_keeps_more:
+        share = b.op("Where", b.op("Greater", first, second), share, room // 2)
     spare = b.op("Sub", room, second)
-    kept_first = b.smaller(first, b.larger(share, spare))
+    kept_first = b.smaller(first, b.larger(spare, share))
     kept_second = b.smaller(second, b.op("Sub", room, kept_first))
     total = b.op("Add", b.op("Add", kept_first, kept_second), source.special_count(pairs=True))
     if source.skips_empty_pair:

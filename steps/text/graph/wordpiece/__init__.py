@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from engine import Json
 from steps.onnx.builder import Builder
+from steps.text.forms import SYMBOL_SPLIT
 from steps.text.graph import added_tokens, normalizers, probing, strings
 from steps.text.graph.components import stages, unsupported
 from steps.text.graph.reserved import ESCAPES, MARK, MARK_ID
@@ -21,6 +22,7 @@ _PRE_TOKENIZERS: dict[str, Json] = {
     "WhitespaceSplit": {},
     "Punctuation": {"behavior": "Isolated"},
     "Digits": {"individual_digits": True},
+    "Split": SYMBOL_SPLIT,
 }
 _STRANGER = "\uffff"
 _FILLER = "\x01"
@@ -29,7 +31,7 @@ _FILLER = "\x01"
 _PLAIN = re.compile("[!-~]{1,31}")
 
 
-def tokenize(b: Builder, rows: ir.Value, spec: Json) -> ir.Value:
+def tokenize(b: Builder, rows: ir.Value, spec: Json, *, strips: bool) -> ir.Value:
     model, normalizer, breaks = spec["model"], spec["normalizer"], _word_breaks(spec)
     raw, normalized = (added_tokens.spellings(spec, normalized=flag) for flag in (False, True))
     known = {" ", *"".join(model["vocab"]), *"".join(normalized)}
@@ -37,6 +39,7 @@ def tokenize(b: Builder, rows: ir.Value, spec: Json) -> ir.Value:
     changes = (
         _respell(probing.changes(normalizer), known | breaks.keys()) if normalizer and by_character else {}
     )
+    # Stripping changes nothing here: white space is dropped or parts words.
     if not normalized and changes.get("\0") == changes.get(_FILLER) == "" and all(map(_PLAIN.fullmatch, raw)):
         added = {text: token["id"] for text, token in raw.items()}
         return match(b, _without_nul(b, rows), Matcher(model, changes, breaks, added), raw_rows=True)
@@ -46,7 +49,7 @@ def tokenize(b: Builder, rows: ir.Value, spec: Json) -> ir.Value:
             return normalizers.normalize(b, text, normalizer)
         return strings.rewrite(b, text, strings.escaped_rules(changes)) if changes and normalized else text
 
-    text, marks = added_tokens.mark(b, rows, spec, normalize)
+    text, marks = added_tokens.mark(b, rows, spec, normalize, strips=strips)
     ids = match(
         b, text, Matcher(model, {} if normalized else changes, breaks, {MARK: MARK_ID}), raw_rows=False
     )
