@@ -24,13 +24,16 @@ from engine.commands import (
 @click.option(
     "--file", "-f", type=flags.EXISTING_FILE, help="Compare the outputs on these texts, not on built-in ones."
 )
+@click.option("--read-as", metavar="SETTINGS", help="How to read --file, as in 'text: body, header: true'.")
 @flags.as_json
-def command(old: Path, new: Path, file: Path | None, as_json: bool) -> None:
+def command(old: Path, new: Path, file: Path | None, read_as: str | None, as_json: bool) -> None:
     """Compare two releases: sources, options, tools, signatures, sizes, and outputs on sample texts."""
     from steps.commands.opening import onnx_models
     from steps.commands.releases.outputs import compare_outputs
     from steps.commands.texts import from_file
 
+    if read_as and not file:
+        raise UsageError("--read-as says how to read a file", hint="Add --file.")
     before, now = open_release(old), open_release(new)
     olds, news = onnx_models(old, before), onnx_models(new, now)
     couples = [(stem, stem) for stem in now.models if stem in before.models]
@@ -50,7 +53,7 @@ def command(old: Path, new: Path, file: Path | None, as_json: bool) -> None:
                 raise UsageError(
                     f"--file does not apply: {stem} has no tokenizer in one release", hint="Drop it."
                 )
-            data = from_file(file, news[stem].info) if file else None
+            data = from_file(file, news[stem].info, read_as) if file else None
             models[stem]["outputs"] = compare_outputs(olds[old_stem], news[stem], data)
 
     changes = compare_manifests(before, now)

@@ -17,9 +17,15 @@ from engine.commands import UsageError, flags, printable, say, warning_line
 @click.option(
     "--file", "-f", type=flags.EXISTING_FILE, help="Read the texts from a .txt, .csv, .tsv or .jsonl file."
 )
+@click.option("--read-as", metavar="SETTINGS", help="How to read --file, as in 'text: body, header: true'.")
 @flags.as_json
 def command(
-    release: Path, texts: tuple[str, ...], pairs: tuple[str, ...], file: Path | None, as_json: bool
+    release: Path,
+    texts: tuple[str, ...],
+    pairs: tuple[str, ...],
+    file: Path | None,
+    read_as: str | None,
+    as_json: bool,
 ) -> None:
     """Try a release, or one of its .onnx files, on texts.
 
@@ -36,13 +42,15 @@ def command(
         raise UsageError(
             "TEXT, --file and standard input cannot be mixed", hint="Give one. --pair goes with TEXT."
         )
+    if read_as and not file:
+        raise UsageError("--read-as says how to read a file", hint="Add --file.")
     model = one_model(release)
     if not model.takes_text:
         raise UsageError(
             f"{release} has no tokenizer, so it cannot take text", hint="Its README.md shows how to run it."
         )
     if file:
-        data = from_file(file, model.info)
+        data = from_file(file, model.info, read_as)
     elif is_piped:
         data = from_standard_input(model.info)
     else:

@@ -1,10 +1,13 @@
 """The texts that `infer` and `diff` are given: as arguments, in a file or on standard input."""
 
 import os
-import re
+import shlex
 import sys
 import tempfile
 from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
 
 from engine import StepError
 from engine.commands import UsageError, printable, say, warning_line
@@ -12,10 +15,12 @@ from steps.artifacts import ModelInfo
 from steps.files.data_file import DataFile
 from steps.files.text_files import read_text
 from steps.samples import Texts, read_data, takes_pairs
+from steps.samples.doubt import Settings, as_yaml
+from steps.samples.files import EACH_LINE
 
-_ABOUT_A_RECIPE = re.compile(r"\{path:|`header:|`pairs:|Name the column")
 _SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl")
 _GIVING = "Give TEXT or --file, or pipe lines in."
+_READING = "Write it as --read-as 'text: body, header: true'. It also takes text_pair, label and encoding."
 _PIPING = "Pipe in UTF-8: one text a line, or for pairs two with a tab between them."
 
 
@@ -42,22 +47,33 @@ def from_arguments(texts: list[str], pairs: list[str], info: ModelInfo) -> Texts
     return Texts(texts * (count // len(texts)), pairs * (count // len(pairs)))
 
 
-def from_file(path: Path, info: ModelInfo) -> Texts:
+def from_file(path: Path, info: ModelInfo, read_as: str | None = None) -> Texts:
     if path.suffix.lower() not in _SUFFIXES:
         raise UsageError(f"{path} is not a file of texts", hint="Give a .txt, .csv, .tsv or .jsonl file.")
     try:
-        data = read_data(DataFile(path=path), info, option="file")
+        data = read_data(_data_file(path, read_as or ""), info, option="file", spell=_as_flag)
     except StepError as error:
-        if error.hint and not _ABOUT_A_RECIPE.search(error.hint):
-            raise UsageError(error.message, hint=error.hint) from None
-        columns = (
-            'the columns "text" and "text_pair"' if takes_pairs(info) else 'a column "text", or a .txt file'
-        )
-        raise UsageError(error.message, hint=f"Give a table with {columns}, in UTF-8.") from None
+        raise UsageError(error.message, hint=error.hint) from None
     assert isinstance(data, Texts)
-    if path.suffix.lower() != ".txt":
+    if path.suffix.lower() != ".txt" or data.reading != EACH_LINE:
         say(printable(f"{path}: {data.reading}"))
     return data
+
+
+def _data_file(path: Path, read_as: str) -> DataFile:
+    """`--read-as` takes what a recipe writes beside a data file's `path`."""
+    try:
+        settings = yaml.safe_load(read_as if read_as.lstrip().startswith("{") else f"{{{read_as}}}")
+        return DataFile.model_validate(settings | {"path": path})
+    except (yaml.YAMLError, ValidationError) as error:
+        first = error.errors()[0] if isinstance(error, ValidationError) else None
+        cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]]) if first else "it is not valid YAML"
+        raise UsageError(f"--read-as cannot be used: {cause}", hint=_READING) from None
+
+
+def _as_flag(settings: Settings) -> str:
+    rest = {key: value for key, value in settings.items() if key != "path"}
+    return f"--read-as {shlex.quote(as_yaml(rest)[1:-1])}"
 
 
 def from_standard_input(info: ModelInfo) -> Texts:

@@ -23,16 +23,23 @@ class DataFile(Options):
     """A .txt file with a text on each line, a .csv, .tsv or .jsonl table, or an .npz file with an array
     for each input of the model."""
     text: Column | None = Field(None, examples=["review"])
-    """The column of texts, by name or by position from 0. By default: the one with a usual name such as
-    `text` or `sentence`, or the one with the longest texts."""
+    """The column of texts, by name or by position from 0. By default, the one that its name or its values
+    single out."""
     text_pair: Column | None = Field(None, examples=[1])
     """The column of second texts, for a model that takes pairs."""
-    label: Column | None = Field(None, examples=["stars"])
-    """The column of labels, or the array of them in an .npz file."""
+    label: Column | Annotated[list[Column], Field(min_length=1)] | None = Field(None, examples=["stars"])
+    """The column of labels, a list with a column for each class, or the array of labels in an .npz file."""
     header: bool | None = Field(None, examples=[True])
-    """Whether a .csv or .tsv file has a row of column names. By default it is detected."""
+    """Whether a .csv or .tsv file has a row of column names. Needed only where that is in doubt."""
     encoding: str | None = Field(None, examples=["cp1252"])
     """The code page of a file that is not UTF-8 or UTF-16, such as `cp1252` or `gbk`."""
+
+    @property
+    def columns(self) -> list[tuple[str, int | str]]:
+        """Those that are stated, each with its use."""
+        labels = self.label if isinstance(self.label, list) else [self.label]
+        uses = [("text", self.text), ("text_pair", self.text_pair), *(("label", each) for each in labels)]
+        return [(use, column) for use, column in uses if column is not None]
 
     @field_validator("path")
     @classmethod

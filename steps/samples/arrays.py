@@ -15,6 +15,8 @@ from steps.samples.data import Arrays
 
 def read_arrays(file: DataFile, info: ModelInfo) -> Arrays:
     """Arrays are found by an input's name or its role. The others are left alone."""
+    if isinstance(file.label, list):
+        raise StepError("label names several arrays", hint="Give one, with a column for each class.")
     wanted = {name for spec in info.inputs for name in (spec.name, spec.role)}
     stored, held = _load(file, wanted | {file.label, "label", "labels"})
     feeds = {spec.name: _feed(stored, held, spec, info, file) for spec in info.inputs}

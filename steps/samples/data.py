@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from engine import StepError
 from steps.artifacts import ModelInfo
 from steps.model.tensor import Tensors
 from steps.tasks import task_named
@@ -23,6 +24,8 @@ class Texts:
     """The file's pairs are for comparing embeddings: `texts` has the first texts, then the second ones."""
     reading: str = ""
     """Which columns were used, to tell the user."""
+    doubt: StepError | None = None
+    """Why there are no `labels`, though the file may hold some. It is for whoever scores to raise."""
 
 
 @dataclass(frozen=True)

@@ -5,110 +5,106 @@ from itertools import chain
 
 from engine import StepError
 from steps.files.data_file import DataFile
-from steps.samples.columns import USUAL_NAMES
-from steps.samples.tables import Row, Sheet, is_number, name_key, require_one_width, usual_width
+from steps.samples.clues import Model, are_classes, is_known, is_lacking, is_number, mostly, word_count
+from steps.samples.doubt import DoubtError
+from steps.samples.tables import Row, Sheet, name_key, require_one_width, usual_width
 
-_USUAL = frozenset(chain(*USUAL_NAMES.values()))
-# Words of the names that people give columns. They show a header, but choose no column.
-_HEADINGS = _USUAL | {
-    *("review", "comment", "message", "tweet", "title", "body", "content", "answer", "id"),
-    *("sentiment", "category", "topic", "intent", "rating", "stars"),
-}
-# What spreadsheets and data frames write where a number is lacking.
-_NO_NUMBER = re.compile(r"-*|n/?a|nan|null|none|-?inf(inity)?|#[a-z].*", re.IGNORECASE)
 _LONGEST_NAME_WORDS = 3
 _MOST_TITLE_ROWS = 20
+_ABOVE = (
+    "If it is a title, remove it. If it is the header, put quotes around each text that holds the delimiter."
+)
 
 
-def split_header(rows: list[Row], file: DataFile) -> Sheet:
+def split_header(rows: list[Row], file: DataFile, model: Model) -> Sheet:
     """Take off the row of names, if there is one, with any title above it."""
     if not rows:
         return Sheet(None, rows)
-    start = _below_title(rows, file)
-    if _is_header(rows[start:], file) if file.header is None else file.header:
-        require_one_width(rows[start:], file.path)
-        table = Sheet(rows[start].cells, rows[start + 1 :], rows[start].line if start else None)
-    else:
-        require_one_width(rows, file.path)
-        table = Sheet(None, rows)
-    if file.header is None:
-        _refuse_doubtful_top(table, start, file)
-    if len(table.rows) > 1 and _is_total(table.rows[-1].cells):
-        raise StepError(
-            f"{file.path}:{rows[-1].line} looks like a spreadsheet's total",
-            hint="Remove it. If it is an example, move it up a row.",
+    stated = {name_key(column) for _, column in file.columns if isinstance(column, str)}
+    start = 0 if file.header is False else _below_title(rows, stated)
+    require_one_width(rows[start:], file.path)
+    has_header = file.header if file.header is not None else bool(stated) or _is_header(rows[start:], model)
+    if has_header is None or (start and not has_header):
+        ways = (
+            {} if has_header is False else {f"If line {rows[start].line} names the columns": {"header": True}}
         )
+        if len(rows[0].cells) == len(rows[start].cells):
+            ways["If every row is an example"] = {"header": False}
+        what = "looks like a title, and no header follows it" if start else "may be a header or an example"
+        raise DoubtError(f"{file.path}:{rows[0].line} {what}", ways, rows, _ABOVE if start else "")
+    if not has_header:
+        table = Sheet(None, rows)
+    else:
+        table = Sheet(rows[start].cells, rows[start + 1 :], rows[start].line)
+        if file.header is None and len(table.rows) > 1 and table.width > 1 and _is_header(table.rows, model):
+            message = f"{file.path}:{table.rows[0].line} looks like a second row of column names"
+            raise DoubtError(
+                message, {"If it is an example": {"header": True}}, rows, "Or keep one such row."
+            )
+    _refuse_strays(table, file)
     return table
 
 
-def _below_title(rows: list[Row], file: DataFile) -> int:
+def refuse_undivided(table: Sheet, file: DataFile) -> None:
+    """A table that was read as one column, for its name gave the wrong delimiter."""
+    for line, cells in table.top[:_MOST_TITLE_ROWS]:
+        if len(cells) == 1 and sum(map(is_known, set(re.split(r"[\t;|,](?! )", str(cells[0]))))) >= 2:
+            raise StepError(f"{file.path}:{line} looks like a table's header", hint="Name the file .csv.")
+
+
+def _below_title(rows: list[Row], stated: set[str]) -> int:
     """The first row that holds known names, or else the first that is as full as a header would be."""
-    known = _USUAL | {name_key(name) for name in _stated_names(file)}
     width = usual_width(rows)
 
     def holds_names(index: int) -> bool:
         # One name alone may be an example, unless an empty row sets it off from a title.
-        keys = {name_key(cell) for cell in rows[index].cells if cell}
-        is_set_off = index == 1 and rows[1].line > rows[0].line + 1
-        return len(keys & known) >= 2 or (is_set_off and keys <= known)
+        known = {cell for cell in rows[index].cells if is_known(cell) or name_key(cell) in stated}
+        return len(known) >= (
+            1 if index and width == 1 and rows[index].line > rows[index - 1].line + 1 else 2
+        )
 
     top = [i for i, row in enumerate(rows[:_MOST_TITLE_ROWS]) if len(row.cells) == width]
     full = (i for i in top if sum(map(bool, rows[i].cells)) >= min(width, 2))
     return next(chain(filter(holds_names, top), full), 0)
 
 
-def _stated_names(file: DataFile) -> list[str]:
-    return [name for name in (file.text, file.text_pair, file.label) if isinstance(name, str)]
-
-
-def _is_header(rows: list[Row], file: DataFile) -> bool:
-    """Whether the first of `rows` names the columns."""
-    if _stated_names(file):
+def _is_header(rows: list[Row], model: Model) -> bool | None:
+    """Each cell of the first row may speak for a name or for a value. None unless all that speak agree."""
+    tops = rows[0].cells
+    # pandas numbers the columns that have no names.
+    if sum(map(is_known, set(tops))) >= 2 or list(filter(None, tops)) == list(
+        map(str, range(len(tops) - tops.count("")))
+    ):
         return True
-    return _may_be_names(rows[0].cells) and (_are_known_names(rows[0].cells) or _stands_out(rows))
-
-
-def _may_be_names(cells: list[str]) -> bool:
-    return not any(is_number(cell) or len(cell.split()) > _LONGEST_NAME_WORDS for cell in cells)
-
-
-def _are_known_names(cells: list[str]) -> bool:
-    """One usual name is enough. Other headings may be classes too, so it takes two."""
-    headings = [cell for cell in cells if cell and _HEADINGS.issuperset(map(name_key, cell.split()))]
-    return not _USUAL.isdisjoint(map(name_key, cells)) or len(headings) >= 2
-
-
-def _stands_out(rows: list[Row]) -> bool:
-    """The first row has a word above numbers, or single words above sentences and above other classes."""
-    columns = [(top, below) for top, *below in zip(*(row.cells for row in rows), strict=False) if below]
-    if any(not _NO_NUMBER.fullmatch(top) and _mostly(list(map(is_number, below))) for top, below in columns):
-        return True
-    return (
-        all(" " not in top and not top.endswith((".", "!")) for top, _ in columns)
-        and any(_mostly([" " in cell for cell in below]) for _, below in columns)
-        and any(top and top not in below and 2 * len(set(below)) <= len(below) for top, below in columns)
+    columns = [(top, [row.cells[i] for row in rows[1:]]) for i, top in enumerate(tops) if top]
+    votes = {_is_name(top, below, model) for top, below in columns} - {None}
+    if votes:
+        return votes.pop() if len(votes) == 1 else None
+    is_like_the_rest = all(
+        not are_classes(below) and not mostly(lambda cell: word_count(cell) > word_count(top), below)  # noqa: B023
+        for top, below in columns
     )
+    return False if is_like_the_rest else None
 
 
-def _mostly(flags: list[bool]) -> bool:
-    return 2 * sum(flags) > len(flags)
+def _is_name(top: str, below: list[str], model: Model) -> bool | None:
+    if mostly(is_number, below):
+        return not (is_number(top) or is_lacking(top))
+    if is_number(top) or top in below or model.is_name(top):
+        return False
+    if is_known(top):
+        return True
+    return False if word_count(top) > _LONGEST_NAME_WORDS or top.endswith(tuple(".!。！")) else None
 
 
-def _refuse_doubtful_top(table: Sheet, start: int, file: DataFile) -> None:
-    """A first row that is neither plainly an example nor plainly something else."""
-    if table.names is None and start:
-        raise StepError(
-            f"{file.path}:{table.rows[0].line} looks like a title, and no header follows it",
-            hint="Remove it. If it is an example, move it down, or set `header: false`.",
-        )
-    is_guessed = table.names and not (_stated_names(file) or _are_known_names(table.names))
-    if is_guessed and _may_be_names(table.rows[0].cells) and _stands_out(table.rows):
-        raise StepError(
-            f"{file.path}:{table.rows[0].line} looks like a second row of column names",
-            hint="Keep one such row. If it is an example, set `header: true`.",
-        )
-
-
-def _is_total(cells: list[str]) -> bool:
-    words = [name_key(cell) for cell in cells if cell and not is_number(cell)]
-    return len(cells) > 1 and len(words) == 1 and words[0] in ("total", "grandtotal", "sum", "average")
+def _refuse_strays(table: Sheet, file: DataFile) -> None:
+    for line, cells in table.rows:
+        if cells == table.names and table.width > 1:
+            raise StepError(f"{file.path}:{line} repeats the header", hint="Remove that row.")
+    for line, cells in table.rows[1:][-1:]:
+        words = [name_key(cell) for cell in cells if cell and not is_number(cell)]
+        if len(cells) > 1 and words in (["total"], ["grandtotal"], ["sum"], ["average"]):
+            raise StepError(
+                f"{file.path}:{line} looks like a spreadsheet's total",
+                hint="Remove it. If it is an example, move it up a row.",
+            )

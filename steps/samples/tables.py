@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +14,8 @@ from engine import StepError
 from steps.files.text_files import parse_json
 
 # A comma is the likeliest to be part of a text or a number, so it is tried last.
-_DELIMITERS = "\t;,"
+_DELIMITERS = "\t;|,"
 _DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?(?=\n)', re.IGNORECASE)
-_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
@@ -31,7 +31,6 @@ class Sheet:
     names: list[str] | None
     rows: list[Row]
     names_line: int | None = None
-    """Where the names are, if rows above them were left out."""
 
     @property
     def width(self) -> int:
@@ -40,14 +39,30 @@ class Sheet:
     def column(self, index: int) -> list[Any]:
         return [row.cells[index] for row in self.rows]
 
+    @cached_property
+    def keys(self) -> list[str]:
+        """Empty for a column with no name, or with a number for one."""
+        names = self.names or [""] * self.width
+        keys = ["" if name.isdigit() else name_key(name) for name in names]
+        # Beside `text`, `_text` is another column.
+        return [name if key and key in names else key for name, key in zip(names, keys, strict=True)]
+
+    @property
+    def top(self) -> list[Row]:
+        return [Row(self.names_line, self.names), *self.rows] if self.names and self.names_line else self.rows
+
+    def setting(self, index: int) -> str | int:
+        """What picks this column in a recipe."""
+        key = self.keys[index]
+        return self.names[index] if self.names and key and self.keys.count(key) == 1 else index
+
+    def title(self, index: int) -> str:
+        return f'"{name}"' if isinstance(name := self.setting(index), str) else f"column {index}"
+
 
 def name_key(name: str) -> str:
     """Makes `Text Pair`, `text-pair` and `text_pair` one name."""
     return re.sub(r"[\W_]+", "", name.casefold())
-
-
-def is_number(cell: Any) -> bool:
-    return _NUMBER.fullmatch(str(cell)) is not None
 
 
 def line_rows(text: str) -> list[Row]:
@@ -97,10 +112,14 @@ def delimited_rows(text: str, path: Path) -> list[Row]:
     delimiters = "\t" if path.suffix.lower() == ".tsv" else _DELIMITERS
     if declared := _DECLARED_DELIMITER.match(text):
         delimiters, text = declared[1], text[declared.end() :]
-    readings = [_unquoted_rows(text)] if delimiters == "\t" else []
+    readings = []
     for delimiter in delimiters:
         with suppress(StepError):
             readings.append(_quoted_rows(text, delimiter, path))
+    if delimiters == "\t":
+        # The first wins a tie. Quotes that span a tab were not meant as a pair.
+        spans_tabs = any("\t" in cell for rows in readings for row in rows for cell in row.cells)
+        readings.insert(0 if spans_tabs else 1, _unquoted_rows(text))
     best = max(readings, key=_regularity, default=[])
     if delimiters == "\t" and "\t" not in text and len(best) > 1:
         _refuse_other_delimiters(text, path)
@@ -127,7 +146,7 @@ def require_one_width(rows: list[Row], path: Path) -> None:
 
 
 def _refuse_other_delimiters(text: str, path: Path) -> None:
-    for delimiter in ";,":
+    for delimiter in _DELIMITERS[1:]:
         if all(delimiter in line for _, [line] in line_rows(text)):
             raise StepError(
                 f'{path} has no tabs, but a "{delimiter}" on every line',

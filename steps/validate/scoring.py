@@ -41,6 +41,8 @@ def scorer_for(
 
 
 def _scorer(suite: Suite, info: ModelInfo, task: Task, decider: Decider | None, wanted: str | None) -> Scorer:
+    if suite.texts and suite.texts.doubt:
+        raise suite.texts.doubt
     if suite.labels is None:
         raise StepError(
             "data has no column that is known to hold labels",

@@ -1,5 +1,6 @@
 """Makes classes and scores of the labels in a data file."""
 
+import json
 import math
 import re
 import unicodedata
@@ -16,22 +17,41 @@ _THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _SEPARATOR = re.compile("[,;|]")
 
 
+def class_finder(names: list[str]) -> Callable[[str], int | None]:
+    """Finds a name in any letter case, and one that is a number however that is written."""
+
+    def key(label: str) -> str | float:
+        return _folded(label) if (number := _number(label)) is None else number
+
+    exact = {name: index for index, name in enumerate(names)}
+    loose = {key(name): index for name, index in exact.items()}
+    return lambda label: exact.get(label, loose.get(key(label)))
+
+
 def classes(labels: Sequence[Any], names: list[str] | None, count: int, place: Place) -> list[int]:
     """Each label's index. Labels are all the model's names for its classes, or all their numbers."""
     spelt = [str(label).strip() for label in labels]
-    exact = {name: index for index, name in enumerate(names or [])}
-    folded = {_folded(name): index for name, index in exact.items()}
-    by_name = [exact.get(label, folded.get(_folded(label))) for label in spelt]
-    by_number = [_class_number(label, count) for label in spelt]
+    by_name = list(map(class_finder(names or []), spelt))
+    by_number = [class_number(label, count) for label in spelt]
     closest = min(by_name, by_number, key=lambda indexes: indexes.count(None))
     if None in closest:
         row = closest.index(None)
-        raise StepError(
-            f"data, {place(row)}: the label {labels[row]!r:.60} is not one of the model's",
-            hint=f"Use numbers from 0 to {count - 1}{f', or its names: {some(names, 12)}' if names else ''}. "
-            "If that row is the header, set `header: true`.",
-            option="data",
-        )
+        hint = f"Use numbers from 0 to {count - 1}{f', or its names: {some(names, 12)}' if names else ''}."
+        message = f"data, {place(row)}: the label {labels[row]!r:.60} is not one of the model's"
+        if (
+            2 * closest.count(None) > len(spelt)
+            and any(spelt)
+            and all(re.fullmatch(r"LABEL_\d+", name) for name in names or [])
+        ):
+            found = sorted(set(spelt) - {""})
+            listed = (
+                json.dumps(dict(enumerate(found)), ensure_ascii=False) if len(found) == count else "{0: ...}"
+            )
+            message += ", which have no names until patch_config sets `id2label`"
+            hint += (
+                f" Or name them there, in the order that it was trained with: set: {{id2label: {listed}}}."
+            )
+        raise StepError(message, hint=hint, option="data")
     return [index for index in closest if index is not None]
 
 
@@ -48,8 +68,8 @@ def class_sets(
     cells: Sequence[Any], names: list[str] | None, count: int, place: Place
 ) -> list[frozenset[int]]:
     """A cell lists the labels that hold. Or else every cell has a 0 or a 1 for each class."""
-    rows = [_items(cell, names or []) for cell in cells]
-    flags = [[_class_number(str(item), 2) for item in row] for row in rows]
+    rows = [items(cell, names or []) for cell in cells]
+    flags = [[class_number(str(item), 2) for item in row] for row in rows]
     if all(len(row) == count and None not in row for row in flags):
         return [frozenset(index for index, flag in enumerate(row) if flag) for row in flags]
     return list(map(frozenset, class_lists(rows, names, count, place)))
@@ -57,7 +77,7 @@ def class_sets(
 
 def scores(labels: Sequence[Any], place: Place) -> list[float]:
     """Decimal commas are read, unless every one of them could mark thousands."""
-    spelt = [str(int(label) if isinstance(label, bool) else label).strip() for label in labels]
+    spelt = [str(label).strip() for label in labels]
     commas = [row for row, label in enumerate(spelt) if "," in label]
     if commas and all(_THOUSANDS_OR_DECIMAL.fullmatch(spelt[row]) for row in commas):
         raise StepError(
@@ -70,7 +90,7 @@ def scores(labels: Sequence[Any], place: Place) -> list[float]:
         row = numbers.index(None)
         raise StepError(
             f"data, {place(row)}: the score {labels[row]!r:.60} is not a number",
-            hint="Correct it or remove the row. If that row is the header, set `header: true`.",
+            hint="Correct it or remove the row.",
             option="data",
         )
     if len(set(numbers)) < 2:
@@ -80,7 +100,7 @@ def scores(labels: Sequence[Any], place: Place) -> list[float]:
     return [number for number in numbers if number is not None]
 
 
-def _items(cell: Any, names: list[str]) -> list[Any]:
+def items(cell: Any, names: list[str]) -> list[Any]:
     """A table holds a list as a text, perhaps as Python or JSON writes it."""
     if isinstance(cell, list):
         return cell
@@ -99,12 +119,14 @@ def _folded(label: str) -> str:
 
 def _number(label: str) -> float | None:
     try:
-        number = float(label.replace(",", ".").replace("−", "-"))
+        number = float(
+            {"false": "0", "true": "1"}.get(label.casefold(), label).replace(",", ".").replace("−", "-")
+        )
     except ValueError:
         return None
     return number if math.isfinite(number) else None
 
 
-def _class_number(label: str, count: int) -> int | None:
-    number = {"false": 0.0, "true": 1.0}.get(label.casefold(), _number(label))
+def class_number(label: str, count: int) -> int | None:
+    number = _number(label)
     return int(number) if number is not None and number.is_integer() and 0 <= number < count else None

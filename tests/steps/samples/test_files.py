@@ -89,7 +89,7 @@ def test_columns_are_chosen_by_name_or_position(read):
     assert read("a.csv", content).texts[0] == "A long and happy review"
     data = read("a.csv", content, text="Title", label=3)
     assert (data.texts, data.labels) == (["Good", "Bad"], ["5", "1"])
-    assert data.reading == 'text from "title", label from "stars"'
+    assert data.reading == 'text from "title", label from "stars"; not read: "id", "body"'
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,6 @@ def test_columns_are_chosen_by_name_or_position(read):
         "Review Text;Sentiment\nso so;bad\nwe liked it;good\nwhat a mess;bad\nfine by me;good",
         "so so,comment\nwe liked it,review\nwhat a mess,review\nfine by me,comment",
         "so so,n/a\nwe liked it,5\nwhat a mess,1\nfine by me,2",
-        "so so,neutral\nwe liked it,good\nwhat a mess,good\nfine by me,good",
     ],
 )
 def test_a_header_is_told_from_the_first_example(read, top):
@@ -174,8 +173,17 @@ def test_pairs_go_to_a_model_as_it_takes_them(read):
         ("a.jsonl", '[{"text": "a"}, {"text": "b"}]', {}, "one JSON array"),
         ("a.jsonl", '["one", "two", "three", "four"]', {}, "one JSON array"),
         ("a.csv", "May,\n,\nso so,1\nwe liked it,0\n", {}, "a.csv:1 looks like a title"),
-        ("a.csv", "Details,Values\nreview,stars\nso so,3\nfine,4\n", {}, "a.csv:2 looks like a second row"),
-        ("a.csv", "text,label,label\nso so,1,0\n", {}, '2 columns named "label"'),
+        ("a.csv", "so so,neutral\nwe liked it,good\nwhat a mess,good\n", {}, "may be a header or an example"),
+        ("a.txt", CLEAN, {}, "a.txt:1 looks like a table's header"),
+        (
+            "a.csv",
+            "author,reply,label\n" + "Ann Lee,yes,1\nBo Ma,yes,0\nCy Po,yes,0\n",
+            {},
+            "more than one column",
+        ),
+        ("a.csv", CLEAN + CLEAN, {}, "a.csv:5 repeats the header"),
+        ("a.csv", "Details,Values\nopinion,mark\nso so,3\nfine,4\n", {}, "a.csv:2 looks like a second row"),
+        ("a.csv", "text,label,label\nso so,1,0\n", {"label": "label"}, '2 columns named "label"'),
         ("a.csv", CLEAN, {"label": "lable"}, 'Did you mean "label"'),
         ("a.csv", CLEAN, {"label": 2}, "numbered 0 to 1"),
         ("a.csv", CLEAN, {"text": 0, "label": 0}, "two uses"),
@@ -258,10 +266,13 @@ def test_a_damaged_archive_gives_the_arrays_or_our_own_error(read, place, byte):
 
 @pytest.mark.parametrize(
     ("content", "hint"),
-    [((CLEAN + "Total,2\n").encode(), "^Remove it"), (CLEAN.encode("cp1252"), "^Give a table .* in UTF-8")],
+    [
+        ((CLEAN + "Total,2\n").encode(), "^Remove it"),
+        (CLEAN.encode("cp1252"), "--read-as 'encoding: cp1252'"),
+    ],
     ids=["total", "code page"],
 )
-def test_infer_keeps_a_hint_unless_it_needs_a_recipe(tmp_path, content, hint):
+def test_infer_gives_hints_that_need_no_recipe(tmp_path, content, hint):
     (tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(UsageError) as caught:
         from_file(tmp_path / "a.csv", CLASSIFIER)

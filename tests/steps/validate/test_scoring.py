@@ -89,6 +89,13 @@ def test_a_score_that_was_asked_for_is_never_skipped(bench, classifier, content,
         bench.validate(classifier, data=bench.data("a.tsv", content), **options)
 
 
+def test_labels_in_doubt_are_mentioned_and_stop_a_score_that_was_asked_for(bench, classifier):
+    data = bench.data("a.csv", "text,seen,gold\ngood,0,1\nbad,1,0\n")
+    assert any("`label: gold`" in note for note in bench.validate(classifier, data=data).notes)
+    with pytest.raises(StepError, match="csv, label: gold}"):
+        bench.validate(classifier, data=data, max_drop=0)
+
+
 def test_a_column_that_only_looked_like_labels_is_mentioned(bench, classifier):
     findings = bench.validate(classifier, data=bench.data("a.tsv", "good\t17\nbad\t18\n"))
     assert "metric" not in findings.details
