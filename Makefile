@@ -4,14 +4,16 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11 python; do \
 	$$python -c '$(SUPPORTED)' 2>/dev/null && echo $$python && exit; done; echo python3)
 BIN := .venv/bin
 READY := .venv/.ready
+PINS := tests/sources/requirements
 DOCUMENTS := recipe lock manifest report
 
-.PHONY: help install demo test test-models lint generated fresh
+.PHONY: help install demo test test-models test-sources lint generated fresh
 
 help:
 	@echo "make demo         build recipes/minilm.yaml and try the result"
 	@echo "make test         run the tests"
 	@echo "make test-models  build and check full-size models from the hub"
+	@echo "make test-sources compare releases with transformers, sentence-transformers and PaddleNLP"
 	@echo "make lint         ruff, mypy, the import rules, and whether generated files are fresh"
 	@echo "make generated    rewrite schemas/ and docs/steps.md"
 
@@ -37,6 +39,21 @@ test: $(READY)
 
 test-models: $(READY)
 	$(BIN)/python -m pytest -m models
+
+# SOURCES="paddlenlp --first 7 --count 1" repeats a case.
+test-sources: $(READY) $(patsubst $(PINS)/%.txt,.venv-sources/%.ready,$(wildcard $(PINS)/*.txt))
+	$(BIN)/python -m tests.sources.run $(SOURCES)
+
+.venv-sources/torch.ready .venv-sources/paddle.ready: .venv-sources/%.ready: $(PINS)/%.txt
+	$(PYTHON) -m venv --clear $(basename $@)
+	$(basename $@)/bin/python -m pip install --quiet --no-deps --requirement $<
+	@touch $@
+
+# Each of the others is a folder of packages that goes before torch's, so that torch is installed once.
+.venv-sources/%.ready: $(wildcard $(PINS)/*transformers*.txt) .venv-sources/torch.ready
+	rm -rf $(basename $@)
+	.venv-sources/torch/bin/python -m pip install --quiet --no-deps --target $(basename $@) -r $(PINS)/$*.txt
+	@touch $@
 
 lint: $(READY) fresh
 	$(BIN)/ruff check .
