@@ -22,6 +22,11 @@ LIBRARY_NAMES: dict[Library, str] = {
     "paddlenlp": "PaddleNLP",
     "huggingface": "transformers",
 }
+# How every encoder's constructor started in older PaddleNLP. What follows differs between releases.
+_ARGUMENTS = (
+    *("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"),
+    *("hidden_act", "hidden_dropout_prob", "attention_probs_dropout_prob", "max_position_embeddings"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +101,7 @@ class Config:
         found = [
             f"{self.shown(key)} ({meaning})"
             for key, (harmless, meaning) in self.family.unsupported.items()
-            if _in_effect(key, self.values.get(key)) not in (None, harmless)
+            if key in self.values and _in_effect(key, self.values[key]) not in (None, harmless)
         ]
         if found:
             raise StepError(
@@ -114,6 +119,8 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 def _in_effect(key: str, value: Any) -> Any:
     if key == "quantization_config" and isinstance(value, dict) and "weight_quantize_algo" in value:
         return value["weight_quantize_algo"]  # PaddleNLP writes the section for float models too.
+    if key == "position_embedding_type":
+        return str(value)  # Null makes transformers 4 add no positions.
     if key == "auto_map" and isinstance(value, dict):
         return {name: code for name, code in value.items() if name.startswith("AutoModel")}
     return value
@@ -130,11 +137,16 @@ def flatten(values: Json) -> Json:
     )
     model_type = _class_model_type(str(encoder["init_class"]))
     if model_type == "roberta":
-        model_type = "roberta-2.4-bpe" if encoder.get("pad_token_id") in (1, "1") else "roberta-2.4"
-    merged = {"model_type": model_type} | encoder | values
+        is_bpe = encoder.get("pad_token_id") in (1, "1") or encoder.get("cls_token_id") in (0, "0")
+        model_type = "roberta-2.4-bpe" if is_bpe else "roberta-2.4"
+    bare = encoder.get("init_args")
+    bare = bare if isinstance(bare, list) else []
+    merged = {"model_type": model_type} | dict(zip(_ARGUMENTS, bare, strict=False)) | encoder | values
     flat = {
         key: value for key, value in merged.items() if value is not encoder and not key.startswith("init_")
     }
+    if unnamed := bare[len(_ARGUMENTS) :]:
+        flat["init_args"] = unnamed
     return flat | {"architectures": [values["init_class"]]}
 
 

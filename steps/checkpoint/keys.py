@@ -61,6 +61,7 @@ UNSUPPORTED: Unsupported = {
     "auto_map": ({}, "the model's own Python code"),
     "epsilon": (1e-5, "another LayerNorm epsilon"),
     "fuse": (False, "Paddle's fused encoder layers"),
+    "init_args": ([], "constructor arguments without names"),
     "is_causal": (False, "causal attention"),
     "is_decoder": (False, "causal attention"),
     "normalize_before": (False, "LayerNorm before each block"),

@@ -11,6 +11,7 @@ from steps.checkpoint.naming import Naming
 
 CONTENTS_FILE = "checkpoint.json"
 CONFIG_FILE = "config.json"
+REMARKS_FILE = "remarks.json"
 WEIGHTS_FILE = "weights.safetensors"
 
 
@@ -32,6 +33,16 @@ class SentenceSettings(Record):
     prompt: str = ""
     """Goes before every text."""
     truncate_dim: int | None = None
+    model_type: str = "SentenceTransformer"
+    activation: str | None = None
+
+
+class Remarks(Record):
+    """Fields of `ModelInfo` that the files around a model give."""
+
+    license: str | None = None
+    activation: str | None = None
+    prompt: str | None = None
 
 
 class Contents(Record):
@@ -81,6 +92,16 @@ def read_config(folder: Path) -> Json:
 
 def write_config(folder: Path, config: Json) -> None:
     _write_json(folder / CONFIG_FILE, config)
+
+
+def read_remarks(folder: Path) -> Remarks:
+    path = folder / REMARKS_FILE
+    return Remarks.model_validate_json(path.read_bytes()) if path.exists() else Remarks()
+
+
+def write_remarks(folder: Path, remarks: Remarks) -> None:
+    if stated := remarks.model_dump(exclude_none=True):
+        _write_json(folder / REMARKS_FILE, stated)
 
 
 def _write_json(path: Path, value: Json) -> None:

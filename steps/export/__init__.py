@@ -24,9 +24,10 @@ from steps.export.options import ExportOptions
 )
 def export(model: Checkpoint | Program, options: ExportOptions, context: Context) -> OnnxModel:
     """Convert a checkpoint or a Paddle inference program to ONNX, and check that it answers alike."""
-    from steps.checkpoint.store import is_encoder
+    from steps.checkpoint.store import is_encoder, read_remarks
     from steps.export.write import write_checked
     from steps.sources.paddle.runtime import ignore_paddle_flags
+    from steps.tasks import task_named
 
     ignore_paddle_flags()
     exported = OnnxModel(context.out)
@@ -42,5 +43,8 @@ def export(model: Checkpoint | Program, options: ExportOptions, context: Context
         from steps.export.prepare import prepare
 
         draft = draft_model(prepare(model, options, context), options, context)
+    remarks = read_remarks(model.folder)
+    activation = remarks.activation if task_named(draft.info.task).has_problem_type else None
+    info = draft.info.model_copy(update={"license": remarks.license, "activation": activation})
     gc.collect()  # Paddle's copy of the weights goes before onnxruntime makes its own.
-    return write_checked(draft, context)
+    return write_checked(draft._replace(info=info), context)

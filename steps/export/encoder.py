@@ -62,15 +62,15 @@ def _through_paddle(encoder: Encoder, info: ModelInfo, opset: int, scratch: Path
 
 
 def _check_prompt(info: ModelInfo, options: ExportOptions, context: Context) -> None:
-    """Without its default prompt, an embedding is not the one that sentence-transformers gives."""
-    prompt = info.prompt
+    """Without its default prompt, an answer is not the one that sentence-transformers gives."""
+    prompt, place = info.prompt, "the first text of every pair" if info.labels else "every text"
     if not prompt:
         options.refuse(("prompt_by_caller",), f"this {info.task} model", "It has no default prompt.")
     elif options.prompt_by_caller:
-        context.note(f"the caller must put {prompt!r} before every text")
+        context.note(f"the caller must put {prompt!r} before {place}")
     else:
         raise StepError(
-            f"default_prompt_name in config_sentence_transformers.json puts {prompt!r} before every text, "
+            f"default_prompt_name in config_sentence_transformers.json puts {prompt!r} before {place}, "
             "which is not implemented",
             hint="Put it there yourself, and give export `prompt_by_caller: true`.",
         )

@@ -62,7 +62,8 @@ LAYER = "{p}encoder.layer.{i}."
 NAMING = Naming(
     {
         **TRANSFORMERS,
-        "word_head.bias": ("cls.predictions.bias", "cls.predictions.decoder.bias"),
+        # Untied, transformers 5 saves both, and the decoder adds its own.
+        "word_head.bias": ("cls.predictions.decoder.bias", "cls.predictions.bias"),
         "decoder": ("cls.predictions.decoder.weight",),
         **modules(
             layer(

@@ -86,5 +86,7 @@ FAMILIES = {
         fixed=bert.TANH_POOLER | {"layer_norm_eps": 1e-12},
         zero_pad_row=True,
     ),
-    ("huggingface", "ernie"): replace(bert.BERT, naming=bert.NAMING.plus(_TASK_TABLE)),
+    ("huggingface", "ernie"): replace(
+        bert.BERT, naming=bert.NAMING.plus(_TASK_TABLE), fixed=bert.TANH_POOLER | {"task_id": 0}
+    ),
 }

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -81,7 +81,7 @@ def _block(checkpoint: OpenCheckpoint, number: int, heads: int) -> Block:
     # Each step in float32, as in transformers: at position 8,000 a last bit is a visible angle.
     powers = [np.float32(math.pow(_theta(config, kind), np.float32(i / size))) for i in range(0, size, 2)]
     rotary = Rotary(tuple(float(1 / power) for power in powers), checkpoint.positions)
-    window = config.get("sliding_window") or config.get("local_attention") // 2
+    window = _newer(config, "sliding_window") or config.get("local_attention") // 2
     return replace(
         block,
         attention=replace(
@@ -95,8 +95,14 @@ def _block(checkpoint: OpenCheckpoint, number: int, heads: int) -> Block:
     )
 
 
+def _newer(config: Config, key: str) -> Any:
+    """A key of transformers 5. Version 4 ignores it, yet saves it again with a model that it has trained."""
+    was_ignored = str(config.values.get("transformers_version")).startswith("4.")
+    return None if was_ignored else config.get(key)
+
+
 def _kind(config: Config, number: int) -> _Kind:
-    kinds: list[_Kind] | None = config.get("layer_types")
+    kinds: list[_Kind] | None = _newer(config, "layer_types")
     if kinds is None:
         config.fill("global_attn_every_n_layers", 3, _DEFAULT)
         return "sliding_attention" if number % config.get("global_attn_every_n_layers") else "full_attention"
@@ -107,7 +113,7 @@ def _kind(config: Config, number: int) -> _Kind:
 
 def _theta(config: Config, kind: _Kind) -> float:
     """transformers 5 has it under `rope_parameters`. In 4, a local one that is null is the global one."""
-    if (rope := (config.get("rope_parameters") or {}).get(kind)) and rope.rope_theta:
+    if (rope := (_newer(config, "rope_parameters") or {}).get(kind)) and rope.rope_theta:
         return float(rope.rope_theta)
     is_local = kind == "sliding_attention" and config.values.get("local_rope_theta", ...) is not None
     key, default = ("local_rope_theta", 10_000.0) if is_local else ("global_rope_theta", 160_000.0)
@@ -127,7 +133,7 @@ _MODERNBERT = Family(
     naming=_NAMING,
     keys=_KEYS,
     unsupported={
-        **UNSUPPORTED,
+        **{key: entry for key, entry in UNSUPPORTED.items() if key != "position_embedding_type"},
         "partial_rotary_factor": (1, "channels that are not turned"),
         "rope_scaling": ({}, "scaled rotary positions"),
     },
@@ -136,6 +142,7 @@ _MODERNBERT = Family(
         "embedding_dropout",
         "initializer_cutoff_factor",
         "mlp_dropout",
+        "position_embedding_type",
         "sparse_pred_ignore_index",
         "sparse_prediction",
     }

@@ -3,13 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
+from steps.checkpoint.keys import UNSUPPORTED
 from steps.checkpoint.naming import Names, modules
 from steps.families import bert
 
 HEADS: Names = {
     **bert.TWO_LAYER_CLASSIFIER,
     **modules({"word_head.transform": "lm_head.dense", "word_head.norm": "lm_head.layer_norm"}),
-    "word_head.bias": ("lm_head.bias", "lm_head.decoder.bias"),
+    "word_head.bias": ("lm_head.decoder.bias", "lm_head.bias"),
     "decoder": ("lm_head.decoder.weight",),
 }
 
@@ -33,5 +34,10 @@ FAMILIES = {
         zero_pad_row=True,
     ),
     ("paddlenlp", "roberta-2.4"): _OLDER,
-    ("paddlenlp", "roberta-2.4-bpe"): replace(_OLDER, defaults=ROBERTA.defaults, first_position=2),
+    ("paddlenlp", "roberta-2.4-bpe"): replace(
+        _OLDER,
+        defaults=ROBERTA.defaults,
+        first_position=2,
+        unsupported={**UNSUPPORTED, "pad_token_id": (1, "positions that start after another pad id")},
+    ),
 }

@@ -5,9 +5,9 @@ from typing import get_args
 
 from engine import Artifact, Context, StepError, step
 from steps.artifacts import Checkpoint, OnnxModel, Program
-from steps.checkpoint.store import read_config, write_config
+from steps.checkpoint.store import read_config, write_config, write_remarks
 from steps.files.text_files import read_json
-from steps.load.cross_encoder import note_activation
+from steps.load.companions import remarks
 from steps.load.detect import Found, ProgramFormat
 from steps.load.needed import Needed
 from steps.load.options import LoadOptions
@@ -90,20 +90,21 @@ def _read(
             file=files.named,
             config=options.config,
         )
-        note_activation(read_config(context.out), context.note)
+        write_remarks(context.out, remarks(needed.companions, folder, read_config(context.out), context.note))
         return Checkpoint(context.out)
 
     config_path = options.config or (folder / needed.config if needed.config else None)
     config = read_json(config_path) if config_path else {}
-    note_activation(config, context.note)
+    stated = remarks(needed.companions, folder, config, context.note)
     if found.kind == "onnx":
         from steps.load.onnx_file import read_onnx
 
-        return read_onnx(files, found.main, needed.external_data, config, options.roles, context)
+        return read_onnx(files, found.main, needed.external_data, config, stated, options.roles, context)
 
     write_config(context.out, config)
     if CONFIG_FILE in needed.tokenizer and not options.tokenizer:  # ERNIE's own code writes none.
         record_library(context.out / "tokenizer", "paddlenlp")
+    write_remarks(context.out, stated)
     if options.layer:
         from steps.load.layer import read_layer
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from posixpath import dirname, join, normpath
 
 from steps.files.damage import read_head
+from steps.load.companions import Companions, find_companions
 from steps.load.detect import Found
 from steps.sources.checkpoints.sentence_files import sentence_names
 from steps.sources.fetch.files import Files
@@ -25,6 +26,7 @@ class Needed:
     """What describes a graph or a layer. A checkpoint's reader finds its own."""
     tokenizer: dict[str, str]
     external_data: list[str]
+    companions: Companions
 
 
 def needed_files(files: Files, found: Found, *, has_config: bool, has_tokenizer: bool) -> Needed:
@@ -36,7 +38,9 @@ def needed_files(files: Files, found: Found, *, has_config: bool, has_tokenizer:
     data = _external_data_names(files, found.main) if found.kind == "onnx" else []
     modules = sentence_names(files.names, found.others, files.fetch) if is_checkpoint else []
     names = {found.main, *found.others, config, *tokenizer.values(), *data, *modules}
-    return Needed(sorted(name for name in files.names if name in names), config, tokenizer, data)
+    companions = find_companions(files, found.main, list(filter(None, names)), is_graph=not is_checkpoint)
+    names.update(companions.names)
+    return Needed(sorted(name for name in files.names if name in names), config, tokenizer, data, companions)
 
 
 def tokenizer_names(files: Files, main: str = "") -> dict[str, str]:

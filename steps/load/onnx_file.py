@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError, Message
 
 from engine import Context, Json, StepError
 from steps.artifacts import ModelInfo, OnnxModel, Precision
+from steps.checkpoint.store import Remarks
 from steps.lift.signature.describe import describe_graph, with_length_limit
 from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
 from steps.onnx.store import write_model
@@ -23,7 +24,13 @@ _QUANTIZED_OPS = ("Quant", "Dequant", "DynamicQuant", "QLinear", "QAttention", "
 
 
 def read_onnx(
-    files: Files, name: str, external: list[str], config: Json, roles: Mapping[str, str], context: Context
+    files: Files,
+    name: str,
+    external: list[str],
+    config: Json,
+    remarks: Remarks,
+    roles: Mapping[str, str],
+    context: Context,
 ) -> OnnxModel:
     label = files.describe(name)
     copy = OnnxModel(context.out).source_folder / "model.onnx"
@@ -44,7 +51,9 @@ def read_onnx(
         ) from None
     _keep_true_inputs(model, label)
 
-    info = ModelInfo(step="load", inputs=[], outputs=[], precision=_precision(model))
+    info = ModelInfo(step="load", inputs=[], outputs=[], precision=_precision(model), **remarks.model_dump())
+    if info.prompt:
+        context.note(f"the caller must put the default prompt {info.prompt!r} before every text")
     tokenizer = OnnxModel(context.out).tokenizer_folder
     run = partial(run_session, session)
     info, position_rows = describe_graph(model.graph, info, config, roles, tokenizer, run, context.note)

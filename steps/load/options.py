@@ -113,10 +113,14 @@ class LoadOptions(Options):
             return {}
         files = files_beside(self.source)
         try:
-            names = self.needed(files, self.model_in(files)).names
+            needed = self.needed(files, self.model_in(files))
         except StepError:  # An archive, or a fault that the step will report.
             return {}
-        return {name: files.fetch(name) for name in names if name != files.named}
+        return {
+            name: files.fetch(name)
+            for name in (*needed.names, *needed.companions.unused)
+            if name != files.named
+        }
 
 
 def _hub_page(address: str) -> re.Match[str] | None:

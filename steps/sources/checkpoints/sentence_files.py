@@ -5,13 +5,25 @@ from pathlib import Path
 from posixpath import basename, dirname, join, normpath
 from typing import NamedTuple
 
-from engine import StepError
-from steps.files.text_files import parse_json, read_text
+from pydantic import BaseModel, PositiveInt
+
+from engine import Json, StepError, did_you_mean
+from steps.checkpoint.sentence_keys import note_unknown
+from steps.checkpoint.store import SentenceSettings
+from steps.files.text_files import parse_json, read_text, typed
 
 LISTING = "modules.json"
 SETTINGS = "config_sentence_transformers.json"
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
-_FILES = {"Pooling": [CONFIG], "Dense": [CONFIG, WEIGHTS]}
+_FILES = {"Dense": [CONFIG, WEIGHTS], "Transformer": []}
+
+
+class _Settings(BaseModel, defer_build=True):
+    prompts: dict[str, str | None] | None = None
+    default_prompt_name: str | None = None
+    truncate_dim: PositiveInt | None = None
+    model_type: str = "SentenceTransformer"
+    activation_fn: str | None = None
 
 
 class Listed(NamedTuple):
@@ -36,7 +48,9 @@ def sentence_names(
         modules = listed_modules(path, listing)
     except StepError:  # Reading the checkpoint reports it.
         return []
-    found = (module_file(names, folder, file) for kind, folder in modules for file in _FILES.get(kind, ()))
+    found = (
+        module_file(names, folder, file) for kind, folder in modules for file in _FILES.get(kind, [CONFIG])
+    )
     return list(filter(None, found))
 
 
@@ -55,12 +69,35 @@ def listed_modules(path: Path, listing: str) -> list[Listed]:
         isinstance(entry, dict) and "type" in entry for entry in entries
     ):
         raise StepError(f"{listing} is not a list of modules with their types", hint="Save the model again.")
+    named = [str(entry["name"]) for entry in entries if "name" in entry]
+    if len(set(named)) < len(named):
+        raise StepError(
+            f"{listing} gives two modules one name, so sentence-transformers would run only one of them",
+            hint="Remove the other, or give each its own name.",
+        )
     return [
         Listed(
             _kind(str(entry["type"])), join(dirname(listing), str(entry.get("path", "")).replace("\\", "/"))
         )
         for entry in entries
     ]
+
+
+def parse_settings(values: Json, note: Callable[[str], None]) -> SentenceSettings:
+    settings = typed(_Settings, values, SETTINGS)
+    note_unknown(SETTINGS, values, SETTINGS, note)
+    prompts, default = settings.prompts or {}, settings.default_prompt_name
+    if default and default not in prompts:
+        raise StepError(
+            f"{SETTINGS} has default_prompt_name: {default!r}, but no prompt of that name",
+            hint=did_you_mean(default, prompts) if prompts else "Add it under prompts, or remove the key.",
+        )
+    return SentenceSettings(
+        prompt=prompts.get(default or "") or "",
+        truncate_dim=settings.truncate_dim,
+        model_type=settings.model_type,
+        activation=settings.activation_fn,
+    )
 
 
 def _kind(name: str) -> str:

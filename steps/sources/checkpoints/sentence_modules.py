@@ -7,11 +7,18 @@ from typing import Any
 from numpy.typing import NDArray
 from pydantic import BaseModel, PositiveInt
 
-from engine import Json, StepError, did_you_mean
+from engine import Json, StepError
 from steps.checkpoint.store import SentenceModule, SentenceSettings
 from steps.files.text_files import read_json, typed
 from steps.sources.checkpoints.safetensors_file import read_safetensors
-from steps.sources.checkpoints.sentence_files import CONFIG, SETTINGS, WEIGHTS, listed_modules, module_file
+from steps.sources.checkpoints.sentence_files import (
+    CONFIG,
+    SETTINGS,
+    WEIGHTS,
+    listed_modules,
+    module_file,
+    parse_settings,
+)
 from steps.sources.names import nearest_file
 
 Named = dict[str, tuple[str, NDArray[Any]]]
@@ -26,12 +33,6 @@ class _Dense(BaseModel):
     bias: bool = True
 
 
-class _Settings(BaseModel):
-    prompts: dict[str, str | None] | None = None
-    default_prompt_name: str | None = None
-    truncate_dim: PositiveInt | None = None
-
-
 def read_sentence_modules(
     folder: Path, names: Collection[str], listing: str
 ) -> tuple[list[SentenceModule], Named]:
@@ -43,14 +44,14 @@ def read_sentence_modules(
             continue
         config_name, weights_name = (module_file(names, place, file) for file in (CONFIG, WEIGHTS))
         config: Json = {}
-        if kind in ("Pooling", "Dense"):
-            # With no folder of its own, a module would take the encoder's config for its own.
-            if config_name is None or place.strip("/.") == listing.rpartition("/")[0]:
-                raise StepError(
-                    f"modules.json lists a {kind} module, but {place}/{CONFIG} is missing",
-                    hint="Download or copy the whole folder, with its subfolders, and name it as the source.",
-                )
+        # With no folder of its own, a module would take the encoder's config for its own.
+        if config_name and place.strip("/.") != listing.rpartition("/")[0]:
             config = _read_config(folder, config_name)
+        elif kind in ("Pooling", "Dense"):
+            raise StepError(
+                f"modules.json lists a {kind} module, but {place}/{CONFIG} is missing",
+                hint="Download or copy the whole folder, with its subfolders, and name it as the source.",
+            )
         if kind == "Dense":
             if weights_name is None:
                 raise StepError(
@@ -67,14 +68,7 @@ def read_sentence_modules(
 
 def read_sentence_settings(folder: Path, names: Collection[str], listing: str) -> SentenceSettings:
     name = nearest_file(names, listing, [SETTINGS])
-    settings = typed(_Settings, read_json(folder / name) if name else {}, SETTINGS)
-    prompts, default = settings.prompts or {}, settings.default_prompt_name
-    if default and default not in prompts:
-        raise StepError(
-            f"{SETTINGS} has default_prompt_name: {default!r}, but no prompt of that name",
-            hint=did_you_mean(default, prompts) if prompts else "Add it under prompts, or remove the key.",
-        )
-    return SentenceSettings(prompt=prompts.get(default or "") or "", truncate_dim=settings.truncate_dim)
+    return parse_settings(read_json(folder / name) if name else {}, lambda _: None)
 
 
 def _read_config(folder: Path, name: str) -> Json:

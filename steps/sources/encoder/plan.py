@@ -13,7 +13,7 @@ from steps.checkpoint.family import OpenCheckpoint
 from steps.checkpoint.resolve import describe_blocks, resolve
 from steps.checkpoint.store import Contents, read_config, read_contents
 from steps.families import families
-from steps.model.encoder import FIRST_TOKEN, Encoder, Output, Padding
+from steps.model.encoder import FIRST_TOKEN, Encoder, Output, Padding, Pool, UnitLength
 from steps.model.roles import InputRole, Pooling
 from steps.sources.correspondence import Correspondence
 from steps.sources.encoder import heads
@@ -79,6 +79,7 @@ def plan_model(
         final_norm=checkpoint.norm("final_norm") if checkpoint.has("final_norm.weight") else None,
         head=tuple(Output(renamed.get(role, role), stages) for role, stages in head.items()),
     )
+    embedding = head.get("embedding", ())
     model = ModelInfo(
         step="export",
         inputs=[
@@ -91,10 +92,33 @@ def plan_model(
         task=name,
         labels=labels,
         problem_type=config.get("problem_type") if chosen.has_problem_type else None,
-        prompt=(chosen.reads_modules and contents.sentence_settings.prompt) or None,
+        prompt=_prompt(contents, name),
+        pooling=next((list(stage.modes) for stage in embedding if isinstance(stage, Pool)), None),
+        normalize=isinstance(embedding[-1], UnitLength) if embedding else None,
         encoder=info,
     )
     return ModelPlan(model, keeping(encoder, [output.name for output in encoder.head]))
+
+
+def _prompt(contents: Contents, task: Task) -> str | None:
+    """The default one, if the task is that of the sentence-transformers class which saved the model."""
+    settings, chosen = contents.sentence_settings, task_named(task)
+    if settings.model_type == "CrossEncoder" and chosen.has_problem_type:
+        if contents.sentence_modules:
+            raise StepError(
+                f"modules.json has a {contents.sentence_modules[0].kind} module after the cross-encoder, "
+                "which is not implemented",
+                hint="Remove it from modules.json, and apply it to the logits yourself.",
+            )
+    elif not chosen.reads_modules:
+        return None
+    elif settings.model_type not in ("SentenceTransformer", "CrossEncoder"):
+        raise StepError(
+            f"config_sentence_transformers.json has model_type: {settings.model_type}, "
+            "which is not implemented",
+            hint="Export with `task: feature-extraction`, and do the rest to the token vectors yourself.",
+        )
+    return settings.prompt or None
 
 
 def keeping(encoder: Encoder, outputs: Sequence[str]) -> Encoder:

@@ -5,19 +5,12 @@ from typing import Any, get_args
 
 from engine import Json, StepError
 from steps.checkpoint.family import OpenCheckpoint
+from steps.checkpoint.sentence_keys import ACCOUNTS, EMBEDDING, POOLING_FLAGS, note_unknown, off_default
+from steps.checkpoint.store import SentenceModule
 from steps.model.encoder import Activation, Pool, Stage, Stages, Truncate, UnitLength
 from steps.model.roles import Pooling
 from steps.tasks.parts.task import HeadOptions
 
-# In the order in which sentence-transformers concatenates them.
-_POOLING_FLAGS: dict[str, Pooling] = {
-    "pooling_mode_cls_token": "cls",
-    "pooling_mode_max_tokens": "max",
-    "pooling_mode_mean_tokens": "mean",
-    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
-    "pooling_mode_weightedmean_tokens": "weightedmean",
-    "pooling_mode_lasttoken": "lasttoken",
-}
 _TORCH_ACTIVATIONS: dict[str, Activation] = {
     "Identity": "identity",
     "Tanh": "tanh",
@@ -31,7 +24,7 @@ _WAY_OUT = "Export with `task: feature-extraction`, and apply that module to the
 def sentence_stages(checkpoint: OpenCheckpoint, options: HeadOptions) -> Stages:
     """The checkpoint's own modules, except where the options say otherwise."""
     contents, note, (pooling, normalize) = checkpoint.contents, checkpoint.note, options
-    modules = [module for module in contents.sentence_modules if module.kind != "Dropout"]
+    modules = _acting_modules(checkpoint)
     trained = modules.pop(0).config if modules and modules[0].kind == "Pooling" else None
     own_normalize = bool(modules) and modules[-1].kind == "Normalize"
     dense = modules[:-1] if own_normalize else modules
@@ -62,6 +55,23 @@ def sentence_stages(checkpoint: OpenCheckpoint, options: HeadOptions) -> Stages:
     return (*stages, Truncate(kept), *unit) if normalize else (*stages, *unit, Truncate(kept))
 
 
+def _acting_modules(checkpoint: OpenCheckpoint) -> list[SentenceModule]:
+    """Those that change the embedding."""
+    acting: list[SentenceModule] = []
+    for module in checkpoint.contents.sentence_modules:
+        kind, config = module.kind, module.config
+        written = config.get("module_output_name") or config.get("module_input_name") or EMBEDDING
+        # Once the tokens are pooled, no module that is accepted reads anything but the embedding.
+        if kind == "Dropout" or (kind == "Normalize" and acting and written != EMBEDDING):
+            continue
+        acting.append(module)
+        if kind in ACCOUNTS:
+            note_unknown(kind, config, f"the {kind} module", checkpoint.note)
+            if kind != "Pooling" and (refused := off_default(kind, config)):
+                raise StepError(f"a {kind} module has {refused[0]}, which is not implemented", hint=_WAY_OUT)
+    return acting
+
+
 def _choose_pooling(
     trained: Json | None, wanted: Pooling | None, note: Callable[[str], None]
 ) -> tuple[Pooling, ...]:
@@ -69,12 +79,11 @@ def _choose_pooling(
         if wanted is None:
             note("the checkpoint names no pooling; using the tokens' mean (export's `pooling` changes it)")
         return (wanted or "mean",)
-    flagged: list[str] = [mode for flag, mode in _POOLING_FLAGS.items() if trained.get(flag)]
-    flagged += [key for key, on in trained.items() if on and "_mode_" in key and key not in _POOLING_FLAGS]
+    flagged: list[str] = [mode for flag, mode in POOLING_FLAGS.items() if trained.get(flag)]
+    flagged += [key for key, on in trained.items() if on and "_mode_" in key and key not in POOLING_FLAGS]
     stated = trained.get("pooling_mode") or flagged or "mean"
     modes: list[Any] = stated if isinstance(stated, list) else [stated]
-    if trained.get("include_prompt") is False:
-        modes = [*modes, "include_prompt: false"]
+    modes = [*modes, *off_default("Pooling", trained)]
     if wanted:
         if modes != [wanted]:
             note(f"pooling is {wanted}, but the checkpoint was trained with {' and '.join(map(str, modes))}")
@@ -88,13 +97,6 @@ def _choose_pooling(
 
 
 def _dense_activation(config: Json) -> Activation:
-    for key in ("module_input_name", "module_output_name"):
-        if config.get(key) not in (None, "sentence_embedding"):
-            raise StepError(
-                f"a Dense module has {key}: {config[key]}, which is not implemented", hint=_WAY_OUT
-            )
-    if config.get("use_residual"):
-        raise StepError("a Dense module has use_residual: true, which is not implemented", hint=_WAY_OUT)
     path = str(config.get("activation_function", "torch.nn.Tanh"))
     name = path.rpartition(".")[2]
     if not path.startswith("torch.") or name not in _TORCH_ACTIVATIONS:

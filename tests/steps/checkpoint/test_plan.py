@@ -216,7 +216,7 @@ def test_remnants_of_pre_training_matter_only_for_fill_mask(tmp_path):
     assert "cls.predictions.bias" in load_file(source / "model.safetensors")
     change_tensors(source / "model.safetensors", {"cls.predictions.bias": None})
     assert planned(tmp_path, source, task="feature-extraction")[0].info.task == "feature-extraction"
-    with pytest.raises(StepError, match=r"lacks cls\.predictions\.bias\n"):
+    with pytest.raises(StepError, match=r"lacks cls\.predictions\.decoder\.bias\n"):
         planned(tmp_path, source)
 
 

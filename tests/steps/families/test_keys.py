@@ -5,9 +5,11 @@ import json
 import pytest
 
 from engine import StepError
+from steps.checkpoint.config import Config, flatten
 from steps.families import families
 from steps.sources.encoder.plan import plan_model
 from tests.checkpoints import FIXTURES, HF, assert_close, copied, evaluated, expected, loaded
+from tests.sources.material import edit
 
 READ = [
     (file.stem, "huggingface" if file.stem.startswith("transformers") else "paddlenlp", model_type, keys)
@@ -47,7 +49,9 @@ def test_distilberts_other_name_for_its_heads_wins_as_in_transformers(tmp_path):
     ("name", "changes"),
     [
         ("modernbert-model", {"local_attention": 9}),
-        ("modernbert-model", {"local_attention": 100, "sliding_window": 4}),
+        ("modernbert-model", {"local_attention": 100, "sliding_window": 4, "transformers_version": "5.0.0"}),
+        ("modernbert-model", {"sliding_window": 1, "layer_types": ["full_attention"]}),
+        ("modernbert-model", {"position_embedding_type": "sans_pos"}),
         ("modernbert-model", {"global_attn_every_n_layers": None, "norm_bias": None, "rope_theta": 3.0}),
         ("modernbert-v5", {"global_rope_theta": 5.0, "local_rope_theta": 5.0}),
     ],
@@ -100,3 +104,31 @@ def test_a_null_local_theta_is_the_global_one(tmp_path):
 def test_what_would_change_the_answers_is_refused_by_name(name, changes, message, tmp_path):
     with pytest.raises(StepError, match=message):
         plan_model(loaded(tmp_path, copied(HF[name], tmp_path, **changes)).folder, print)
+
+
+def test_transformers_ignores_an_ernies_task_id(tmp_path):
+    source = copied(HF["ernie-sequence"], tmp_path, task_id=2)
+    assert json.loads((source / "config.json").read_text())["use_task_id"]
+    assert_close(evaluated(loaded(tmp_path, source), expected(source)), expected(source))
+
+
+def test_a_null_kind_of_positions_is_not_the_default_one(tmp_path):
+    source = copied(HF["bert-model"], tmp_path)
+    edit(source / "config.json", lambda config: config | {"position_embedding_type": None})
+    with pytest.raises(StepError, match="position_embedding_type: null"):
+        plan_model(loaded(tmp_path, source).folder, print)
+
+
+def test_older_paddlenlps_arguments_may_have_no_names():
+    bare = [100, 16, 2, 4, 24, "relu", 0.1, 0.1, 20]
+    flat = flatten({"init_class": "BertModel", "init_args": bare})
+    assert (flat["num_attention_heads"], flat["hidden_act"], "init_args" in flat) == (4, "relu", False)
+    more = flatten({"init_class": "BertModel", "init_args": [*bare, 2, 0.02, 1]})
+    with pytest.raises(StepError, match=r"init_args: \[2, 0.02, 1\]"):
+        Config(more, families()["paddlenlp", "bert"], "model_config.json").refuse_unsupported()
+
+
+def test_an_older_roberta_that_counts_from_another_pad_id_is_refused():
+    flat = flatten({"init_class": "RobertaModel", "cls_token_id": 0, "pad_token_id": 2})
+    with pytest.raises(StepError, match="pad_token_id: 2"):
+        Config(flat, families()["paddlenlp", flat["model_type"]], "model_config.json").refuse_unsupported()

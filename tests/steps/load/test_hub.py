@@ -23,7 +23,7 @@ SOURCE, FIRST, SECOND = "hf:owner/tiny", "a" * 40, "b" * 40
 DOWNLOAD_PATH = "/{repo_id}/resolve/{revision}/{filename}"
 CONFIG, API = "/owner/tiny/resolve/main/config.json", "/api/models/owner/tiny/revision/main"
 MODEL = contents(HF["bert-model"])
-UNNEEDED = {"pytorch_model.bin": b"x", "onnx/model.onnx": b"x", "README.md": b"x"}
+UNNEEDED = {"pytorch_model.bin": b"x", "onnx/model.onnx": b"x", "LICENSE": b"x"}
 
 
 def publish(hub, commit, files, revision="main"):
