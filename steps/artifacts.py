@@ -1,13 +1,14 @@
 """The kinds of artifact that the built-in steps exchange."""
 
 import pkgutil
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from engine import Artifact, Json
+from engine import Artifact, Deliverable, Json, digest_file
 
 if TYPE_CHECKING:
     Task = str
@@ -18,6 +19,9 @@ else:
 ProblemType = Literal["single_label_classification", "multi_label_classification", "regression"]
 Precision = Literal["fp32", "fp16", "int8", "int4"]
 Layout = Literal["packed", "standard"]
+ORIGINAL = "original"
+"""The folder in a checkpoint that leads back to the files that it was read from."""
+_VALIDATIONS = "validations.json"
 
 
 class Record(BaseModel):
@@ -110,10 +114,28 @@ class ModelInfo(Record):
         return self.outputs + (self.text.exposed if self.text else [])
 
 
+class Validation(Record):
+    """What `validate` held a model to. It goes into the release, so it holds nothing measured."""
+
+    reference: str
+    scope: str
+    """What that can and cannot catch."""
+
+
+class _Validations(Record):
+    sha256: str
+    """The graph's, as a step may rewrite that and pass all else on."""
+    passed: list[Validation]
+
+
 class Checkpoint(Artifact):
     """An encoder's config and weights, or a user's own layer, with its tokenizer's files."""
 
     noun = "a checkpoint"
+
+    def deliverable(self) -> Deliverable:
+        files = super().deliverable().files
+        return Deliverable(files={key: name for key, name in files.items() if name.split("/")[0] != ORIGINAL})
 
 
 class Program(Artifact):
@@ -167,6 +189,19 @@ class OnnxModel(Artifact):
     def files(self) -> list[Path]:
         """The released model's graph, then its external data."""
         return [self.path, *sorted(self.folder.glob("*.data"))]
+
+    def validations(self, digest: Callable[[Path], str] = digest_file) -> list[Validation]:
+        """Those that this very graph has passed."""
+        if not (path := self.folder / _VALIDATIONS).exists():
+            return []
+        stored = _Validations.model_validate_json(path.read_bytes())
+        return stored.passed if stored.sha256 == digest(self.path) else []
+
+    def add_validation(self, validation: Validation, digest: Callable[[Path], str]) -> None:
+        passed = list(dict.fromkeys([*self.validations(digest), validation]))
+        path = self.folder / _VALIDATIONS
+        path.unlink(missing_ok=True)  # It is a link to an earlier step's.
+        path.write_text(_Validations(sha256=digest(self.path), passed=passed).model_dump_json(), "utf-8")
 
     @property
     def stages(self) -> list["OnnxModel"]:

@@ -26,6 +26,7 @@ def deliverable(model: OnnxModel) -> Deliverable:
             "outputs": [spec.model_dump() for spec in info.released_outputs],
         },
         "tokenizer": info.text and info.text.model_dump(exclude={"exposed"}),
+        "validations": [each.model_dump() for each in model.validations()],
         "runtime": {
             "packages": packages,
             "oldest": info.oldest_runtime,

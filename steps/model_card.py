@@ -37,6 +37,10 @@ def model_card(entry: Json, has_vocabulary: bool) -> str:
         lines += ["", f"Labels, in order: {', '.join(map(escape_markdown, labels[:_MOST_LABELS]))}{more}."]
     if reading := _READINGS.get(entry["problem_type"]):
         lines += ["", reading]
+    for each in entry["validations"]:
+        lines += ["", escape_markdown(f"Validated against {each['reference']}. {each['scope']}")]
+    if not entry["validations"]:
+        lines += ["", "Not validated: no `validate` step compared this file with a reference."]
     return "\n".join([*lines, "", "```python", *_snippet(entry), "```"])
 
 

@@ -112,7 +112,8 @@ class Specs:
     def _pin(self, task: Task, options: Json, listener: Listener) -> Json | None:
         if task.step.pin is None:
             return None
-        question = digest_json([task.step.name, task.step.function.__module__, options])
+        # An option that keeps its value out of the key, such as an interpreter's path, may decide the pin.
+        question = digest_json([task.step.name, task.step.function.__module__, options, repr(task.options)])
         if question not in self._pins:
             context = PinContext(downloads=self.downloads, offline=self._offline, _listener=listener)
             try:

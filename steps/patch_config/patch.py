@@ -9,6 +9,7 @@ from steps.families import families
 from steps.patch_config.options import PatchConfigOptions
 from steps.sources.encoder.heads import check_labels
 from steps.sources.encoder.plan import open_checkpoint
+from steps.sources.original import add_patch
 
 
 def patch(checkpoint: Checkpoint, options: PatchConfigOptions, context: Context) -> Checkpoint:
@@ -38,6 +39,7 @@ def patch(checkpoint: Checkpoint, options: PatchConfigOptions, context: Context)
     for path in checkpoint.folder.iterdir():
         if path.name != store.CONFIG_FILE:
             link(path, context.out / path.name)
+    add_patch(context.out, options.set, options.unset)
     filled = {key: {"value": config.values[key], "reason": why} for key, why in config.reasons.items()}
     context.findings.details = {"set": options.set, "unset": options.unset, "filled": filled}
     counts = {"set": len(options.set), "unset": len(options.unset), "filled in": len(filled)}

@@ -10,8 +10,9 @@ from engine import Context, StepError
 from steps.model.encoder import Encoder, Linear
 from steps.model.evaluate import evaluate
 from steps.model.tensor import Array
+from steps.model.threads import side_by_side
 from steps.quant.channels import Channels
-from steps.quant.float64 import Float64Graph, side_by_side
+from steps.quant.float64 import Float64Graph
 from steps.quant.groups import Group
 from steps.samples.calibration import Batch
 

@@ -4,15 +4,11 @@ Float32 results differ between CPUs by about 1e-6, and some of a model's 100,000
 lie that close to a rounding boundary. Float64 results differ by about 1e-14.
 """
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import onnx_ir as ir
-from threadpoolctl import threadpool_limits
 
 from engine import StepError
 from steps.model.tensor import Array, Tensors
@@ -20,17 +16,7 @@ from steps.onnx.probe import Probe, ProbeError
 from steps.onnx.values import constant, makes_tensors, operands, upstream
 from steps.quant.operators import compute, widened
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 _FLOATS = (np.float32, np.float64)
-_MOST_THREADS = 4  # Each holds a batch's activations.
-
-
-def side_by_side(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """`map` on several threads. BLAS's own would serve only the products, and crawl on a busy machine."""
-    with threadpool_limits(1), ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
-        yield from pool.map(work, items)
 
 
 class Float64Graph:

@@ -5,7 +5,7 @@ from functools import cache
 
 from engine import Context, Table
 from steps.artifacts import Precision
-from steps.quant.float64 import side_by_side
+from steps.model.threads import side_by_side
 from steps.quant.groups import Group
 from steps.quantize.cosines import cosines, output_vectors
 from steps.quantize.planner import Assignment, Planner

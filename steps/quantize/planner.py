@@ -7,9 +7,9 @@ import onnx_ir as ir
 
 from engine import Context
 from steps.artifacts import Precision
+from steps.model.threads import side_by_side
 from steps.quant.calibrate import by_group, measure_encoder, measure_graph
 from steps.quant.choose import choose
-from steps.quant.float64 import side_by_side
 from steps.quant.groups import Group
 from steps.quant.plan import Choice, Int8Rows
 from steps.quantize.subject import Subject

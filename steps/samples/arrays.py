@@ -18,7 +18,7 @@ def read_arrays(file: DataFile, info: ModelInfo) -> Arrays:
     if isinstance(file.label, list):
         raise StepError("label names several arrays", hint="Give one, with a column for each class.")
     wanted = {name for spec in info.inputs for name in (spec.name, spec.role)}
-    stored, held = _load(file, wanted | {file.label, "label", "labels"})
+    stored, held = load_arrays(file, wanted | {file.label, "label", "labels"})
     feeds = {spec.name: _feed(stored, held, spec, info, file) for spec in info.inputs}
     if file.label is not None and file.label not in stored:
         raise StepError(f'{file.path} has no array "{file.label}"', hint=did_you_mean(str(file.label), held))
@@ -34,7 +34,7 @@ def read_arrays(file: DataFile, info: ModelInfo) -> Arrays:
     return Arrays(feeds, next((array.tolist() for array in labels.values()), None))
 
 
-def _load(file: DataFile, wanted: Collection[str | int | None]) -> tuple[Tensors, list[str]]:
+def load_arrays(file: DataFile, wanted: Collection[str | int | None]) -> tuple[Tensors, list[str]]:
     """The `wanted` arrays that the file has, and the names of all."""
     try:
         with file.path.open("rb") as handle, np.lib.npyio.NpzFile(handle, allow_pickle=False) as archive:
@@ -44,7 +44,7 @@ def _load(file: DataFile, wanted: Collection[str | int | None]) -> tuple[Tensors
     except Exception as error:  # A damaged archive raises whatever zipfile, zlib or the header's parser does.
         raise StepError(
             f"cannot read {file.path} as an .npz file: {error}",
-            hint="Write it with numpy.savez(path, input_name=array, ...), from arrays of numbers.",
+            hint="Write it with numpy.savez(path, name=array, ...), from numbers or strings, not objects.",
         ) from None
 
 

@@ -43,7 +43,11 @@ class Batches:
 
     @property
     def all(self) -> list[Batch]:
-        return [*self.main, self.together, *self.alone]
+        return [*self.main, *self.probes]
+
+    @property
+    def probes(self) -> list[Batch]:
+        return [self.together, *self.alone]
 
     @property
     def typical(self) -> Batch:

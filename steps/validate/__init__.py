@@ -1,8 +1,16 @@
 """The gate between a model and its release."""
 
-from engine import Context, link, step
+from engine import Context, Json, PinContext, link, step
 from steps.artifacts import OnnxModel
-from steps.validate.options import ValidateOptions
+from steps.validate.options import Interpreter, ValidateOptions
+
+
+def _pin_libraries(options: ValidateOptions, _context: PinContext) -> Json | None:
+    if not isinstance(options.reference, Interpreter):
+        return None
+    from steps.measure.library.interpreter import library_versions
+
+    return {"reference": library_versions(options.reference.python)}
 
 
 @step(
@@ -14,19 +22,23 @@ from steps.validate.options import ValidateOptions
         "paddlepaddle",
         "protobuf",
         "safetensors",
+        "threadpoolctl",
         "tokenizers",
     ],
+    pin=_pin_libraries,
     host_bound=lambda options: options.max_latency_ms is not None,
     exclusive=True,
 )
 def validate(model: OnnxModel, options: ValidateOptions, context: Context) -> OnnxModel:
-    """Compare the model with its source, and stop the release unless it answers alike.
+    """Compare the model with a reference, and stop the release unless it answers alike.
 
     Also checks that its outputs are finite, that it runs on any batch shape, and that a row's answer does
-    not depend on its batch. The model is passed on unchanged.
+    not depend on its batch. The model is passed on unchanged, and its card names the reference.
     """
     from steps.validate.judge import judge
 
-    judge(model, options, context)
+    validation = judge(model, options, context)
     link(model.folder, context.out)
-    return OnnxModel(context.out)
+    passed = OnnxModel(context.out)
+    passed.add_validation(validation, context.digest)
+    return passed

@@ -1,7 +1,7 @@
 """The order of validation: choose the inputs, record the answers, then hold them against the limits."""
 
 from engine import Context, StepError
-from steps.artifacts import ModelInfo, OnnxModel
+from steps.artifacts import ModelInfo, OnnxModel, Validation
 from steps.measure.agreement import decider_for
 from steps.model.tensor import Tensors
 from steps.tasks.parts.decisions import Decider
@@ -12,27 +12,30 @@ from steps.validate.checks.independence import check_independence
 from steps.validate.checks.limits import limits_for
 from steps.validate.checks.parity import Parity
 from steps.validate.checks.stages import check_stages
-from steps.validate.checks.tokens import token_gate
+from steps.validate.checks.tokens import reference_token_gates, token_gate
 from steps.validate.options import ValidateOptions
-from steps.validate.running.recordings import record_model, record_source
+from steps.validate.references import choose_reference
+from steps.validate.running.recordings import record_model
 from steps.validate.scoring import scorer_for
-from steps.validate.suite import Suite, choose_suite
+from steps.validate.suite import Suite
 
 
-def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:
+def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Validation:
     info, findings = model.info, context.findings
-    suite = choose_suite(model, options.data, context)
-    batches = suite.batches
+    reference = choose_reference(model, options, context)
+    suite, batches, named = reference.suite, reference.suite.batches, reference.named
+    context.note(f"The reference is {named.reference}. {named.scope}")
     findings.details.update(precision=info.precision, inputs=len(suite.rows), data=suite.origin)
+    findings.details["reference"] = named.reference
     if info.text:
         findings.gates.append(token_gate(model, suite, context))
+        findings.gates += reference_token_gates(suite, info, reference.answers)
 
-    source = record_source(model, batches.all, options.threads, context)
-    task, decider = _decider(info, list(source.answers(batches.alone)), options)
-    scorer = scorer_for(suite, info, task, decider, options, context)
+    task, decider = _decider(reference.info, list(reference.probes.answers(batches.alone)), options)
+    scorer = scorer_for(suite, reference.info, task, decider, options, context)
     recording = record_model(model, batches.all, batches.typical, options.threads, context)
 
-    parity = Parity(suite, info, source, recording, limits_for(info.precision, options), context)
+    parity = Parity(reference, info, recording, limits_for(info.precision, options), context)
     worst, is_sound = parity.check_values()
     if is_sound and decider:
         parity.check_agreement(decider)
@@ -48,6 +51,7 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> None:
         check_independence(parity)
     check_costs(model, recording, batches.typical, options, context)
     findings.summary = _summary(suite, context)
+    return named
 
 
 def _decider(
@@ -57,7 +61,7 @@ def _decider(
     task, decider = decider_for(info, samples, assume_labels=wants_agreement or options.wants_score)
     if decider is None and wants_agreement:
         raise StepError(
-            "min_agreement does not apply: the model gives no labels, spans or scores",
+            "min_agreement does not apply: the model gives no labels, spans or scores to compare",
             hint="Embeddings and other tensors are judged by min_cosine.",
             option="min_agreement",
         )

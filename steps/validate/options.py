@@ -1,14 +1,48 @@
-from typing import Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    TypeAdapter,
+    ValidationInfo,
+    model_validator,
+)
 
-from engine import Options
+from engine import InputPath, Options
 from steps.files.data_file import DataOption
 
 Metric = Literal["accuracy", "f1", "entity_f1", "spearman"]
 
 
+def _place(value: Any, info: ValidationInfo) -> str:
+    return str(TypeAdapter(InputPath).validate_python(value, context=info.context))
+
+
+class Interpreter(Options):
+    # Neither its bytes nor its place belong in a key or a release. The pin has its libraries' versions.
+    python: Annotated[str, BeforeValidator(_place), PlainSerializer(lambda _: "(local)")] = Field(
+        examples=["../train/.venv/bin/python"]
+    )
+    """The path of an interpreter that has your transformers, sentence-transformers or PaddleNLP."""
+
+
+def _file_or_interpreter(value: Any, info: ValidationInfo) -> Path | Interpreter:
+    if isinstance(value, dict | Interpreter):
+        return Interpreter.model_validate(value, context=info.context)
+    path = Path(_place(value, info))
+    if path.is_dir() or path.suffix.lower() != ".npz":
+        raise ValueError(f"{path.name} is not an .npz file. For an interpreter, write {{python: PATH}}")
+    return path
+
+
 class ValidateOptions(Options):
+    reference: Annotated[InputPath | Interpreter, BeforeValidator(_file_or_interpreter)] | None = Field(
+        None, examples=["expected.npz"]
+    )
+    """What to compare with: an .npz file of inputs and outputs that you saved from your own code, or
+    `{python: PATH}` to run your own library on the original files. By default, a built-in reference."""
     data: DataOption | None = Field(None, examples=["data/dev.tsv"])
     """Your own inputs, with or without labels: a .txt, .csv, .tsv, .jsonl or .npz file. By default, built-in
     texts, or generated tensors for a model that has no tokenizer."""
@@ -48,7 +82,13 @@ class ValidateOptions(Options):
 
     @model_validator(mode="after")
     def _scores_need_labels(self) -> Self:
-        if self.wants_score and (self.data is None or self.data.path.suffix.lower() == ".txt"):
+        if isinstance(self.reference, Path):
+            if self.data:
+                raise ValueError(
+                    "the rows of a `reference` file are the inputs, so `data` would go unused. "
+                    "Put your labels in that file as `labels`, or give `data` to a second validate step"
+                )
+        elif self.wants_score and (self.data is None or self.data.path.suffix.lower() == ".txt"):
             raise ValueError(
                 "metric, max_drop and min_score need labels. "
                 "Set data to a .csv, .tsv, .jsonl or .npz file that has them"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo
@@ -32,7 +33,7 @@ def scorer_for(
     if suite.labels is None and not options.wants_score:
         return None
     try:
-        return _scorer(suite, info, task, decider, options.metric)
+        return _scorer(suite, info, task, decider, options)
     except StepError as error:
         if options.wants_score:
             raise
@@ -40,7 +41,14 @@ def scorer_for(
         return None
 
 
-def _scorer(suite: Suite, info: ModelInfo, task: Task, decider: Decider | None, wanted: str | None) -> Scorer:
+def _scorer(
+    suite: Suite, info: ModelInfo, task: Task, decider: Decider | None, options: ValidateOptions
+) -> Scorer:
+    wanted: str | None = options.metric
+    option = "reference" if isinstance(options.reference, Path) else "data"
+    if suite.labels is None and option == "reference":
+        hint = "Add an array named `labels`, with one for each row."
+        raise StepError("the reference file has no labels to score against", hint=hint, option=option)
     if suite.texts and suite.texts.doubt:
         raise suite.texts.doubt
     if suite.labels is None:
@@ -62,7 +70,7 @@ def _scorer(suite: Suite, info: ModelInfo, task: Task, decider: Decider | None, 
             hint=f"Use {' or '.join(possible)}."
             if possible
             else "Classifiers, taggers and rerankers can be scored, and embedding models on scored pairs.",
-            option="metric" if wanted else "data",
+            option="metric" if wanted else option,
         )
     predict, total = possible[metric]()
 

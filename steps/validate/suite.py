@@ -7,14 +7,15 @@ from engine import Context, StepError
 from steps.artifacts import OnnxModel
 from steps.files.data_file import DataFile
 from steps.samples import Arrays, Texts, builtin_texts, read_data, validation
-from steps.samples.batches import TextBatcher, fixed_batch, tokenizer_of
+from steps.samples.batches import Batch, TextBatcher, fixed_batch, tokenizer_of
 from steps.tasks import task_named
 from steps.text.feeds import check_token_inputs, fixed_length
 from steps.text.files import has_tokenizer
-from steps.text.source import SourceTokenizer
+from steps.text.source import SourceTokenizer, Tokens
 
 _SHOWN_CHARACTERS = 160
 _CAUTIOUS_LENGTH = 64
+_BUILT_IN = "built-in {}"
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,18 @@ class Suite:
     texts: Texts | None = None
     tokenizer: SourceTokenizer | None = None
     labels: list[Any] | None = None
+    max_length: int | None = None
 
     @property
     def rows(self) -> list[int]:
         """The inputs in the order that they are run in."""
         return [row for batch in self.batches.main for row in batch.rows]
+
+    def tokens(self, batch: Batch) -> Tokens:
+        assert self.tokenizer
+        assert self.max_length
+        texts = batch.texts
+        return self.tokenizer.encode(texts["text"], texts.get("text_pair"), max_length=self.max_length)
 
     def place(self, row: int) -> str:
         return f"line {self.texts.lines[row]}" if self.texts and self.texts.lines else f"row {row}"
@@ -42,8 +50,15 @@ class Suite:
         return f"{self.place(row)}: {text}" if self.texts.lines else text
 
 
-def choose_suite(model: OnnxModel, file: DataFile | None, context: Context) -> Suite:
-    suite = _suite(model, file, context)
+def choose_suite(model: OnnxModel, rows: DataFile | Texts | Arrays | None, context: Context) -> Suite:
+    """`rows` is the option `data`, or the inputs in a reference file."""
+    if isinstance(rows, Texts):
+        suite = _text_suite(model, rows, "{} of the reference", context)
+    elif isinstance(rows, Arrays):
+        batches = validation.of_arrays(rows.feeds, model.info)
+        suite = Suite("rows of the reference", batches, labels=rows.labels)
+    else:
+        suite = _suite(model, rows, context)
     # An input with a fixed first axis may be a setting that the whole batch shares.
     is_one_size = len({batch.size for batch in suite.batches.main}) == 1
     fixed = {
@@ -76,26 +91,26 @@ def _suite(model: OnnxModel, file: DataFile | None, context: Context) -> Suite:
             hint="Give an .npz file with an array for each input, or name the `tokenizer` in load.",
             option="data",
         )
-    return _text_suite(model, data, context, is_builtin=file is None)
+    if file:
+        context.note(f"Read {len(set(data.lines))} rows of data: {data.reading}.")
+    return _text_suite(model, data, "{} of data" if file else _BUILT_IN, context)
 
 
-def _text_suite(model: OnnxModel, data: Texts, context: Context, *, is_builtin: bool) -> Suite:
+def _text_suite(model: OnnxModel, data: Texts, origin: str, context: Context) -> Suite:
     info = model.info
     tokenizer = tokenizer_of(model)
     if info.text and (overrides := info.text.special_tokens):
         context.note(f"The source was given the recipe's own {', '.join(overrides)} too.")
-    if not is_builtin:
-        context.note(f"Read {len(set(data.lines))} rows of data: {data.reading}.")
-    else:
+    if origin == _BUILT_IN:
         data = replace(data, texts=[task_named(info.task).sample(text, tokenizer) for text in data.texts])
     max_length = info.text.max_length if info.text else fixed_length(info) or info.encoder.max_length
     if max_length is None:
         max_length = _CAUTIOUS_LENGTH
         context.note(f"The model does not say how many tokens it takes, so texts were cut at {max_length}.")
-    noun = "pairs" if data.pairs else "texts"
-    origin = f"built-in {noun}" if is_builtin else f"{noun} of data"
     batches = validation.of_texts(data, TextBatcher(info, tokenizer, max_length))
-    return Suite(origin, batches, data, tokenizer, data.labels)
+    return Suite(
+        origin.format("pairs" if data.pairs else "texts"), batches, data, tokenizer, data.labels, max_length
+    )
 
 
 def _why_no_texts(model: OnnxModel) -> str | None:

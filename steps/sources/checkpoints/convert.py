@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from pathlib import Path
+from posixpath import basename
 from typing import Any
 
 import ml_dtypes
@@ -20,7 +21,9 @@ from steps.sources.checkpoints.sentence_files import listing_among
 from steps.sources.checkpoints.sentence_modules import read_sentence_modules, read_sentence_settings
 from steps.sources.checkpoints.source import Source, open_checkpoint
 from steps.sources.checkpoints.vocabulary import check_vocabulary
-from steps.text.files import record_library
+from steps.sources.names import nearest_file
+from steps.sources.original import Original, keep_original
+from steps.text.files import TOKENIZER_FILES, record_library
 from steps.wording import some
 
 
@@ -74,6 +77,16 @@ def convert(
     store.write_contents(context.out, contents)
     store.write_config(context.out, source.config.values)
     save_file(arrays, context.out / store.WEIGHTS_FILE)
+    if source.format in ("huggingface", "paddlenlp"):
+        # What came out of an archive in a hub repository has no address of its own.
+        pin = {} if folder.is_relative_to(context.scratch) else context.pin or {}
+        original = Original(
+            weights=weights,
+            config=None if config_path else nearest_file(names, weights, [source.config.name]),
+            names=[name for name in names if basename(name).lower() not in TOKENIZER_FILES],
+            hub=(pin["repository"], pin["commit"]) if "commit" in pin else None,
+        )
+        keep_original(original, folder, config_path, context.out)
     _report(source, sum(array.size for array in arrays.values()), context)
 
 

@@ -21,7 +21,9 @@ _SOURCES_FAULT = (
 def check_independence(parity: Parity) -> None:
     """An output whose shape changes with the batch cannot be compared, and counts as wholly wrong."""
     context, info, limit = parity.context, parity.info, parity.limits.batch_error
-    in_source, in_model = (_alone_against_batched(each, parity) for each in (parity.source, parity.model))
+    in_source, in_model = (
+        _alone_against_batched(each, parity) for each in (parity.reference.probes, parity.model)
+    )
     dependent = [name for name, each in in_source.items() if not each.error <= FLOAT_NOISE]
     if dependent:
         context.note(f"In the source itself, {', '.join(dependent)} changes with the batch or padding.")

@@ -10,6 +10,7 @@ from steps.samples.batches import Batch
 from steps.tasks.parts.decisions import Decider
 from steps.validate.checks import gates
 from steps.validate.checks.limits import Limits
+from steps.validate.references import Reference
 from steps.validate.running.recordings import Recording
 from steps.validate.scoring import Scorer
 from steps.validate.suite import Suite
@@ -21,12 +22,19 @@ _SHOWN_ROWS = 5
 class Parity:
     """Each check adds its gates, details and tables to the step's findings."""
 
-    suite: Suite
+    reference: Reference
     info: ModelInfo
-    source: Recording
     model: Recording
     limits: Limits
     context: Context
+
+    @property
+    def suite(self) -> Suite:
+        return self.reference.suite
+
+    @property
+    def source(self) -> Recording:
+        return self.reference.answers
 
     def check_values(self) -> tuple[Batch, bool]:
         """Gives the worst input's batch, and whether the answers are sound enough for the other checks."""
@@ -34,8 +42,10 @@ class Parity:
         findings.gates.append(gates.shapes_gate(batches.all, self.model.run))
         if failed := [batch for batch in batches.all if batch.digest in self.model.run.failures]:
             return failed[0], False
-        closeness = self._compare(batches.main)
-        probes = self._compare([batches.together, *batches.alone])
+        closeness = self.compare(self.model, batches.main)
+        probes = compare(
+            self.reference.probes.answers(batches.probes), self.model.answers(batches.probes), self.info
+        )
         soundness = zip(gates.soundness_gates(closeness), gates.soundness_gates(probes), strict=True)
         findings.gates += [probed if main.passed else main for main, probed in soundness]
         is_sound = all(gate.passed for gate in findings.gates[-2:])
@@ -89,8 +99,10 @@ class Parity:
             findings.gates.append(gates.at_most(f"drop in {scorer.metric}", drop, max_drop, "max_drop", hint))
         return after
 
-    def _compare(self, batches: list[Batch]) -> dict[str, Closeness]:
-        return compare(self.source.answers(batches), self.model.answers(batches), self.info, self.limits.rtol)
+    def compare(self, model: Recording, batches: list[Batch]) -> dict[str, Closeness]:
+        return compare(
+            self.source.answers(batches), model.answers(batches), self.reference.info, self.limits.rtol
+        )
 
     def _worst_inputs(self, closeness: dict[str, Closeness], positions: list[int]) -> Table:
         rows = []

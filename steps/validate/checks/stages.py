@@ -1,15 +1,15 @@
 """Measures the model as each step left it, to chart them and to find the step that lost the accuracy."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from engine import Chart, Table
 from steps.artifacts import OnnxModel
-from steps.measure.compare import compare
 from steps.samples.batches import Batch
 from steps.validate.checks.costs import size_mb
 from steps.validate.checks.gates import closeness_gates, soundness_gates
+from steps.validate.checks.limits import FLOAT_NOISE
 from steps.validate.checks.parity import Parity
 from steps.validate.running.recordings import Recording, record_model
 
@@ -32,13 +32,17 @@ def check_stages(model: OnnxModel, parity: Parity, batch: Batch, threads: int | 
     The same batch is run whether any has or not, so that moving a limit runs nothing new.
     """
     findings, typical = parity.context.findings, parity.suite.batches.typical
-    stages = [
-        _measure(
-            stage, record_model(stage, [batch, typical], typical, threads, parity.context), parity, batch
-        )
-        for stage in model.stages
-    ]
-    stages.append(_measure(model, parity.model, parity, batch))
+    stages = [_measure(model, parity.model, parity, batch)]
+    for earlier in reversed(model.stages):
+        later = stages[0]
+        # attach_tokenizer leaves the core as it is, so if the two together are exact, the core is too.
+        is_exact = later.error is not None and later.error <= FLOAT_NOISE
+        if later.step == "attach_tokenizer" and is_exact and len(stages) > 1:
+            stage = replace(later, step=earlier.info.step, size_mb=size_mb(earlier), latency_ms=None)
+        else:
+            recording = record_model(earlier, [batch, typical], typical, threads, parity.context)
+            stage = _measure(earlier, recording, parity, batch)
+        stages.insert(0, stage)
     findings.details["stages"] = [asdict(stage) for stage in stages]
     findings.charts += _charts(stages)
     expected = (values for answer in parity.source.answers([batch]) for values in answer.values())
@@ -51,9 +55,7 @@ def check_stages(model: OnnxModel, parity: Parity, batch: Batch, threads: int | 
 def _measure(model: OnnxModel, recording: Recording, parity: Parity, batch: Batch) -> Stage:
     error, passed, limits = None, False, parity.limits
     if batch.digest not in recording.run.failures:
-        closeness = compare(
-            parity.source.answers([batch]), recording.answers([batch]), model.info, limits.rtol
-        )
+        closeness = parity.compare(recording, [batch])
         if all(gate.passed for gate in soundness_gates(closeness)):
             error = max(each.error for each in closeness.values())
             passed = all(gate.passed for gate in closeness_gates(closeness, limits))

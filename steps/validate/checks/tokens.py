@@ -1,11 +1,13 @@
-"""Repeats attach_tokenizer's check of the token ids on the texts that are validated."""
+"""Holds the attached tokenizer to its files, and to the reference's own tokens, on the validated texts."""
 
 import json
+from itertools import zip_longest
 from pathlib import Path
 
 from engine import Context, Gate
-from steps.artifacts import OnnxModel
+from steps.artifacts import ModelInfo, OnnxModel
 from steps.text.check import first_difference
+from steps.validate.running.recordings import Recording
 from steps.validate.suite import Suite
 
 _WAY_OUT = (
@@ -36,3 +38,27 @@ def token_gate(model: OnnxModel, suite: Suite, context: Context) -> Gate:
         limit="the source's",
         hint=f"For that text, {found['detail']}. {_WAY_OUT}" if found else None,
     )
+
+
+def reference_token_gates(suite: Suite, info: ModelInfo, reference: Recording) -> list[Gate]:
+    """None unless the reference tokenized the texts itself. The gate above holds the graph to our tokens."""
+    if not reference.run.tokens:
+        return []
+    name, limit = "token ids of the reference", "the reference's"
+    # A model without that input never sees the token types.
+    read = {"input_ids", "attention_mask", *(spec.role for spec in info.inputs)}
+    for batch in suite.batches.main:
+        tokens = suite.tokens(batch)
+        ours = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": tokens.type_ids}
+        for place, theirs in enumerate(reference.tokens(batch)):
+            for role in (role for role in theirs if role in read):
+                expected, found = theirs[role].tolist(), ours[role][place][tokens.mask[place] != 0].tolist()
+                if expected != found:
+                    at = [a == b for a, b in zip_longest(expected, found)].index(False)
+                    hint = (
+                        f"From position {at}, its {role} are {expected[at : at + 8]} and the model's "
+                        f"{found[at : at + 8]}. Check that both have the same tokenizer and max_length."
+                    )
+                    measured = f"differ for {suite.show(batch.rows[place])}"
+                    return [Gate(name=name, passed=False, measured=measured, limit=limit, hint=hint)]
+    return [Gate(name=name, passed=True, measured=limit, limit=limit)]

@@ -4,6 +4,7 @@ import gc
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,14 @@ import numpy as np
 import onnxruntime
 from pydantic import Field
 
-from engine import Context, StepError, host_id
+from engine import Context, Json, StepError, host_id
 from steps.artifacts import ModelInfo, OnnxModel, Record
+from steps.measure.library.run import open_library
+from steps.measure.library.script import TOKENS
 from steps.measure.reference import open_reference
-from steps.model.tensor import Tensors
+from steps.measure.saved import Saved
+from steps.model.tensor import Array, Tensors
+from steps.model.threads import side_by_side
 from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
 from steps.samples.batches import Batch
 from steps.sources.paddle.runtime import (
@@ -24,7 +29,8 @@ from steps.sources.paddle.runtime import (
     paddle_reason,
     paddle_threads,
 )
-from steps.validate.running.rows import may_be_per_token, row_of
+from steps.validate.running.rows import may_be_per_token, real_part, row_of, saved_row
+from steps.validate.suite import Suite
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # onnxruntime raises the built-in ones for feeds that it refuses.
@@ -39,6 +45,8 @@ class Run(Record):
     latency_ms: float | None = None
     failures: dict[str, str] = Field(default_factory=dict)
     """By a batch's digest, why it did not run."""
+    tokens: list[str] = Field(default_factory=list)
+    """The roles of the token tensors that a reference made from the texts itself."""
 
 
 @dataclass(frozen=True)
@@ -56,22 +64,81 @@ class Recording:
                 for row in range(len(batch.rows)):
                     yield {name: stored[f"{row}.{index}"] for index, name in enumerate(self.outputs)}
 
+    def tokens(self, batch: Batch) -> list[Tensors]:
+        """Each row's, without padding."""
+        with np.load(self.folder / f"{batch.digest}.npz") as stored:
+            rows = range(len(batch.rows))
+            return [{role: stored[f"{row}.{role}"] for role in self.run.tokens} for row in rows]
+
 
 def record_source(
     model: OnnxModel, batches: Sequence[Batch], threads: int | None, context: Context
 ) -> Recording:
+    info = model.info
+
     def build(folder: Path) -> Run:
         context.progress("loading the source")
-        ignore_paddle_flags()
-        choose_fast_kernels()
+        in_paddle = info.reference["kind"] in ("program", "layer")
+        if in_paddle:
+            ignore_paddle_flags()
+            choose_fast_kernels()
         source = open_reference(model)
-        with paddle_threads(threads):
-            for batch in _counted(batches, "running the source", context):
-                _save(folder, batch, _ask_source(source, batch), model.info)
+
+        def answer(batch: Batch) -> None:
+            _save(folder, batch, _ask_source(source, batch), info)
+
+        ordered = list({batch.digest: batch for batch in batches}.values())
+        # Paddle and onnxruntime have threads of their own. The largest first, so that ours end together.
+        if in_numpy := info.reference["kind"] == "encoder":
+            ordered.sort(key=lambda batch: -sum(feed.size for feed in batch.feeds.values()))
+        with paddle_threads(threads) if in_paddle else nullcontext():
+            answered = side_by_side(answer, ordered, threads) if in_numpy else map(answer, ordered)
+            for done, _ in enumerate(answered, start=1):
+                context.progress("running the source", done, len(ordered))
         return Run()
 
-    material = {"source": context.digest(model.source_folder), "reference": model.info.reference}
-    return _recording("source", material, build, model.info, batches, context)
+    material = {"source": context.digest(model.source_folder), "reference": info.reference}
+    return _recording("source", material, build, info, batches, context)
+
+
+def record_library(
+    model: OnnxModel, python: str, job: Json, batches: Sequence[Batch], context: Context
+) -> Recording:
+    def build(folder: Path) -> Run:
+        context.progress(f"loading the source in {job['library']}")
+        with open_library(model, python, job, context) as library:
+            for batch in _counted(batches, f"running {job['library']}", context):
+                answer = library(batch)
+                tokens = {role: answer[role] for role in TOKENS if model.info.text and role in answer}
+                real = answer["attention_mask"] != 0
+                by_row = [real_part(tokens, real, row) for row in range(len(batch.rows))]
+                _save(folder, batch, answer, model.info, by_row)
+        return Run(tokens=list(tokens))
+
+    folders = (model.source_folder, model.tokenizer_folder)
+    material = {
+        "files": [context.digest(folder) for folder in folders if folder.exists()],
+        "reference": model.info.reference,
+        "job": job,
+        "libraries": context.pin,
+    }
+    return _recording("library", material, build, model.info, batches, context)
+
+
+def record_saved(saved: Saved, suite: Suite, info: ModelInfo, context: Context) -> Recording:
+    """Cuts the user's rows to the suite's batches. That runs nothing, so it is not kept."""
+    folder = context.scratch / "saved"
+    folder.mkdir()
+    for batch in suite.batches.main:
+        own = suite.tokens(batch).mask != 0 if info.text else None
+        rows = [
+            [saved_row(saved, spec, batch, place, own) for spec in info.outputs]
+            for place in range(len(batch.rows))
+        ]
+        tokens = [real_part(saved.tokens, saved.real, row) for row in batch.rows if saved.real is not None]
+        _write(folder, batch, rows, tokens)
+    roles = [] if saved.real is None else list(saved.tokens)
+    return Recording(folder, [spec.name for spec in info.outputs], Run(tokens=roles), fresh=True)
 
 
 def record_model(
@@ -159,12 +226,21 @@ def _feeds(batch: Batch, info: ModelInfo) -> Tensors:
     return {spec.name: batch.feeds[spec.name].astype(spec.dtype, copy=False) for spec in info.inputs}
 
 
-def _save(folder: Path, batch: Batch, outputs: Tensors, info: ModelInfo) -> None:
-    arrays: dict[str, Any] = {
-        f"{row}.{index}": row_of(np.asarray(outputs[spec.name]), spec, batch, row)
-        for index, spec in enumerate(info.outputs)
+def _save(
+    folder: Path, batch: Batch, outputs: Tensors, info: ModelInfo, tokens: Sequence[Tensors] = ()
+) -> None:
+    rows = [
+        [row_of(np.asarray(outputs[spec.name]), spec, batch, row) for spec in info.outputs]
         for row in range(len(batch.rows))
+    ]
+    _write(folder, batch, rows, tokens)
+
+
+def _write(folder: Path, batch: Batch, rows: list[list[Array]], tokens: Sequence[Tensors]) -> None:
+    arrays: dict[str, Any] = {
+        f"{row}.{index}": array for row, outputs in enumerate(rows) for index, array in enumerate(outputs)
     }
+    arrays |= {f"{row}.{role}": ids for row, each in enumerate(tokens) for role, ids in each.items()}
     np.savez(folder / f"{batch.digest}.npz", **arrays)
 
 

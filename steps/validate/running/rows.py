@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from engine import StepError
 from steps.artifacts import TensorSpec
 from steps.measure.compare import is_per_token
+from steps.measure.saved import Saved, runs_along_tokens
+from steps.model.tensor import Array, Tensors
 from steps.samples.batches import Batch
 
 
@@ -23,6 +25,28 @@ def row_of(output: NDArray[Any], spec: TensorSpec, batch: Batch, row: int) -> ND
     kept: NDArray[Any] = values[batch.mask[row]]
     # Padding means nothing, but a NaN there survives being multiplied by the mask.
     return kept * np.nan if np.isnan(values).any() else kept
+
+
+def saved_row(saved: Saved, spec: TensorSpec, batch: Batch, place: int, own: Array | None) -> Array:
+    """As `row_of`, from the user's file. `own` marks the batch's real tokens, if it was made from texts."""
+    row = batch.rows[place]
+    values: Array = saved.outputs[spec.name][row]
+    if batch.mask is None or not values.ndim or not may_be_per_token(spec):
+        return values
+    if own is not None:
+        if not runs_along_tokens(spec):
+            return values
+        length = int(own[place].sum())
+        values = values[:length] if saved.real is None else values[saved.real[row]]
+        # With other tokens than the model's, it is left for the gates to find.
+        return values[batch.mask[place, :length]] if len(values) == length else values
+    if saved.real is None or len(values) != saved.real.shape[1]:
+        return values
+    return np.asarray(values[: batch.mask.shape[1]][batch.mask[place]])
+
+
+def real_part(tokens: Tensors, real: Array, row: int) -> Tensors:
+    return {role: array[row][real[row]] for role, array in tokens.items()}
 
 
 def may_be_per_token(spec: TensorSpec) -> bool:

@@ -12,7 +12,6 @@ from tests.checkpoints import HF
 from tests.steps.load.server import serve
 from tests.steps.load.support import (
     contents,
-    digest_of,
     loaded,
     plan_of,
     save_tiny_model,
@@ -24,6 +23,13 @@ DOWNLOAD_PATH = "/{repo_id}/resolve/{revision}/{filename}"
 CONFIG, API = "/owner/tiny/resolve/main/config.json", "/api/models/owner/tiny/revision/main"
 MODEL = contents(HF["bert-model"])
 UNNEEDED = {"pytorch_model.bin": b"x", "onnx/model.onnx": b"x", "LICENSE": b"x"}
+
+
+def digest_of(outcome):
+    """Of all but the way back to the original files, which for a hub model is its address."""
+    files = contents(outcome.artifact.folder)
+    kept = {name: content for name, content in files.items() if not name.startswith("original/")}
+    return hashlib.sha256(repr(kept).encode()).hexdigest()
 
 
 def publish(hub, commit, files, revision="main"):

@@ -40,6 +40,7 @@ def test_a_faithful_model_passes_and_is_left_unchanged(text_in, tmp_path):
     assert outcome.findings.details["outputs"]["last_hidden_state"]["max_difference"] < 2e-5
     assert outcome.findings.details["provider"] == "CPUExecutionProvider"
     assert [list(chart.values) for chart in outcome.findings.charts] == [["export", "attach_tokenizer"]] * 3
+    (outcome.artifact.folder / "validations.json").unlink()
     assert digest_path(outcome.artifact.folder) == digest_path(text_in.folder)
 
 

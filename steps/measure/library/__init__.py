@@ -1,0 +1,1 @@
+"""Runs a checkpoint in the user's own library, in an interpreter of theirs."""

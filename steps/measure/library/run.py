@@ -1,0 +1,101 @@
+"""What the user's library is asked to do, so that it answers the question that the recipe asks."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from engine import Context, Json, StepError
+from steps.artifacts import OnnxModel
+from steps.checkpoint.store import read_contents
+from steps.measure.library.interpreter import serving
+from steps.model.tensor import Tensors
+from steps.samples.batches import Batch
+from steps.sources.correspondence import Correspondence
+from steps.sources.original import has_original, read_patches, restore_original
+from steps.tasks import task_named
+
+_KINDS = {"program": "a Paddle inference program", "onnx": "an ONNX file", "layer": "a layer of your own"}
+_FRAMEWORKS = {"transformers": "torch", "sentence-transformers": "torch", "paddlenlp": "paddlepaddle"}
+_PLAIN_POOLINGS = ("mean", "cls", "max")
+_WAY_OUT = "Save outputs from your own code, and give `reference` that .npz file."
+
+
+def job_for(model: OnnxModel, versions: Json, note: Callable[[str], None]) -> Json:
+    """What the script needs besides the files. All that the recipe adds to them is noted."""
+    info, source = model.info, Correspondence.model_validate(model.info.reference)
+    if not has_original(model.source_folder):
+        kind = _KINDS.get(source.kind, "in a format of ERNIE's own or of paddle.static.save")
+        raise _refusal(f"the source is {kind}, which transformers and PaddleNLP do not load", _WAY_OUT)
+    contents, task = read_contents(model.source_folder), task_named(info.task)
+    has_modules = task.reads_modules and bool(contents.sentence_modules)
+    library = "transformers" if contents.library == "huggingface" else "paddlenlp"
+    library = "sentence-transformers" if has_modules else library
+    for needed in (library, _FRAMEWORKS[library]):
+        if not versions.keys() & {needed, f"{needed}-gpu"}:
+            message = f"this source needs {needed}, which the reference's interpreter does not have"
+            raise _refusal(message, "Install it there, or name the interpreter that trained the model.")
+    if info.text and info.text.special_tokens:
+        raise _refusal(f"attach_tokenizer's `special_tokens` cannot be passed on to {library}", _WAY_OUT)
+
+    pooling, normalize = source.plan.get("pooling"), source.plan.get("normalize")
+    pools_plainly = task.reads_modules and not has_modules
+    if pools_plainly and (pooling := pooling or "mean") not in _PLAIN_POOLINGS:
+        raise _refusal(f"{library} has no {pooling} pooling, and the source names no modules", _WAY_OUT)
+    if pools_plainly:
+        note(f"The source has no pooling of its own, so the token vectors from {library} were pooled for it.")
+    patches = read_patches(model.source_folder)
+    asked = {
+        "set": [f"{key}={value}" for patch in patches for key, value in patch["set"].items()],
+        "unset": [key for patch in patches for key in patch["unset"]],
+        "inputs": source.plan.get("inputs"),
+        "outputs": len(info.outputs) < len(task.outputs) and source.outputs,
+        "rename": [f"{old} to {new}" for old, new in source.renamed.items()],
+        "pooling": pooling and [pooling],
+        "normalize": normalize is not None and [str(normalize).lower()],
+        "max_length": info.text and [str(info.text.max_length)],
+        "pairs": info.text and info.text.pairs and ["true"],
+    }
+    if told := [f"{name}: {', '.join(values)}" for name, values in asked.items() if values]:
+        note(f"The reference follows the recipe in {'; '.join(told)}.")
+    if info.prompt:
+        note(f"The prompt {info.prompt!r} is left to the caller, so {library} did not add it either.")
+    return {
+        "library": library,
+        "class": task.classes[-1] if task.classes else "Model",
+        "inputs": [spec.role for spec in info.inputs],
+        "outputs": ["last_hidden_state"] if pools_plainly else list(task.outputs),
+        "pooling": pooling,
+        "normalize": normalize,
+        "max_length": info.text and info.text.max_length,
+    }
+
+
+@contextmanager
+def open_library(
+    model: OnnxModel, python: str, job: Json, context: Context
+) -> Iterator[Callable[[Batch], Tensors]]:
+    """Gives a function from a batch to the library's outputs, by the model's names, and tokens, by role."""
+    info, folder = model.info, context.scratch / "library"
+    encoder = restore_original(model.source_folder, model.tokenizer_folder, folder / "source", context)
+    listing = next(folder.rglob("modules.json"), None)
+    places = {"encoder": str(encoder), "root": str(listing.parent if listing else encoder)}
+    with serving(python, job | places, folder) as ask:
+
+        def run(batch: Batch) -> Tensors:
+            feeds: dict[str, Any] = {str(spec.role): batch.feeds[spec.name] for spec in info.inputs}
+            feeds.setdefault("attention_mask", (feeds["input_ids"] != info.encoder.pad_id).astype("int64"))
+            np.savez(folder / "asked.npz", **({} if info.text else feeds))
+            ask(batch.texts if info.text else {})
+            with np.load(folder / "answer.npz") as answer:
+                if lacking := [spec.role for spec in info.outputs if spec.role not in answer]:
+                    hint = "Leave it out with export's `outputs`."
+                    raise _refusal(f"{job['library']} gives no {lacking[0]} for this model", hint)
+                return dict(answer) | {spec.name: answer[spec.role] for spec in info.outputs}
+
+        yield run
+
+
+def _refusal(message: str, hint: str) -> StepError:
+    return StepError(message, hint=hint, option="reference")

@@ -1,0 +1,145 @@
+"""Runs in the user's interpreter, which may be an old one, and so imports nothing of ours.
+
+With no argument it prints its libraries' versions. Given a job, it loads that model, and for each line of
+its input answers `asked.npz` with `answer.npz`. Each reply is a line of JSON: null, or what went wrong.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import zlib  # noqa: F401  With Paddle 2.6, a later first import of zlib crashes.
+from importlib import import_module, metadata
+from typing import Any
+
+LIBRARIES = ("transformers", "sentence-transformers", "torch", "paddlenlp", "paddlepaddle", "tokenizers")
+TOKENS = ("input_ids", "attention_mask", "token_type_ids")
+
+
+def versions() -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name in (*LIBRARIES, "paddlepaddle-gpu"):
+        for distribution in metadata.distributions(name=name):
+            found.setdefault(name, distribution.version)
+    return found
+
+
+def transformers(job: Any) -> Any:
+    library, torch = import_module("transformers"), import_module("torch")
+    safely = {"trust_remote_code": False, "local_files_only": True}
+    model_class = getattr(library, "AutoModel" + job["class"].replace("Model", ""))
+    model = model_class.from_pretrained(job["encoder"], torch_dtype=torch.float32, **safely).eval()
+    tokenizer = job["max_length"] and library.AutoTokenizer.from_pretrained(job["encoder"], **safely)
+
+    def run(feeds: Any) -> Any:
+        with torch.no_grad():
+            result = model(**{name: torch.tensor(feed) for name, feed in feeds.items()}, return_dict=True)
+        return pooled(job, {name: result[name].numpy() for name in job["outputs"] if name in result}, feeds)
+
+    return lambda *texts: tokenized(job, tokenizer, *texts), run
+
+
+def sentence_transformers(job: Any) -> Any:
+    library, torch = import_module("sentence_transformers"), import_module("torch")
+    model = library.SentenceTransformer(
+        job["root"], device="cpu", trust_remote_code=False, model_kwargs={"torch_dtype": torch.float32}
+    ).eval()
+    if job["max_length"]:
+        model.max_seq_length, model.tokenizer.padding_side = job["max_length"], "right"
+    modules = list(model)
+    if job["pooling"]:
+        modules[1] = type(modules[1])(modules[0].auto_model.config.hidden_size, pooling_mode=job["pooling"])
+    if job["normalize"] is not None and type(modules[-1]).__name__ == "Normalize":
+        modules.pop()
+
+    def tokenize(texts: Any, pairs: Any) -> Any:
+        features = model.tokenize([(text, pairs[row]) for row, text in enumerate(texts)] if pairs else texts)
+        return {name: features[name].numpy() for name in TOKENS if name in features}
+
+    def run(feeds: Any) -> Any:
+        features = {name: torch.tensor(feed) for name, feed in feeds.items()}
+        with torch.no_grad():
+            for module in modules:
+                features = module(features)
+        vectors = features["sentence_embedding"][:, : getattr(model, "truncate_dim", None)]
+        return {
+            "embedding": (torch.nn.functional.normalize(vectors) if job["normalize"] else vectors).numpy()
+        }
+
+    return tokenize, run
+
+
+def paddlenlp(job: Any) -> Any:
+    library, paddle = import_module("paddlenlp.transformers"), import_module("paddle")
+    paddle.set_device("cpu")
+    model_class = getattr(library, "AutoModel" + job["class"].replace("Model", ""), None)
+    if model_class is None:  # A head without an automatic class, such as UIE. The config names it.
+        model_class = getattr(library, library.AutoConfig.from_pretrained(job["encoder"]).architectures[0])
+    model = model_class.from_pretrained(job["encoder"], dtype="float32")
+    model.eval()
+    tokenizer = job["max_length"] and library.AutoTokenizer.from_pretrained(job["encoder"])
+
+    def run(feeds: Any) -> Any:
+        with paddle.no_grad():
+            result = model(**{name: paddle.to_tensor(feed) for name, feed in feeds.items()})
+        result = result if isinstance(result, (tuple, list)) else [result]
+        return pooled(job, {name: result[place].numpy() for place, name in enumerate(job["outputs"])}, feeds)
+
+    return lambda *texts: tokenized(job, tokenizer, *texts), run
+
+
+def tokenized(job: Any, tokenizer: Any, texts: Any, pairs: Any) -> Any:
+    tokenizer.padding_side = "right"
+    return tokenizer(
+        texts,
+        pairs,
+        padding=True,
+        truncation=True,
+        max_length=job["max_length"],
+        return_attention_mask=True,
+        return_token_type_ids="token_type_ids" in job["inputs"],
+        return_tensors="np",
+    )
+
+
+def pooled(job: Any, outputs: Any, feeds: Any) -> Any:
+    """An embedding that the recipe asks of a checkpoint that has no pooling of its own."""
+    if not job["pooling"]:
+        return outputs
+    numpy, vectors = import_module("numpy"), []
+    for row, states in enumerate(outputs["last_hidden_state"]):
+        real = states[feeds["attention_mask"][row] != 0]
+        vector = states[0] if job["pooling"] == "cls" else getattr(real, job["pooling"])(axis=0)
+        vectors.append(vector / numpy.linalg.norm(vector) if job["normalize"] else vector)
+    return {"embedding": numpy.stack(vectors)}
+
+
+def answer(job: Any, tokenize: Any, run: Any, texts: Any) -> None:
+    numpy = import_module("numpy")
+    with numpy.load("asked.npz") as asked:
+        feeds = dict(tokenize(texts["text"], texts.get("text_pair")) if texts else asked)
+    feeds = {name: feed for name, feed in feeds.items() if name in (*job["inputs"], "attention_mask")}
+    numpy.savez("answer.npz", **feeds, **run(feeds))
+
+
+def serve(job: Any) -> None:
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # Libraries print.
+    openers = {each.__name__: each for each in (transformers, sentence_transformers, paddlenlp)}
+    try:
+        tokenize, run = openers[job["library"].replace("-", "_")](job)
+        print("null", file=replies)
+        for line in sys.stdin:
+            answer(job, tokenize, run, json.loads(line))
+            print("null", file=replies)
+    except Exception as error:
+        print(json.dumps(f"{type(error).__name__}: {error}"), file=replies)
+
+
+if __name__ == "__main__":
+    del sys.path[0]  # The files beside this one must not hide a library's.
+    if sys.argv[1:]:
+        serve(json.loads(sys.argv[1]))
+    else:
+        print(json.dumps(versions()))
