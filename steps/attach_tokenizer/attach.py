@@ -7,6 +7,7 @@ from engine import Context, StepError, link
 from steps.artifacts import OnnxModel
 from steps.attach_tokenizer.hard_texts import hard_texts
 from steps.attach_tokenizer.options import AttachTokenizerOptions
+from steps.attach_tokenizer.replacement import difference, own_tokenizer
 from steps.attach_tokenizer.settings import text_input
 from steps.onnx import store
 from steps.text import check, load_tokenizer
@@ -18,15 +19,18 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
     files = model.tokenizer_folder
     if options.tokenizer:
         files = context.scratch / "tokenizer"
-        own, other = tokenizer_files(model.tokenizer_folder), tokenizer_files(options.tokenizer)
-        replace_tokenizer(own, other, options.tokenizer, files, context.note)
+        kept, other = tokenizer_files(model.tokenizer_folder), tokenizer_files(options.tokenizer)
+        replace_tokenizer(kept, other, options.tokenizer, files, context.note)
     source = load_tokenizer(files, {str(role): token for role, token in options.special_tokens.items()})
     for note in source.notes:
         context.note(note)
+    own = own_tokenizer(model, source, context) if options.tokenizer or options.special_tokens else None
     text = text_input(model.info, source, options, context)
 
     # First, so that the library has its say on faulty files before the graph is built from them.
     texts = hard_texts(source, text.max_length)
+    if own and (moved := difference(model, own, source, text)):
+        context.note(moved)
     context.progress("building the tokenizer's graph")
     graph = build_graph(source, model.info, text)
     result = store.with_tokenizer(model, graph, context.out, text=text, step="attach_tokenizer")
@@ -35,9 +39,9 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
         link(files, result.tokenizer_folder)
 
     context.progress("checking it against the source")
-    if difference := check.compare(result, source, texts, texts[::-1] if text.pairs else None):
+    if wrong := check.compare(result, source, texts, texts[::-1] if text.pairs else None):
         raise StepError(
-            f"the graph does not tokenize as the source does: {difference}",
+            f"the graph does not tokenize as the source does: {wrong}",
             hint="This tokenizer has a setting that the graph does not reproduce. "
             "Leave attach_tokenizer out and tokenize in the application.",
         )

@@ -7,10 +7,7 @@ from steps.artifacts import ModelInfo, TensorSpec, TextInput
 from steps.attach_tokenizer.options import AttachTokenizerOptions
 from steps.tasks import task_named
 from steps.text import feeds
-from steps.text.source import SourceTokenizer
-
-# Embeddings are often rounded up to a multiple of 64 or 128.
-_SPARE_ROWS = 128
+from steps.text.source import SPARE_ROWS, SourceTokenizer
 
 
 def text_input(
@@ -41,7 +38,7 @@ def _doubts(info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOp
     if not source.special_count(options.pairs):
         yield "the tokenizer adds no special tokens, such as [CLS]: tokenizer.json has no template"
     rows = info.encoder.vocab_size or 0
-    if rows - source.vocab_size > _SPARE_ROWS:
+    if rows - source.vocab_size > SPARE_ROWS:
         yield (
             f"the tokenizer has {source.vocab_size} tokens, but the model's embedding has {rows} rows: "
             "check that it is this model's, and that its file is whole"
@@ -99,6 +96,13 @@ def _check_fit(info: ModelInfo, source: SourceTokenizer, options: AttachTokenize
         raise StepError(
             f"the tokenizer has ids up to {source.vocab_size - 1}, but the model's embedding has {rows} rows",
             hint="Use the tokenizer that the model was trained with.",
+            option="tokenizer" if options.tokenizer else None,
+        )
+    if problem := source.cut_short(rows or 0):
+        raise StepError(
+            problem,
+            hint="The file is cut short, or is another model's. If the model never used the other rows, "
+            "save the tokenizer as tokenizer.json, or give each row a line with an unused token.",
             option="tokenizer" if options.tokenizer else None,
         )
     pad_id = info.encoder.pad_id

@@ -29,9 +29,10 @@ WORD_START_SPLIT = {
     "invert": False,
 }
 # PaddleNLP splits at these as at punctuation. ERNIE's fluid and dygraph code, and transformers, do not.
+OTHER_SYMBOLS = "\u00ad²º〇µØŋƱ"
 SYMBOL_SPLIT = {
     "type": "Split",
-    "pattern": {"Regex": {"pattern": "[\\p{S}\u00ad²º〇µØŋƱ]", "syntax": "fancy_regex"}},
+    "pattern": {"Regex": {"pattern": rf"[\p{{S}}{OTHER_SYMBOLS}]", "syntax": "fancy_regex"}},
     "behavior": "Isolated",
 }
 
@@ -127,6 +128,10 @@ def _ernie_m(model: sentencepiece.Model, path: Path, settings: Settings) -> Json
 def split_at_symbols(spec: Json) -> Json:
     stages = [*filter(None, [spec["pre_tokenizer"]]), SYMBOL_SPLIT]
     return spec | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": stages}}
+
+
+def splits_at_symbols(spec: Json) -> bool:
+    return SYMBOL_SPLIT in (spec["pre_tokenizer"] or {}).get("pretokenizers", ())
 
 
 def lower_cased(spec: Json) -> Json:

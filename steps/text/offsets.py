@@ -5,6 +5,7 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from steps.text.forms import OTHER_SYMBOLS, splits_at_symbols
 from steps.text.sentencepiece import WORD_START
 from steps.text.source import SourceTokenizer
 
@@ -37,12 +38,13 @@ def offsets_of(text: str, ids: list[int], tokenizer: SourceTokenizer) -> list[ra
     origins = [index for index, char in enumerate(text) for _ in _bare(char)]
     bare, unknown = "".join(map(_bare, text)), _unknown_id(tokenizer)
     pieces = [_bare(piece) for piece in pieces_of(ids, tokenizer)]
+    at_symbols = splits_at_symbols(tokenizer.spec)
     offsets, cursor, in_step = [], 0, True
     for token, piece, following in zip(ids, pieces, [*pieces[1:], ""], strict=False):
         start = end = cursor
         if token == unknown and cursor < len(bare) and not bare.startswith(piece, cursor):
             if model_type == "WordPiece":
-                end = bisect_left(origins, _end_of_word(text, origins[cursor]))
+                end = bisect_left(origins, _end_of_word(text, origins[cursor], at_symbols))
             else:
                 end = bisect_left(origins, _end_of_unknown(text, origins[cursor], following))
             in_step = False
@@ -56,10 +58,12 @@ def offsets_of(text: str, ids: list[int], tokenizer: SourceTokenizer) -> list[ra
     return offsets
 
 
-def _end_of_word(text: str, start: int) -> int:
+def _end_of_word(text: str, start: int, at_symbols: bool) -> int:
     """WordPiece gives up on a whole word. Punctuation and Chinese characters are words of their own."""
 
     def ends_word(char: str) -> bool:
+        if at_symbols and (char in OTHER_SYMBOLS or unicodedata.category(char).startswith("S")):
+            return True
         is_punctuation = char in string.punctuation or unicodedata.category(char).startswith("P")
         return char.isspace() or is_punctuation or unicodedata.name(char, "").startswith("CJK")
 

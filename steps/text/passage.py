@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from engine import Json
+from steps.text.forms import splits_at_symbols
 from steps.text.offsets import offsets_of, pieces_of
 from steps.text.source import SourceTokenizer
 
@@ -56,6 +57,18 @@ class Passage:
 @dataclass(frozen=True)
 class PassageFinder:
     tokenizer: SourceTokenizer
+
+    def that_gave(self, ids: list[int], text: str, pair: str | None) -> "PassageFinder":
+        """The graph in an older release strips no text, and lacks PaddleNLP's ways. Its ids show that."""
+        made = self.tokenizer.encode([text], None if pair is None else [pair], max_length=len(ids))
+        return self if made.ids[0].tolist() == ids else self._older
+
+    @cached_property
+    def _older(self) -> "PassageFinder":
+        spec = self.tokenizer.spec
+        if splits_at_symbols(spec):
+            spec = spec | {"pre_tokenizer": spec["pre_tokenizer"]["pretokenizers"][0]}
+        return PassageFinder(replace(self.tokenizer, spec=spec, first_keeps_more=False, strips=False))
 
     def find(self, text: str, pair: str | None, length: int) -> Passage:
         """The last text of a row of `length` tokens."""

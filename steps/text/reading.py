@@ -30,11 +30,6 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
         )
     overridden = overrides(special_tokens)
     settings = read_settings(folder).model_copy(update=overridden)
-    if settings.split_special_tokens:
-        raise StepError(
-            'tokenizer_config.json sets "split_special_tokens", which is not supported',
-            hint="Remove the key to have special tokens matched in the text.",
-        )
     notes: list[str] = []
     spec = _FORMS[name](folder / name, settings, notes)
     check_overrides(special_tokens, spec, settings)
@@ -68,5 +63,6 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
         feeds_types=settings.feeds_types,
         model_max_length=length,
         sentence_max_length=sentence.length if sentence else None,
+        may_be_cut=name == "vocab.txt" or bool(recuts),
         notes=notes,
     )

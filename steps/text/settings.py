@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
 from engine import Json
 from steps.files.text_files import read_json, typed
+from steps.text import keys
 from steps.text.files import CONFIG_FILE, ORIGIN_FILE, SENTENCE_FILE, Origin, StatedLength
 from steps.text.sentence import SentenceSettings
 from steps.text.vocabularies import TokenId
@@ -39,7 +40,9 @@ _Token = Annotated[Token, BeforeValidator(_from_string)]
 class Settings(StatedLength):
     """The keys of those files that bear on token ids. None where no file says."""
 
-    tokenizer_class: str | None = None
+    tokenizer_class: str | None = Field(None, validation_alias=AliasChoices("tokenizer_class", "init_class"))
+    init_class: str | None = None
+    """Only PaddleNLP's first versions wrote it."""
     backend: str | None = None
     """Only transformers 5 writes it."""
     do_lower_case: bool | None = None
@@ -48,7 +51,6 @@ class Settings(StatedLength):
     do_basic_tokenize: bool = True
     never_split: list[str] | None = None
     add_prefix_space: bool | None = None
-    split_special_tokens: bool = False
     truncation_side: Literal["left", "right"] | None = None
     model_input_names: list[str] | None = None
     cls_token: _Token | None = None
@@ -60,6 +62,7 @@ class Settings(StatedLength):
     eos_token: _Token | None = None
     additional_special_tokens: list[_Token] | None = None
     extra_special_tokens: list[_Token] | dict[str, _Token] | None = None
+    model_specific_special_tokens: dict[str, _Token] | None = None
     added_tokens_decoder: dict[TokenId, Token] = {}
     added_tokens: dict[str, int] = {}
     sentence: SentenceSettings | None = None
@@ -73,7 +76,7 @@ class Settings(StatedLength):
 
     @property
     def is_paddlenlp(self) -> bool:
-        return self.origin.library == "paddlenlp" or self.kind in _PADDLENLP_KINDS
+        return self.origin.library == "paddlenlp" or bool(self.init_class) or self.kind in _PADDLENLP_KINDS
 
     @property
     def is_generic_of_version_5(self) -> bool:
@@ -104,8 +107,16 @@ class Settings(StatedLength):
     @property
     def extras(self) -> list[Token]:
         """The special tokens that have none of the usual roles."""
-        more = self.extra_special_tokens or []
-        return [*(self.additional_special_tokens or ()), *(more.values() if isinstance(more, dict) else more)]
+        groups = (
+            self.additional_special_tokens,
+            self.extra_special_tokens,
+            self.model_specific_special_tokens,
+        )
+        return [
+            token
+            for group in groups
+            for token in (group.values() if isinstance(group, dict) else group or ())
+        ]
 
     @property
     def named(self) -> dict[str, Token]:
@@ -119,12 +130,15 @@ def read_settings(folder: Path) -> Settings:
     config, names = read(CONFIG_FILE), read("special_tokens_map.json")
     for name, values in ((CONFIG_FILE, config), ("special_tokens_map.json", names)):
         typed(Settings, values, name)  # On its own first, so that an error names the file.
+    keys.refuse(config, keys.REFUSED, CONFIG_FILE)
     # transformers reads the map only for a config in the old form.
     merged = names | config if "added_tokens_decoder" in config else config | names
     sentence = None
     if (folder / SENTENCE_FILE).is_file():
         sentence = typed(SentenceSettings, read(SENTENCE_FILE), SENTENCE_FILE)
         typed(Settings, sentence.processor_kwargs or {}, SENTENCE_FILE)
+        keys.refuse(read(SENTENCE_FILE), keys.SENTENCE_REFUSED, SENTENCE_FILE)
+        keys.refuse(sentence.processor_kwargs or {}, keys.REFUSED, SENTENCE_FILE)
         merged |= sentence.processor_kwargs or {}
     settings = Settings.model_validate(merged)
     if settings.backend:  # transformers 5 takes any such key for a role.

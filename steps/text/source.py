@@ -12,6 +12,9 @@ from tokenizers import CompiledTokenizer, Encoding, Tokenizer, Truncation
 
 from engine import Json, StepError
 
+SPARE_ROWS = 128
+"""Embeddings are often rounded up to a multiple of 64 or 128."""
+
 
 @dataclass(frozen=True)
 class Tokens:
@@ -43,6 +46,8 @@ class SourceTokenizer:
     model_max_length: int | None
     sentence_max_length: int | None
     """Where sentence-transformers cuts texts."""
+    may_be_cut: bool
+    """Its tokens are the lines of a file, which shows no sign of having lost its end."""
     notes: list[str]
     """What the files left open, and how it was settled."""
 
@@ -64,6 +69,20 @@ class SourceTokenizer:
         """One more than the highest id."""
         added = {token["id"] for token in self.spec["added_tokens"]}
         return max(set(vocabulary(self.spec).values()) - self.recuts.keys() | added) + 1
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        """Of every token that the model may be given."""
+        own = {token: index for token, index in vocabulary(self.spec).items() if index not in self.recuts}
+        # A gap among the ids is filled with a token that no text gives.
+        real = {token: index for token, index in own.items() if token != f" {index}"}
+        return real | {token["content"]: token["id"] for token in self.spec["added_tokens"]}
+
+    def cut_short(self, rows: int) -> str | None:
+        """What is wrong, if an embedding has far more `rows` than rounding up its size explains."""
+        if self.may_be_cut and rows - self.vocab_size > max(SPARE_ROWS, rows // 4):
+            return f"vocab.txt has {self.vocab_size} tokens, but the model's embedding has {rows} rows"
+        return None
 
     def template(self, pairs: bool) -> list[Json]:
         """The parts of a row, in order: `{"ids": [...]}` or `{"seq": "A" or "B"}`, each with a `type_id`."""

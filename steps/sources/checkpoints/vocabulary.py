@@ -13,12 +13,14 @@ def check_vocabulary(folder: Path, contents: Contents, note: Callable[[str], Non
     if not has_tokenizer(folder):
         return
     try:
-        tokens = load_tokenizer(folder).vocab_size
+        tokenizer = load_tokenizer(folder)
     except StepError as error:
         # The recipe may not need this tokenizer, or may mend it with attach_tokenizer's options.
         note(f"the vocabulary was not checked against the weights, since it cannot be read: {error.message}")
         return
-    rows = contents.size("words", 0)
+    tokens, rows = tokenizer.vocab_size, contents.size("words", 0)
+    if problem := tokenizer.cut_short(rows):  # attach_tokenizer refuses it, unless it is given another.
+        note(f"{problem}: it is cut short, or is another model's")
     if tokens > rows:
         file = next(name for name in VOCABULARY_FILES if (folder / name).is_file())
         added = " with added_tokens.json" if (folder / "added_tokens.json").is_file() else ""

@@ -43,7 +43,8 @@ def in_passage(decode: Callable[[Reader, Row, Passage], Json]) -> Callable[[Read
 
     def decoded(model: Reader, row: Row) -> Json:
         assert row.ids is not None
-        passage = model.passages.find(row.text, row.pair, len(row.ids))
+        finder = model.passages.that_gave(row.ids.tolist(), row.text, row.pair)
+        passage = finder.find(row.text, row.pair, len(row.ids))
         return decode(model, row, passage) | {"truncated": passage.is_cut}
 
     return decoded

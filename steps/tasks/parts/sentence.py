@@ -10,6 +10,7 @@ from steps.checkpoint.store import SentenceModule
 from steps.model.encoder import Activation, Pool, Stage, Stages, Truncate, UnitLength
 from steps.model.roles import Pooling
 from steps.tasks.parts.task import HeadOptions
+from steps.text.keys import refuse_other_embeddings
 
 _TORCH_ACTIVATIONS: dict[str, Activation] = {
     "Identity": "identity",
@@ -24,6 +25,8 @@ _WAY_OUT = "Export with `task: feature-extraction`, and apply that module to the
 def sentence_stages(checkpoint: OpenCheckpoint, options: HeadOptions) -> Stages:
     """The checkpoint's own modules, except where the options say otherwise."""
     contents, note, (pooling, normalize) = checkpoint.contents, checkpoint.note, options
+    if pooling is None:  # With it, the user asks for another embedding than the library's.
+        refuse_other_embeddings(checkpoint.folder / "tokenizer", "Export with `task: feature-extraction`.")
     modules = _acting_modules(checkpoint)
     trained = modules.pop(0).config if modules and modules[0].kind == "Pooling" else None
     own_normalize = bool(modules) and modules[-1].kind == "Normalize"

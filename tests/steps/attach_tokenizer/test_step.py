@@ -131,7 +131,10 @@ def test_max_length_defaults_to_the_lowest_limit(tmp_path, task, positions, leng
 
 def test_options_replace_the_tokenizer_and_its_special_tokens(tmp_path):
     other = shutil.copy(FIXTURES / "ernie1_fluid" / "vocab.txt", tmp_path / "my words.txt")
-    model = attach(tmp_path, ERNIE, tokenizer=other, special_tokens={"cls": "[MASK]", "pad_token": "[UNK]"})
+    options = {"tokenizer": other, "special_tokens": {"cls": "[MASK]", "pad_token": "[UNK]"}}
+    with pytest.raises(StepError, match="other ids"):
+        attach(tmp_path, ERNIE, **options)
+    model = attach(tmp_path, None, **options)
     assert open_text_model(model.path)(["the", ""])["fed_input_ids"].tolist() == [[3, 82, 2], [3, 2, 137]]
     assert first_difference(model, HARD_TEXTS) is None
 

@@ -93,3 +93,19 @@ def test_a_text_cut_from_the_left_keeps_its_later_places():
 def test_an_empty_second_text_that_ernie_skips_has_no_tokens():
     ernie = PassageFinder(load_tokenizer(FIXTURES / "ernie2_fluid"))
     assert ernie.find("hello", " ", 20).positions == []
+
+
+@pytest.mark.parametrize(
+    ("files", "found"),
+    [
+        ("paddlenlp_ernie3_cls", [("😀", 0), ("the", 1), ("film", 5)]),
+        ("paddlenlp_ernie3_cls_pdmodel", [("😀the", 0), ("film", 5)]),
+    ],
+    ids=["now", "an older release"],
+)
+def test_words_are_those_of_the_ids_that_a_paddlenlp_models_graph_gave(files, found):
+    """The second folder has the same vocabulary, and nothing to say that it splits at symbols."""
+    text = "😀the film"
+    ids = load_tokenizer(FIXTURES / files).encode([text], max_length=16).ids[0].tolist()
+    ernie = PassageFinder(load_tokenizer(FIXTURES / "paddlenlp_ernie3_cls"))
+    assert words(ernie.that_gave(ids, text, None).find(text, None, len(ids))) == found
