@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from lzma import LZMAError
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from stat import S_ISLNK
-from typing import IO
+from typing import IO, Self
 
 from engine import PinContext, StepError
 
@@ -63,10 +63,23 @@ def _unzip(file: IO[bytes], label: str, target: Path) -> Iterator[str]:
             yield member.filename
 
 
+class _Header(tarfile.TarInfo):
+    """tarfile takes a header that is missing, cut or damaged for the archive's end, which is really zeros."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
+                raise
+            raise tarfile.ReadError(error) from None
+
+
 def _untar(file: IO[bytes], label: str, target: Path) -> Iterator[str]:
     """A tar file has no index, so its sizes are known only one entry ahead."""
     size = 0
-    with tarfile.open(fileobj=file) as archive:
+    with tarfile.open(fileobj=file, tarinfo=_Header) as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # New in Python 3.11.4.
         for count, member in enumerate(archive, start=1):
             _check_limits(size := size + member.size, count, label)
@@ -76,7 +89,8 @@ def _untar(file: IO[bytes], label: str, target: Path) -> Iterator[str]:
             yield member.name
         # The checksum is at the end of the compressed stream, and tarfile stops short of it.
         assert archive.fileobj is not None
-        archive.fileobj.read(2**24)
+        if archive.fileobj.read(2**24)[: tarfile.BLOCKSIZE].strip(b"\0"):
+            raise tarfile.ReadError("zeros have replaced a header")
 
 
 def _place(name: str, is_folder: bool, is_file: bool, label: str) -> str | None:

@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import random
 
@@ -110,3 +111,27 @@ def test_damage_anywhere_gives_only_our_error(tmp_path, pack):
         damaged[seeded.randrange(min(len(whole), 1536))] = seeded.randrange(256)
         with pytest.raises(StepError):
             load_archive(tmp_path, "a.tgz", bytes(damaged))
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda whole, at: whole[:at],
+        lambda whole, at: whole[: at + 100],
+        lambda whole, at: whole[:at] + b"?" + whole[at + 1 :],
+        lambda whole, at: whole[:at] + bytes(512) + whole[at + 512 :],
+    ],
+    ids=["cut before", "cut inside", "changed", "zeroed"],
+)
+def test_a_tar_file_does_not_end_at_a_spoilt_header(tmp_path, spoil, compress):
+    whole = tar_of(FILES | {"tokenizer_config.json": b'{"do_lower_case": false}'}, "w")
+    with pytest.raises(StepError, match="is truncated, damaged"):
+        load_archive(tmp_path, "a.tar", compress(spoil(whole, whole.index(b"tokenizer_config.json"))))
+
+
+def test_a_plain_tar_file_with_long_names_loads(tmp_path, ernie_digest):
+    assert (
+        digest_of(load_archive(tmp_path, "a.tar", tar_of(contents(ERNIE, "é" * 99 + "/"), "w")))
+        == ernie_digest
+    )
