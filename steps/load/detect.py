@@ -54,7 +54,9 @@ def detect(files: Files, format: Format | None, *, is_layer: bool) -> Found:
         raise StepError(error.message, hint=hint, option=error.option) from None
     if graphs:
         return _only(files, graphs)
-    raise _unknown(files, format)
+    from steps.load.training_run import training_run_error
+
+    raise training_run_error(files) or _unknown(files, format)
 
 
 def _layer(files: Files, candidates: list[str]) -> Found:
