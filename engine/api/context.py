@@ -47,6 +47,8 @@ class Context(PinContext):
     """What the step's `pin` function returned."""
     findings: Findings = field(default_factory=Findings)
     """`summary` (a few words), `details` (JSON), `gates`, `tables` and `charts`, for the step to fill."""
+    reusable: bool = True
+    """Clear it if the artifact rests on something that the key does not cover. Each run then makes it."""
     _memory: Memory
 
     def note(self, message: str) -> None:

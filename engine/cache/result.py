@@ -31,6 +31,7 @@ class Result(Document):
     """The digest of the kind's `deliverable_module` that gave `deliverable`. The key does not cover it."""
     findings: Findings = Field(default_factory=Findings)
     host: str = ""
+    reusable: bool = True
 
     @property
     def key(self) -> str:

@@ -29,6 +29,7 @@ class Cache:
         self.store, self.folder, self.remote, self._warn = store, folder, remote, warn
         self._checked: set[Blob] = set()
         self._not_on_remote: set[Blob] = set()
+        self._saved: set[str] = set()
 
     def temporary(self) -> Path:
         """An unused path that goes away with the run."""
@@ -37,7 +38,7 @@ class Cache:
     def look_up(self, key: str) -> Result | None:
         """A result whose bytes are here or should be on the remote. They are fetched only when needed."""
         local = self.store.read_result(key)
-        if local and self._is_obtainable(local):
+        if local and (local.reusable or key in self._saved) and self._is_obtainable(local):
             self.store.mark_used(key)
             return local
         remote = self.remote.read_result(key) if self.remote else None
@@ -77,7 +78,8 @@ class Cache:
 
     def save(self, result: Result) -> None:
         self.store.write_result(result, self.folder)
-        if self.remote and self.remote.writable:
+        self._saved.add(result.key)
+        if self.remote and self.remote.writable and result.reusable:
             self.upload(result.files.values())
             self.remote.write_result(result)
 

@@ -91,7 +91,7 @@ def _run(job: Job, cache: Cache, folder: Path, known: KnownFiles, listener: List
     if isinstance(outcome, StepFailedError):
         outcome.log = log
         raise outcome
-    kind, deliverable, code, findings = outcome
+    kind, deliverable, code, findings, reusable = outcome
     files = ingest(cache, folder / "out", known)
     return Result(
         material=job.material,
@@ -101,6 +101,7 @@ def _run(job: Job, cache: Cache, folder: Path, known: KnownFiles, listener: List
         deliverable_code=code,
         findings=findings,
         host=host_id(),
+        reusable=reusable,
     )
 
 

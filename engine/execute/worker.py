@@ -27,7 +27,7 @@ from engine.registry.code import deliverable_code
 from engine.registry.installed import steps_in
 from engine.registry.plugins import mount, place_in
 
-Success = tuple[str, Deliverable, str, Findings]
+Success = tuple[str, Deliverable, str, Findings, bool]
 
 
 class _Parent:
@@ -90,7 +90,7 @@ def _run(job: Job, context: Context, folder: Path) -> Success:
     for package, plugins in job.plugins.items():
         mount(package, plugins)
     if job.step is None:
-        return _success(unpack(job)(folder / "inputs" / "artifact"), Findings())
+        return _success(unpack(job)(folder / "inputs" / "artifact"), Findings(), True)
     step = next(step for step in steps_in(import_module(job.module)) if step.name == job.step)
     options, kinds = unpack(job)
     artifact = step({name: kind(folder / "inputs" / name) for name, kind in kinds.items()}, options, context)
@@ -111,14 +111,14 @@ def _run(job: Job, context: Context, folder: Path) -> Success:
         raise StepError(f"the step returned {artifact!r}", hint=f"It must return {wanted}.")
     if not any(path.is_file() and path.stat().st_size for path in context.out.rglob("*")):
         raise StepError("the step produced nothing", hint="It must write its artifact into context.out.")
-    return _success(artifact, findings)
+    return _success(artifact, findings, context.reusable)
 
 
-def _success(artifact: Artifact, findings: Findings) -> Success:
+def _success(artifact: Artifact, findings: Findings, reusable: bool) -> Success:
     code, deliverable = deliverable_code(type(artifact)), artifact.deliverable()
     if absent := [name for name in deliverable.files.values() if not (artifact.folder / name).is_file()]:
         raise StepError(f"the step did not write {', '.join(absent)}", hint="Its artifact must be complete.")
-    return type(artifact).__qualname__, deliverable, code, findings
+    return type(artifact).__qualname__, deliverable, code, findings, reusable
 
 
 def _failure(error: BaseException, job: Job, findings: Findings) -> StepFailedError:

@@ -62,7 +62,7 @@ def copy_tokenizer(files: Files, own: Mapping[str, str], options: LoadOptions, c
         copy_tokenizer_files(paths, folder)
 
 
-def _open_repository(pin: Json, context: PinContext, option: str) -> Files:
+def _open_repository(pin: Json, context: Context, option: str) -> Files:
     from steps.sources.fetch.hub_files import hub_files
 
     return hub_files(pin["repository"], pin["commit"], context, option)

@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from http.client import HTTPResponse
+from pathlib import Path
 from urllib.parse import quote
 
 from huggingface_hub import constants
 
-from engine import PinContext, StepError
+from engine import Json, PinContext, StepError
 from steps.sources.fetch import http
 from steps.sources.fetch.records import recall, remember
 
@@ -47,6 +49,8 @@ def current_commit(repository: str, revision: str, context: PinContext, option: 
         else:
             remember(context, subject, {"commit": commit})
             return commit
+    if is_offline(context) and not known:
+        known = _in_hub_cache(repository, revision)
     if not known:
         raise not_downloaded(f"hf:{repository}", trouble, option)
     context.warn(f'{trouble}; using commit {known["commit"]}, the last seen for "{revision}" of {repository}')
@@ -59,6 +63,20 @@ def not_downloaded(what: str, trouble: str, option: str) -> StepError:
         hint="Run once with the network, without --offline or HF_HUB_OFFLINE.",
         option=option,
     )
+
+
+def cache_folder(repository: str) -> Path:
+    """Its place in the Hugging Face cache."""
+    return Path(constants.HF_HUB_CACHE, constants.REPO_ID_SEPARATOR.join(["models", *repository.split("/")]))
+
+
+def _in_hub_cache(repository: str, revision: str) -> Json | None:
+    """The commit that another tool last saw."""
+    with suppress(OSError, ValueError):
+        commit = (cache_folder(repository) / "refs" / revision).read_text(encoding="ascii").strip()
+        if _COMMIT.fullmatch(commit):
+            return {"commit": commit}
+    return None
 
 
 def _ask(repository: str, revision: str, *, patient: bool) -> str:

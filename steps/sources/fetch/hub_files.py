@@ -1,20 +1,34 @@
 """The files of one commit on the hub. They are kept in the hub's own cache, which other tools share."""
 
 import hashlib
+import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, RepoFile, constants, errors, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import (
+    HfApi,
+    RepoFile,
+    constants,
+    errors,
+    get_cached_repo_tree,
+    get_token,
+    hf_hub_download,
+    try_to_load_from_cache,
+)
 from tqdm import tqdm
 
-from engine import Json, PinContext, StepError, digest_file
-from steps.sources.fetch.files import Files
-from steps.sources.fetch.hub_commit import is_offline, not_downloaded
+from engine import Context, Json, PinContext, StepError, digest_file
+from steps.sources.fetch.files import Files, folder_files
+from steps.sources.fetch.hub_commit import cache_folder, is_offline, not_downloaded
 from steps.sources.fetch.records import recall, remember
+from steps.wording import some
+
+_DIGEST = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 
-def hub_files(repository: str, commit: str, context: PinContext, option: str) -> Files:
+def hub_files(repository: str, commit: str, context: Context, option: str) -> Files:
     label = f"hf:{repository}"
     digests = _listing(repository, commit, context, option)
 
@@ -42,31 +56,54 @@ def hub_files(repository: str, commit: str, context: PinContext, option: str) ->
             )
         return Path(path)
 
-    return Files(label, sorted(digests), fetch)
+    return Files(label, sorted(name for name in digests if not {"", ".."} & set(name.split("/"))), fetch)
 
 
-def _listing(repository: str, commit: str, context: PinContext, option: str) -> Json:
+def _listing(repository: str, commit: str, context: Context, option: str) -> Json:
     """Each file's digest: its SHA-256 if Git LFS holds it, or else its Git object id."""
+    # What the hub lists depends on who asks.
     subject = f"hf:{repository}@{commit}"
-    if known := recall(context, subject):
-        return known
+    signed, anonymous = recall(context, f"{subject} with a token"), recall(context, subject)
     if is_offline(context):
-        raise not_downloaded(subject, "this run is offline", option)
+        return signed or anonymous or _cached_listing(repository, commit, context, option)
+    has_token = bool(get_token())
+    if known := signed or (None if has_token else anonymous):
+        return known
     try:
         entries = list(HfApi(constants.ENDPOINT).list_repo_tree(repository, revision=commit, recursive=True))
     except Exception as error:
+        if anonymous:
+            return anonymous
         raise _failed(f"list the files of {subject}", error, option) from None
     files = [entry for entry in entries if isinstance(entry, RepoFile)]
-    digests = {
-        file.path: file.lfs.sha256 if file.lfs else file.blob_id
-        for file in files
-        if not any(part in ("", "..") for part in file.path.split("/"))
-    }
-    remember(context, subject, digests)
+    digests = {file.path: file.lfs.sha256 if file.lfs else file.blob_id for file in files}
+    # Until its terms are accepted, a gated model has asterisks for digests.
+    if all(map(_DIGEST.fullmatch, digests.values())):
+        remember(context, f"{subject} with a token" if has_token else subject, digests)
     return digests
 
 
+def _cached_listing(repository: str, commit: str, context: Context, option: str) -> Json:
+    """Without digests, from what another tool left in the Hugging Face cache."""
+    with suppress(errors.CachedRepoTreeNotFoundError):
+        return {file.path: "" for file in get_cached_repo_tree(repository, revision=commit)}
+    names = folder_files(cache_folder(repository) / "snapshots" / commit).names
+    if not names:
+        raise not_downloaded(f"hf:{repository}@{commit}", "this run is offline", option)
+    context.warn(
+        f"the Hugging Face cache does not say whether it has all of hf:{repository}, and a missing file "
+        f"such as modules.json would change the model. Using what is there: {some(sorted(names), 20)}"
+    )
+    context.reusable = False  # The key names the commit, and these may be only some of its files.
+    return dict.fromkeys(names, "")
+
+
 def _is_intact(path: Path, digest: str) -> bool:
+    if not _DIGEST.fullmatch(digest):
+        # The cache links each file to a blob that is named by its digest. A copy of the cache may not.
+        digest = path.readlink().name if path.is_symlink() else ""
+        if not _DIGEST.fullmatch(digest):
+            return True
     if len(digest) == 64:
         return digest_file(path) == digest
     content = path.read_bytes()

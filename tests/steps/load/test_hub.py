@@ -4,11 +4,12 @@ import hashlib
 import json
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download, snapshot_download
 
 from engine import StepError
 from engine.testing import _Surroundings
 from tests.checkpoints import HF
+from tests.project import Project
 from tests.steps.load.server import serve
 from tests.steps.load.support import (
     contents,
@@ -40,7 +41,7 @@ def publish(hub, commit, files, revision="main"):
         return {"type": "file", "path": name, "size": len(content), "oid": blob, **large}
 
     listing = [entry(name, content) for name, content in files.items()]
-    model = {"sha": commit, "siblings": [{"rfilename": name} for name in files]}
+    model = {"id": "owner/tiny", "sha": commit, "siblings": [{"rfilename": name} for name in files]}
     hub.files[f"/api/models/owner/tiny/revision/{revision}"] = json.dumps(model).encode()
     hub.files[f"/api/models/owner/tiny/tree/{commit}"] = json.dumps(listing).encode()
     for folder in (f"/owner/tiny/resolve/{commit}/", f"/owner/tiny/resolve/{revision}/"):
@@ -61,6 +62,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + DOWNLOAD_PATH)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
         monkeypatch.setenv("HF_TOKEN", "made-up")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         publish(hub, FIRST, MODEL | UNNEEDED)
@@ -188,3 +190,79 @@ def test_an_onnx_file_brings_its_external_data_and_the_tokenizer_above_it(tmp_pa
 def test_sentence_modules_are_fetched_from_wherever_modules_json_says(tmp_path, hub):
     publish(hub, SECOND, with_modules_renamed())
     assert plan_of(tmp_path, SOURCE) == plan_of(tmp_path, HF["sentence-dense"])
+
+
+def download_each(names):
+    """As transformers does, which leaves no listing."""
+    return [hf_hub_download("owner/tiny", name) for name in names]
+
+
+def download_all(**options):
+    return snapshot_download("owner/tiny", endpoint=constants.ENDPOINT, **options)
+
+
+@pytest.mark.parametrize("way", ["flag", "variable"])
+@pytest.mark.parametrize("has_listing", [True, False])
+def test_offline_uses_what_another_tool_downloaded(
+    tmp_path, hub, local_digest, monkeypatch, way, has_listing
+):
+    download_all() if has_listing else download_each(MODEL)
+    hub.requests.clear()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", way == "variable")
+    outcome = loaded(tmp_path, SOURCE, offline=way == "flag")
+    assert digest_of(outcome) == local_digest
+    assert FIRST in outcome.warnings[0]
+    assert any("whether it has all" in warning for warning in outcome.warnings) != has_listing
+    assert not hub.requests
+
+    [path] = (tmp_path / "hub").glob("*/snapshots/*/model.safetensors")
+    path.resolve().chmod(0o644)
+    path.write_bytes(MODEL["model.safetensors"][:-4] + b"    ")
+    with pytest.raises(StepError, match=r"an intact model\.safetensors"):
+        loaded(tmp_path, SOURCE, offline=True)
+
+
+def test_offline_names_a_listed_file_that_another_tool_left_out(tmp_path, hub):
+    publish(hub, SECOND, contents(HF["sentence-dense"]))
+    download_all(ignore_patterns="modules.json")
+    with pytest.raises(StepError, match=r"modules\.json of hf:owner/tiny has not been downloaded"):
+        loaded(tmp_path, SOURCE, offline=True)
+
+
+def test_a_part_of_a_commit_is_not_cached_as_the_whole(tmp_path, hub):
+    files = contents(HF["sentence-dense"])
+    publish(hub, SECOND, files)
+    download_each(files.keys() - {"modules.json"})
+    project = Project(tmp_path / "project", HF_ENDPOINT=hub.url, HF_HUB_CACHE=constants.HF_HUB_CACHE)
+    project.write("a.yaml", f"{{version: 1, steps: [{{uses: load, with: {{source: '{SOURCE}'}}}}]}}")
+    flags = ["a.yaml", "--remote-cache", "remote"]
+    part, whole = project.run(*flags, "--offline").steps["load"], project.run(*flags).steps["load"]
+    assert part["key"] == whole["key"]
+    assert part["digest"] != whole["digest"]
+    assert project.run(*flags, "--offline").statuses == {"load": "cached"}
+
+
+@pytest.mark.parametrize("token_before", [None, "of someone who has not accepted the terms"])
+def test_a_gated_model_loads_once_it_is_granted(tmp_path, hub, local_digest, monkeypatch, token_before):
+    """The hub lists such a model to anyone, with asterisks for the weights' digests."""
+    granted, tree = dict(hub.files), f"/api/models/owner/tiny/tree/{FIRST}"
+    digest = hashlib.sha256(MODEL["model.safetensors"]).hexdigest().encode()
+    hub.files = {tree: granted[tree].replace(digest, b"*" * 64)}
+    monkeypatch.setenv("HF_TOKEN", "other") if token_before else monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(StepError) as caught:
+        loaded(tmp_path, SOURCE, revision=FIRST)
+    assert "accept its terms and set HF_TOKEN" in caught.value.hint
+    hub.files = granted
+    hub.requests.clear()
+    monkeypatch.setenv("HF_TOKEN", "made-up")
+    assert digest_of(loaded(tmp_path, SOURCE, revision=FIRST)) == local_digest
+    assert tree in hub.requests[0][1]
+
+
+def test_a_listing_made_without_a_token_is_made_again_with_one(tmp_path, hub, monkeypatch):
+    monkeypatch.delenv("HF_TOKEN")
+    loaded(tmp_path, SOURCE)
+    monkeypatch.setenv("HF_TOKEN", "made-up")
+    loaded(tmp_path, SOURCE)
+    loaded(tmp_path, SOURCE)
+    assert [token for _, path, token in hub.requests if "/tree/" in path] == [None, "Bearer made-up"]

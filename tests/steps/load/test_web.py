@@ -128,6 +128,13 @@ def test_a_redirect_to_plain_http_is_not_followed(tmp_path, server, url):
     assert not plain.requests
 
 
+def test_credentials_follow_a_redirect_on_the_same_server(tmp_path, server, url, ernie_digest):
+    server.authorization = "Basic " + base64.b64encode(b"me:secret").decode()
+    server.redirects["/moved"] = url
+    moved = url.replace("https://", "https://me:secret@").replace("ernie.tar.gz", "moved")
+    assert digest_of(loaded(tmp_path, moved)) == ernie_digest
+
+
 def test_credentials_go_to_their_server_and_nowhere_else(tmp_path, server, url, ernie_digest):
     secret_url = url.replace("https://", "https://me:s3cr%40t@") + "?signature=s3cr3t"
     with serve(CERTIFICATE) as mirror:
