@@ -37,7 +37,7 @@ class Settings:
         if self.scheduler and (not self.remote_cache or self.remote_read_only):
             hint = "Workers exchange their files through it. Add --remote-cache URL."
             raise UsageError("--scheduler needs a remote cache that it may write to", hint=hint)
-        on_network = "://" in (self.remote_cache or "").removeprefix("file://")
+        on_network = "://" in (self.remote_cache or "").rpartition("::")[2].removeprefix("file://")
         if self.offline and (self.scheduler or on_network):
             hint = "Drop one of the flags."
             raise UsageError("--offline cannot reach a remote cache or a scheduler", hint=hint)

@@ -24,7 +24,7 @@ class Handler(BaseHTTPRequestHandler):
         elif server.authorization not in (None, self.headers.get("Authorization")):
             self.answer(401)
         elif body is None:
-            self.answer(404, **server.headers_at.get(path, {}))
+            self.answer(*server.missing, **server.headers_at.get(path, {}))
         else:
             tag = f'"{hashlib.sha256(body).hexdigest()}"'
             headers = {**({"ETag": tag} if server.sends_tags else {}), **server.headers_at.get(path, {})}
@@ -65,6 +65,7 @@ def serve(certificate=None):
     server.url = f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}"
     server.files, server.redirects, server.headers_at = {}, {}, {}
     server.faults, server.requests, server.statuses = [], [], []
+    server.missing = 404, b""
     server.authorization, server.is_down, server.sends_tags = None, False, True
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     try:
