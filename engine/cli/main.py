@@ -12,7 +12,7 @@ from engine.cli.output import print_failure
 from engine.cli.verbs import command_for, verbs
 from engine.errors import EngineError, Exit, UsageError, did_you_mean, from_os_error
 
-_SHOW_NO_OPTIONS = ("run", "check", "plan", "lock", "verify")
+_SHOW_NO_OPTIONS = ("run", "check", "plan", "lock", "restore", "verify")
 _OTHER_WORDS = {"build": "run", "predict": "infer", "help": "--help", "version": "--version"}
 
 

@@ -30,6 +30,11 @@ def gone_builds(lock: Lock, names: Collection[str]) -> Iterator[str]:
             yield f'the recipe no longer makes the build "{name}"'
 
 
+def unchecked_builds(lock: Lock, names: Collection[str]) -> list[str]:
+    """The others that only the lock has. They are no drift, as --var may still make them."""
+    return [name for name, build in lock.builds.items() if name not in names and build.from_var]
+
+
 def first_other_bytes(locked: LockedBuild, now: LockedBuild) -> str | None:
     """What is known afterwards. `now` is in running order, so this names where the difference starts."""
     for task_id, step in now.steps.items():

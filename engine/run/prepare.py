@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.api.findings import Json
 from engine.errors import EngineError, RefusedError, UsageError, did_you_mean
-from engine.lock.drift import gone_builds, recipe_drift
+from engine.lock.drift import gone_builds, recipe_drift, unchecked_builds
 from engine.lock.file import Lock, LockedBuild, lock_path, read_lock
 from engine.problems import shown
 from engine.recipe.build import Build, Task
@@ -82,9 +82,17 @@ def check_locks(states: list[BuildState], locks: Locks, strict: bool, warn: Call
         if build.name in locks:
             drift = list(recipe_drift(locks[build.name], state.as_locked(), build.tasks))
         drift += gone_builds(file, build.siblings) if build.siblings else ()
+        if strict and build.siblings and (others := unchecked_builds(file, build.siblings)):
+            warn(
+                f"{path} also has {', '.join(others)}, which the recipe no longer makes, or only with --var. "
+                f"That is not checked; {command} drops it."
+            )
         if drift and strict:
             message = "\n".join([f"{build.name} differs from {path}", *drift])
-            state.errors.append(RefusedError(message, hint=f"Undo the change, or accept it with {command}."))
+            hint = f"Undo the change, or accept it with {command}."
+            if build.name in locks:
+                hint += f" `engine restore {shown(build.recipe)}` takes the locked release from the cache."
+            state.errors.append(RefusedError(message, hint=hint))
         elif drift:
             more = f" (and {len(drift) - 1} more)" if len(drift) > 1 else ""
             warn(f"{build.name} differs from {path}: {drift[0]}{more}. `engine lock` updates it.")

@@ -216,7 +216,45 @@ def test_a_lock_that_does_not_say_which_builds_a_variable_made_still_holds(proje
     for build in lock["builds"].values():
         del build["from_var"]
     project.write("toy.lock", json.dumps(lock))
-    project.run("toy.yaml", "--locked")
+    [warning] = project.run("toy.yaml", "--locked").json["warnings"]
+    assert "toy.lock also has toy-extra, which the recipe no longer makes" in warning
+
+
+def test_a_release_is_restored_from_its_lock_after_its_source_was_overwritten(locked):
+    locked.run()
+    first, lock = contents(locked / "dist/toy"), (locked / "toy.lock").read_text()
+    locked.write("data.txt", "retrained")
+    locked.engine("lock", "toy.yaml")
+    locked.run()
+    locked.write("toy.lock", lock)
+    assert "`engine restore toy.yaml`" in locked.run("toy.yaml", "--locked", status=3).stderr
+    locked.journal()
+    restored = locked.engine("restore", "toy.yaml", "--json")
+    assert contents(locked / "dist/toy") == first
+    assert locked.journal() == []
+    assert json.loads((locked / "dist/toy.report.json").read_text()) == restored.json["builds"][0]
+
+
+def damage_blobs(project):
+    for blob in (project.cache / "v1/blobs").iterdir():
+        blob.chmod(0o644)
+        blob.write_bytes(bytes(blob.stat().st_size))
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "message"),
+    [
+        (lambda project: shutil.rmtree(project.cache), 1, "no longer has the output of last"),
+        (damage_blobs, 1, "the cache has lost files"),
+        (edit("toy.yaml", "id: last", "id: end"), 3, "other steps"),
+        (edit("toy.lock", '"model.txt"', '"model.text"'), 3, "model.txt is new"),
+        (lambda project: (project / "toy.lock").unlink(), 3, "toy.lock does not exist"),
+    ],
+)
+def test_restore_releases_nothing_but_what_the_lock_names(locked, change, status, message):
+    change(locked)
+    assert message in locked.engine("restore", "toy.yaml", status=status).stderr
+    assert not (locked / "dist/toy").exists()
 
 
 def test_two_recipes_cannot_share_a_lock(project):
