@@ -17,18 +17,25 @@ from engine.commands import (
     styled,
 )
 
+_MOST_CHANGES = 5
+
 
 @click.command("diff", short_help="Compare two releases.")
 @click.argument("old", type=flags.PATH)
 @click.argument("new", type=flags.PATH)
 @click.option(
-    "--file", "-f", type=flags.EXISTING_FILE, help="Compare the outputs on these texts, not on built-in ones."
+    "--file", "-f", type=flags.EXISTING_FILE, help="Compare on these texts, and score both on any labels."
+)
+@click.option(
+    "--multi-label", is_flag=True, help="Several labels can apply, though the release does not say so."
 )
 @click.option("--read-as", metavar="SETTINGS", help="How to read --file, as in 'text: body, header: true'.")
 @flags.as_json
-def command(old: Path, new: Path, file: Path | None, read_as: str | None, as_json: bool) -> None:
-    """Compare two releases: sources, options, tools, signatures, sizes, and outputs on sample texts."""
-    from steps.commands.opening import onnx_models
+def command(
+    old: Path, new: Path, file: Path | None, read_as: str | None, multi_label: bool, as_json: bool
+) -> None:
+    """Compare two releases: sources, options, tools, signatures, sizes, and answers to sample texts."""
+    from steps.commands.opening import onnx_models, with_problem_type
     from steps.commands.releases.outputs import compare_outputs
     from steps.commands.texts import from_file
 
@@ -48,13 +55,22 @@ def command(old: Path, new: Path, file: Path | None, read_as: str | None, as_jso
             "same_bytes": same,
             "sizes": [model_size(old, entries[0]), model_size(new, entries[1])],
         }
-        if not same and old_stem in olds and stem in news:
-            if file and not (olds[old_stem].takes_text and news[stem].takes_text):
-                raise UsageError(
-                    f"--file does not apply: {stem} has no tokenizer in one release", hint="Drop it."
-                )
-            data = from_file(file, news[stem].info, read_as) if file else None
-            models[stem]["outputs"] = compare_outputs(olds[old_stem], news[stem], data)
+        if old_stem not in olds or stem not in news:
+            continue
+        both = [olds[old_stem], news[stem]]
+        take_text = all(model.takes_text for model in both)
+        # The same bytes answer otherwise under other names.
+        differ = not same or any(
+            entries[0].get(key) != entries[1].get(key) for key in ("labels", "problem_type")
+        )
+        if file and differ and not take_text:
+            raise UsageError(
+                f"--file does not apply: {stem} has no tokenizer in one release", hint="Drop it."
+            )
+        if differ or (file and take_text):
+            first, second = with_problem_type(both, multi_label)
+            data = from_file(file, second.info, read_as) if file else None
+            models[stem]["outputs"] = compare_outputs(first, second, data)
 
     changes = compare_manifests(before, now)
     if as_json:
@@ -70,11 +86,30 @@ def command(old: Path, new: Path, file: Path | None, read_as: str | None, as_jso
 
 def _model_lines(stem: str, found: Json) -> list[str]:
     old, new = found["sizes"]
-    if found["same_bytes"]:
-        return [f"{stem}: the same bytes ({size_text(new)})"]
-    lines, outputs = [f"{stem}: {size_text(old)} to {size_text(new)}"], found.get("outputs", {})
+    sizes = (
+        f"the same bytes ({size_text(new)})"
+        if found["same_bytes"]
+        else f"{size_text(old)} to {size_text(new)}"
+    )
+    lines, outputs = [f"{stem}: {sizes}"], found.get("outputs", {})
     if "skipped" in outputs:
         lines.append(f"{stem}: outputs are not compared, as {outputs['skipped']}")
+    if answers := outputs.get("answers"):
+        lines.append(f"{stem}: {answers['changed']} of {answers['compared']} texts get another answer")
+        lines += [
+            f"  {change['count']} from {change['old']} to {change['new']}, such as {change['example']!r}"
+            for change in answers["changes"][:_MOST_CHANGES]
+        ]
+        lines += ["  and others, which --json lists"] * (len(answers["changes"]) > _MOST_CHANGES)
+    if "rank_correlation" in outputs:
+        lines.append(
+            f"{stem}: the rank correlation of the old and new scores is {outputs['rank_correlation']:.4f}"
+        )
+    lines += [
+        f"{stem}: {metric} on the file's labels goes from {before:.4f} to {now:.4f}"
+        for metric, (before, now) in outputs.get("scores", {}).items()
+    ]
+    lines += [f"{stem}: {note}".replace("\n", "\n    ") for note in outputs.get("notes", [])]
     lines += [
         f"{stem}: {name} on {outputs['inputs']}: mean cosine {measured['mean_cosine']:.5f}, "
         f"lowest {measured['min_cosine']:.5f}, largest difference {measured['max_difference']:.3g}"

@@ -18,6 +18,9 @@ from engine.commands import UsageError, flags, printable, say, warning_line
     "--file", "-f", type=flags.EXISTING_FILE, help="Read the texts from a .txt, .csv, .tsv or .jsonl file."
 )
 @click.option("--read-as", metavar="SETTINGS", help="How to read --file, as in 'text: body, header: true'.")
+@click.option(
+    "--multi-label", is_flag=True, help="Several labels can apply, though the release does not say so."
+)
 @flags.as_json
 def command(
     release: Path,
@@ -25,6 +28,7 @@ def command(
     pairs: tuple[str, ...],
     file: Path | None,
     read_as: str | None,
+    multi_label: bool,
     as_json: bool,
 ) -> None:
     """Try a release, or one of its .onnx files, on texts.
@@ -32,7 +36,7 @@ def command(
     With no TEXT and no --file, or with - as TEXT, it reads standard input: one text a line, or two with a
     tab between them. Put -- before a TEXT that starts with a hyphen.
     """
-    from steps.commands.opening import one_model
+    from steps.commands.opening import one_model, with_problem_type
     from steps.commands.releases.answers import answer, similarities
     from steps.commands.releases.wording import describe
     from steps.commands.texts import from_arguments, from_file, from_standard_input
@@ -44,7 +48,7 @@ def command(
         )
     if read_as and not file:
         raise UsageError("--read-as says how to read a file", hint="Add --file.")
-    model = one_model(release)
+    [model] = with_problem_type([one_model(release)], multi_label)
     if not model.takes_text:
         raise UsageError(
             f"{release} has no tokenizer, so it cannot take text", hint="Its README.md shows how to run it."

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from engine import did_you_mean
-from engine.commands import MANIFEST, Manifest, UsageError, open_release
-from steps.commands.releases.model import ReleasedModel
+from engine.commands import MANIFEST, Manifest, UsageError, open_release, printable, say
+from steps.commands.releases.model import MULTI_LABEL, ReleasedModel
 
 
 def onnx_models(folder: Path, manifest: Manifest) -> dict[str, ReleasedModel]:
@@ -27,3 +27,24 @@ def one_model(path: Path) -> ReleasedModel:
         hint = did_you_mean(str(path), [str(folder / f"{other}.onnx") for other in models])
         raise UsageError(f"{folder} has no {stem}.onnx, so name one of its models", hint=hint)
     return models[stem]
+
+
+def with_problem_type(models: list[ReleasedModel], multi_label: bool) -> list[ReleasedModel]:
+    """A classifier that does not say how it was trained is read by the flag, or as its fellow is."""
+    stated = {model.info.problem_type for model in models if model.is_classifier} - {None}
+    silent = [model for model in models if model.is_classifier and model.info.problem_type is None]
+    if multi_label and not (silent or MULTI_LABEL in stated):
+        reason = (
+            f"is a model for {stated.pop()}" if stated else "is not a text classifier with several labels"
+        )
+        raise UsageError(f"--multi-label does not apply: {models[-1].release} {reason}", hint="Drop it.")
+    problem = MULTI_LABEL if multi_label else next(iter(stated), None)
+    if silent and not multi_label:
+        reading = (
+            f"{problem} is assumed, as in the other release"
+            if problem
+            else "one label for each text is assumed, with a softmax. If several apply, give --multi-label"
+        )
+        names = " and ".join(dict.fromkeys(str(model.release) for model in silent))
+        say(printable(f"note: there is no `problem_type` in {names}, so {reading}"))
+    return [model.with_entry(problem_type=problem) if model in silent else model for model in models]

@@ -15,7 +15,7 @@ def answer(model: ReleasedModel, row: Row) -> Json:
     task = task_named(model.info.task)
     # A recipe can prune the outputs, or hide the tokens, that a task is read by.
     if task.decode and row.outputs.keys() >= set(task.outputs) and not (task.by_token and row.ids is None):
-        return found | task.decode(model, row)
+        return found | task.decode(model, model.with_logits(row))
     return found | {"outputs": {role: values.tolist() for role, values in row.outputs.items()}}
 
 

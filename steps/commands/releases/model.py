@@ -1,7 +1,7 @@
 """A released model, run on texts whether or not its tokenizer is inside."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,13 @@ import numpy as np
 
 from engine import EngineError, Json
 from steps.artifacts import ModelInfo, TextInput
+from steps.lift.signature.tables import origin
 from steps.measure.compare import is_per_token
 from steps.model.tensor import Tensors
+from steps.onnx.files import load
 from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
 from steps.tasks import task_named
+from steps.tasks.parts.decisions import as_logits
 from steps.tasks.parts.reading import Row
 from steps.text import load_tokenizer
 from steps.text.feeds import token_feeds
@@ -21,6 +24,8 @@ from steps.text.passage import PassageFinder
 from steps.text.source import SourceTokenizer
 
 BATCH = 16
+MULTI_LABEL = "multi_label_classification"
+_KEEPS_VALUES = ("Identity", "Cast", "Squeeze", "Reshape", "Transpose")
 _USUAL_MAX_LENGTH = 512
 _TOKEN_ROLES = ("input_ids", "attention_mask", "token_type_ids")
 
@@ -40,9 +45,48 @@ class ReleasedModel:
             step=entry["step"],
             **entry["signature"],
             **{key: entry[key] for key in ("task", "labels", "precision", "encoder")},
-            **{key: entry.get(key) for key in ("problem_type", "prompt")},  # Older releases lack these.
+            problem_type=entry.get("problem_type") or (MULTI_LABEL if self._has_sigmoids else None),
+            prompt=entry.get("prompt"),  # Older releases lack these two.
             text=tokenizer and TextInput(**tokenizer),
         )
+
+    @property
+    def is_classifier(self) -> bool:
+        """It has several logits for a text, and `problem_type` says how they are read."""
+        outputs = self.entry["signature"]["outputs"]
+        has_several = any(
+            spec.get("role") == "logits" and spec["shape"][1:] not in ([], [1]) for spec in outputs
+        )
+        return has_several and task_named(self.entry["task"]).has_problem_type
+
+    def with_entry(self, **changes: Any) -> "ReleasedModel":
+        return replace(self, entry=self.entry | changes)
+
+    def with_logits(self, row: Row) -> Row:
+        """Undoes a softmax or sigmoid that the graph ends in, as those who read the row apply their own."""
+        outputs = dict(row.outputs)
+        for role in self._last_ops.keys() & outputs.keys():
+            chances = outputs[role].astype(np.float64)
+            if self._last_ops[role] == "Softmax":
+                outputs[role] = as_logits(chances, True)
+            elif self._last_ops[role] == "Sigmoid" and self.info.problem_type == MULTI_LABEL:
+                outputs[role] = as_logits(chances, True) - as_logits(1 - chances, True)
+        return replace(row, outputs=outputs)
+
+    @property
+    def _has_sigmoids(self) -> bool:
+        return self.is_classifier and "Sigmoid" in (self._last_ops["logits"], self.entry.get("activation"))
+
+    @cached_property
+    def _last_ops(self) -> dict[str, str | None]:
+        """What makes each output of logits, by role. Programs and ONNX files often give chances instead."""
+        outputs = self.entry["signature"]["outputs"]
+        roles = {
+            spec["name"]: spec["role"] for spec in outputs if (spec.get("role") or "").endswith("logits")
+        }
+        values = load(self.release / f"{self.stem}.onnx").graph.outputs if roles else ()
+        nodes = {roles[v.name]: origin(v, _KEEPS_VALUES).producer() for v in values if v.name in roles}
+        return {role: node.op_type if node else None for role, node in nodes.items()}
 
     @property
     def takes_text(self) -> bool:

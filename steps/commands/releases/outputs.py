@@ -1,11 +1,14 @@
 """How far two released models' outputs are apart."""
 
 from collections.abc import Iterable
+from itertools import starmap
 
 import numpy as np
 
 from engine import Json
+from steps.commands.releases.labels import MatchedLabels
 from steps.commands.releases.model import ReleasedModel
+from steps.commands.releases.tally import Tally
 from steps.model.tensor import Tensors
 from steps.samples import Texts, builtin_texts, generated_feeds, takes_pairs
 from steps.tasks.parts.metrics import cosine
@@ -21,13 +24,16 @@ def compare_outputs(old: ReleasedModel, new: ReleasedModel, data: Texts | None) 
         if data is None:
             builtin = builtin_texts("validation", old.info)
             data = Texts(builtin.texts[:_SAMPLES], builtin.pairs and builtin.pairs[:_SAMPLES])
-        olds, news = ((row.outputs for row in m.rows(data.texts, data.pairs)) for m in (old, new))
-        return _measure(zip(olds, news, strict=True), "texts")
+        tally = Tally(old, new, data)
+        rows = zip(*(model.rows(data.texts, data.pairs) for model in (old, new)), strict=True)
+        return _measure(starmap(tally.add, rows), "texts") | tally.findings()
     if old.info.inputs != new.info.inputs:
         return {"skipped": "their inputs differ"}
     # One row each, as a batch would hold padding, whose outputs carry no meaning.
     feeds = generated_feeds(old.info, [(1, length) for length in (8, 16, 24, 32)])
-    return _measure(((old.run(feed), new.run(feed)) for feed in feeds), "generated inputs")
+    labels = MatchedLabels.of(old.info.labels, new.info.labels)
+    found = _measure((labels.shared(old.run(feed), new.run(feed)) for feed in feeds), "generated inputs")
+    return found | {"notes": labels.notes}
 
 
 def _measure(results: Iterable[tuple[Tensors, Tensors]], unit: str) -> Json:
