@@ -42,7 +42,11 @@ def library_of(repository):
 
 @pytest.fixture(scope="module", params=ALL)
 def built(request, tmp_path_factory):
-    model = attach(tmp_path_factory.mktemp("hub"), hub_tokenizer(request.param))
+    work = tmp_path_factory.mktemp("hub")
+    model = echo_model(work, hub_tokenizer(request.param))
+    # sentence-transformers strips each text first, which the library alone does not.
+    (model.tokenizer_folder / "sentence_bert_config.json").unlink(missing_ok=True)
+    model = run_step(attach_tokenizer, work, model).artifact
     return model, open_text_model(model.path), library_of(request.param)
 
 
