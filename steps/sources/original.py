@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from posixpath import basename, dirname, join, splitext
 
-from engine import Json, PinContext, StepError, link
+from engine import Context, Json, StepError, link
 from steps.artifacts import ORIGINAL, Record
 from steps.files.text_files import read_bytes, read_json, read_text
 
@@ -72,7 +72,7 @@ def add_patch(checkpoint: Path, values: Json, unset: Collection[str]) -> None:
         (checkpoint / _PATCHES).write_text(json.dumps(patches), encoding="utf-8")
 
 
-def restore_original(checkpoint: Path, tokenizer: Path, target: Path, context: PinContext) -> Path:
+def restore_original(checkpoint: Path, tokenizer: Path, target: Path, context: Context) -> Path:
     """Lay the files out below `target` as their library expects them. Gives the encoder's folder."""
     kept = checkpoint / ORIGINAL
     original = Original.model_validate_json((kept / _RECORD).read_bytes())

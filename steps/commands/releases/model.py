@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 
 from engine import EngineError, Json
 from steps.artifacts import ModelInfo, TextInput
@@ -26,6 +27,7 @@ from steps.text.source import SourceTokenizer
 BATCH = 16
 MULTI_LABEL = "multi_label_classification"
 _KEEPS_VALUES = ("Identity", "Cast", "Squeeze", "Reshape", "Transpose")
+_NEUTRAL = {"Mul": 1, "Add": 0}
 _USUAL_MAX_LENGTH = 512
 _TOKEN_ROLES = ("input_ids", "attention_mask", "token_type_ids")
 
@@ -85,8 +87,7 @@ class ReleasedModel:
             spec["name"]: spec["role"] for spec in outputs if (spec.get("role") or "").endswith("logits")
         }
         values = load(self.release / f"{self.stem}.onnx").graph.outputs if roles else ()
-        nodes = {roles[v.name]: origin(v, _KEEPS_VALUES).producer() for v in values if v.name in roles}
-        return {role: node.op_type if node else None for role, node in nodes.items()}
+        return {roles[value.name]: _last_op(value) for value in values if value.name in roles}
 
     @property
     def takes_text(self) -> bool:
@@ -149,3 +150,13 @@ class ReleasedModel:
     def _session(self) -> Any:
         extensions = "onnxruntime-extensions" in self.entry["runtime"]["packages"]
         return open_session(self.release / f"{self.stem}.onnx", extensions=extensions)
+
+
+def _last_op(value: ir.Value) -> str | None:
+    """Paddle ends a program by multiplying with 1 and adding 0."""
+    node = origin(value, _KEEPS_VALUES).producer()
+    if node and node.op_type in _NEUTRAL and (first := node.inputs[0]) and (second := node.inputs[1]):
+        constant = ir.convenience.get_const_tensor(origin(second, _KEEPS_VALUES))
+        if constant is not None and (constant.numpy() == _NEUTRAL[node.op_type]).all():
+            return _last_op(first)
+    return node.op_type if node else None

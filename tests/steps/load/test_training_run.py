@@ -3,8 +3,10 @@ import json
 import pytest
 
 from engine import StepError
+from engine.testing import run_step
+from steps.export import export
 from tests.checkpoints import HF
-from tests.steps.load.support import contents, digest_of, loaded, write
+from tests.steps.load.support import contents, loaded, write
 
 
 def training_run(folder, best):
@@ -34,6 +36,10 @@ def test_the_checkpoints_are_listed_and_the_best_is_named(tmp_path, best, hint):
     assert hint in caught.value.hint
 
 
+def exported_bytes(folder, outcome):
+    return run_step(export, folder, outcome.artifact).artifact.path.read_bytes()
+
+
 def test_the_hint_works_below_another_folder_and_with_a_cut_state(tmp_path):
     out = training_run(tmp_path / "project/out", "out/checkpoint-1000")
     (out / "checkpoint-1500/trainer_state.json").write_text("{")
@@ -41,4 +47,4 @@ def test_the_hint_works_below_another_folder_and_with_a_cut_state(tmp_path):
         loaded(tmp_path, out.parent, file="out")
     assert "`file: out/checkpoint-1000`" in caught.value.hint
     chosen = loaded(tmp_path, out.parent, file="out/checkpoint-1000")
-    assert digest_of(chosen) == digest_of(loaded(tmp_path, HF["bert-model"]))
+    assert exported_bytes(tmp_path, chosen) == exported_bytes(tmp_path, loaded(tmp_path, HF["bert-model"]))

@@ -143,7 +143,14 @@ def test_a_graph_that_gives_chances_gets_no_second_activation(tmp_path, original
     shutil.copytree(original.release, tmp_path / "release")
     graph = onnx.load(tmp_path / "release/model.onnx")
     next(node for node in graph.graph.node if "logits" in node.output).output[0] = "before"
-    graph.graph.node.append(onnx.helper.make_node(op, ["before"], ["logits"]))
+    tail = f"""tail () => () {{
+        chances = {op}(before)
+        one = Constant<value = float {{1}}>()
+        zero = Constant<value = float {{0}}>()
+        scaled = Mul(chances, one)
+        logits = Add(scaled, zero)
+    }}"""  # With the scale that paddle2onnx leaves.
+    graph.graph.node.extend(onnx.parser.parse_graph(tail).node)
     (tmp_path / "release/model.onnx").unlink()
     onnx.save(graph, tmp_path / "release/model.onnx")
     ending = type(original)(tmp_path / "release", "model", original.entry)
