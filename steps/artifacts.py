@@ -85,6 +85,8 @@ class ModelInfo(Record):
     """Whether a sentence embedding has unit length."""
     license: str | None = None
     """The source's, from the front matter of its README."""
+    overrides: list[str] = []
+    """What the recipe has in place of what the checkpoint states."""
     encoder: EncoderInfo = EncoderInfo()
     precision: Precision = "fp32"
     layout: Layout | None = None

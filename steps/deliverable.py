@@ -20,6 +20,7 @@ def deliverable(model: OnnxModel) -> Deliverable:
     manifest = {
         **info.model_dump(
             include={"task", "labels", "problem_type", "prompt", "encoder", "precision", "layout"}
+            | {"activation", "pooling", "normalize", "license", "overrides"}
         ),
         "signature": {
             "inputs": [spec.model_dump() for spec in info.released_inputs],
@@ -34,4 +35,10 @@ def deliverable(model: OnnxModel) -> Deliverable:
             "opsets": info.opsets,
         },
     }
-    return Deliverable(files=files, manifest=manifest, card=model_card(manifest, bool(vocabulary)))
+    front = {"library_name": "onnx", "license": info.license, "pipeline_tag": task_named(info.task).hub_tag}
+    return Deliverable(
+        files=files,
+        manifest=manifest,
+        card=model_card(manifest, bool(vocabulary)),
+        front_matter={key: value for key, value in front.items() if value},
+    )

@@ -21,7 +21,19 @@ def model_card(entry: Json, has_vocabulary: bool) -> str:
     if tokenizer:
         lines.append(f"It takes strings, and cuts each row to {tokenizer['max_length']} tokens.")
     if prompt := entry["prompt"]:
-        lines.append(f"Put {escape_markdown(json.dumps(prompt, ensure_ascii=False))} before every text.")
+        place = "the first text of every pair" if entry["labels"] else "every text"
+        lines.append(f"Put {escape_markdown(json.dumps(prompt, ensure_ascii=False))} before {place}.")
+    if pooling := entry["pooling"]:
+        length = "has unit length" if entry["normalize"] else "is not normalised"
+        lines.append(f"The embedding is pooled by {escape_markdown(' and '.join(pooling))}, and {length}.")
+    if activation := entry["activation"]:
+        lines.append(
+            f"sentence-transformers applies {escape_markdown(activation)} to the logits; this model does not."
+        )
+    if overrides := entry["overrides"]:
+        lines.append(escape_markdown(f"The recipe overrides the source, with {'; '.join(overrides)}."))
+    if license := entry["license"]:
+        lines.append(f"The source's licence is {escape_markdown(license)}.")
     if has_vocabulary:
         lines.append("The tokenizer's files are in `{stem}.tokenizer/`.")
 
@@ -64,7 +76,7 @@ def _snippet(entry: Json) -> list[str]:
 def _example(spec: Json) -> str:
     if spec["dtype"] == "string":
         texts = ["It is in Paris.", "Ten."] if spec["role"] == "text_pair" else ["Where is it?", "How many?"]
-        return f"np.array({json.dumps(texts)})"
+        return f"np.array({json.dumps(texts)}, dtype=object)"
     free = {"token_type_ids": "zeros", "task_type_ids": "zeros"}.get(spec["role"], "ones")
     shape = [
         size if isinstance(size, int) else 2 if axis == 0 else 32 for axis, size in enumerate(spec["shape"])

@@ -19,12 +19,14 @@ class Deliverable(Document):
 
     `files` maps a path in the release, where `{stem}` stands for the recipe's `release` key, to a path in
     the artifact. `manifest` goes into manifest.json and `card`, which is Markdown and may use `{stem}` too,
-    into the model card. Both must be the same on every build.
+    into the model card, below what all models of the release have alike in `front_matter`.
+    All must be the same on every build.
     """
 
     files: dict[InnerPath, str]
     manifest: Json = Field(default_factory=dict)
     card: str = ""
+    front_matter: Json = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Decides which files a release holds."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -49,10 +50,25 @@ def contents_of(
         name=name, models=models, sources=sources_of(steps), steps=steps, tools=dict(sorted(tools.items()))
     )
     sections = [result.deliverable.card.replace("{stem}", stem) for stem, (_, result) in released.items()]
-    documents = {MANIFEST: manifest.encode(), CARD: _card(manifest, sections)}
+    front = _front_matter(manifest, [result.deliverable.front_matter for _, result in released.values()])
+    documents = {MANIFEST: manifest.encode(), CARD: front + _card(manifest, sections)}
     documents[PROVENANCE] = statement(manifest, Contents(blobs, documents).digests)
     sums = "".join(f"{digest}  {path}\n" for path, digest in Contents(blobs, documents).digests.items())
     return Contents(blobs, {**documents, SUMS: sums.encode()})
+
+
+def _front_matter(manifest: Manifest, fronts: list[Json]) -> bytes:
+    """What a model hub reads. A value in JSON is one in YAML too."""
+    shared = {
+        key: value
+        for front in fronts[:1]
+        for key, value in front.items()
+        if all(each.get(key) == value for each in fronts)
+    }
+    if shared and (bases := [source["repository"] for source in manifest.sources if "repository" in source]):
+        shared["base_model"] = bases
+    lines = [f"{key}: {json.dumps(value)}\n" for key, value in sorted(shared.items())]
+    return "".join(["---\n", *lines, "---\n\n"] if lines else []).encode()
 
 
 def _card(manifest: Manifest, sections: list[str]) -> bytes:

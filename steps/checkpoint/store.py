@@ -12,6 +12,7 @@ from steps.checkpoint.naming import Naming
 CONTENTS_FILE = "checkpoint.json"
 CONFIG_FILE = "config.json"
 REMARKS_FILE = "remarks.json"
+_STATED_FILE = "stated.json"
 WEIGHTS_FILE = "weights.safetensors"
 
 
@@ -88,6 +89,15 @@ def write_contents(folder: Path, contents: Contents) -> None:
 def read_config(folder: Path) -> Json:
     config: Json = json.loads((folder / CONFIG_FILE).read_bytes())
     return config
+
+
+def read_stated(folder: Path) -> Json | None:
+    """The source's own config, before `load` or `patch_config` changed it. None if it has none."""
+    return json.loads((folder / _STATED_FILE).read_bytes()) if (folder / _STATED_FILE).exists() else None
+
+
+def write_stated(folder: Path, config: Json) -> None:
+    _write_json(folder / _STATED_FILE, config)
 
 
 def write_config(folder: Path, config: Json) -> None:

@@ -1,5 +1,6 @@
 """Exports an encoder checkpoint from its description."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from steps.checkpoint.store import read_contents
 from steps.export.axes import set_shapes
 from steps.export.check import Draft, run_cases
 from steps.export.options import ExportOptions
+from steps.export.overrides import overrides
 from steps.export.signature import chosen_outputs, rename, specs_of
 from steps.model.encoder import Encoder
 from steps.model.evaluate import evaluate
@@ -44,7 +46,9 @@ def draft_encoder(folder: Path, options: ExportOptions, context: Context) -> Dra
         "inputs": specs_of(model.graph.inputs, plan.info.inputs, options.rename),
         "outputs": specs_of(model.graph.outputs, plan.info.outputs, options.rename),
     }
-    info = plan.info.model_copy(update={**signature, "reference": source.model_dump(mode="json")})
+    info = plan.info.model_copy(update={"reference": source.model_dump(mode="json")})
+    changed = overrides(folder, replace(plan, info=info), asked, context.note)
+    info = info.model_copy(update={**signature, "overrides": changed})
     context.progress("running the source")
     run = as_core(partial(evaluate, encoder), source)
     return Draft(model, info, run_cases(info, run, {}, longer_by=3 * encoder.widest_window))

@@ -27,6 +27,7 @@ class Agreement:
     """Counts a near tie as agreeing."""
     changes: dict[int, tuple[str, str]]
     """By position among the answers: what the source says and what the model does. The clearest first."""
+    decisions: int = 1
 
 
 def decider_for(
@@ -79,4 +80,5 @@ def _of_choices(rows: Rows, decider: Decider) -> Agreement | None:
         share=float((every == 0).mean()),
         clear_share=float((every < _NEAR_TIE).mean()),
         changes={position: (was, now) for _, position, was, now in sorted(changes)},
+        decisions=len(every),
     )

@@ -40,6 +40,8 @@ class Closeness:
     excess: Floats
     """The largest difference beyond what `rtol` allows."""
     scale: Floats
+    count: Floats
+    """Of its values."""
 
     @property
     def cosine(self) -> float:
@@ -54,9 +56,11 @@ class Closeness:
 
     @property
     def row_error(self) -> Floats:
-        """A vector's error is against its own length, and that of scores against the usual one."""
-        size = self.source_square if self.is_vector else np.nan_to_num(self.source_square).mean()
-        return _ratio(self.error_square, size)
+        """A vector's error is against its own length. That of small scores is against the usual size."""
+        usual = self.count * np.nansum(self.source_square) / max(np.nansum(self.count), 1)
+        return _ratio(
+            self.error_square, self.source_square if self.is_vector else np.maximum(self.source_square, usual)
+        )
 
 
 def compare(
@@ -130,7 +134,7 @@ def _gap(
 def _compare_row(expected: NDArray[Any], found: NDArray[Any], spec: TensorSpec, rtol: float) -> list[float]:
     sound = [expected.shape == found.shape, np.isfinite(found).all(), np.isfinite(expected).all()]
     if not all(sound):
-        return [*map(float, sound), *[np.nan] * 8]
+        return [*map(float, sound), *[np.nan] * 9]
     source, model = without_masked(expected.astype(np.float64), found.astype(np.float64))
     difference = np.abs(model - source)
     return [
@@ -143,6 +147,7 @@ def _compare_row(expected: NDArray[Any], found: NDArray[Any], spec: TensorSpec, 
         difference.max(initial=0),
         (difference - rtol * np.abs(source)).max(initial=0),
         np.abs(source).max(initial=0),
+        source.size,
     ]
 
 

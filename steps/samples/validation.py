@@ -1,7 +1,7 @@
 """The inputs that a model is validated on, in batches of varied shapes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
 
@@ -40,6 +40,12 @@ class Batches:
     """A few inputs of unlike lengths, so that most of them are padded. The first is of median length."""
     alone: list[Batch]
     """The same few, each by itself."""
+    empty: Batch | None = None
+    """An empty text, which is measured but not gated."""
+
+    @property
+    def asked(self) -> list[Batch]:
+        return [*self.all, *filter(None, [self.empty])]
 
     @property
     def all(self) -> list[Batch]:
@@ -58,13 +64,14 @@ class Batches:
 def of_texts(data: Texts, batcher: TextBatcher) -> Batches:
     lengths = [batcher.length(data, row) for row in range(len(data.texts))]
     # A short row after the last, so that padding is tried even if all the texts are of one length.
-    data = Texts([*data.texts, data.texts[0][:1]], data.pairs and [*data.pairs, data.pairs[0][:1]])
+    data = Texts([*data.texts, data.texts[0][:1], ""], data.pairs and [*data.pairs, data.pairs[0][:1], ""])
     make = partial(batcher.batch, data)
     batches = _plan(lengths, make, batcher.info)
     probes = batches.together.rows
     if len(probes) > 1 and len({lengths[row] for row in probes}) == 1:
-        return _with_probes(batches.main, [*probes[:-1], len(lengths)], make)
-    return batches
+        batches = _with_probes(batches.main, [*probes[:-1], len(lengths)], make)
+    empty = len(lengths) + 1
+    return replace(batches, empty=make([empty]) if batcher.length(data, empty) else None)
 
 
 def of_arrays(feeds: Tensors, info: ModelInfo) -> Batches:

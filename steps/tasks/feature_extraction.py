@@ -21,6 +21,7 @@ TASK = Task(
     classes=("ForPreTraining", "ForPretraining", "Model"),
     outputs=_OUTPUTS,
     recognises=lambda shapes, _: any(role in shapes for role in _OUTPUTS),
+    hub_tag="feature-extraction",
     precedence=10,
     embeds=True,
     metrics=similarity_metrics,

@@ -85,6 +85,7 @@ TASK = Task(
     is_left_by_pretraining=True,
     outputs=("logits",),
     recognises=lambda shapes, encoder: shapes.get("logits", [])[2:] == [encoder.vocab_size],
+    hub_tag="fill-mask",
     precedence=70,
     by_token=True,
     needs_vocabulary=True,

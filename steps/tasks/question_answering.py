@@ -60,6 +60,7 @@ TASK = Task(
     is_trained=True,
     outputs=_OUTPUTS,
     recognises=lambda shapes, _: "start_logits" in shapes,
+    hub_tag="question-answering",
     precedence=40,
     by_token=True,
     asks_questions=True,

@@ -10,6 +10,7 @@ TASK = Task(
     reads_modules=True,
     outputs=("embedding",),
     recognises=lambda shapes, _: "embedding" in shapes,
+    hub_tag="sentence-similarity",
     precedence=20,
     embeds=True,
     own_limits=lambda source: {"sentence_bert_config.json": source.sentence_max_length},

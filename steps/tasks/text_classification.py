@@ -117,6 +117,7 @@ TASK = Task(
     is_trained=True,
     outputs=("logits",),
     recognises=lambda shapes, _: "logits" in shapes,
+    hub_tag="text-classification",
     precedence=50,
     has_labels=True,
     has_problem_type=True,

@@ -86,6 +86,7 @@ TASK = Task(
     is_trained=True,
     outputs=("logits",),
     recognises=lambda shapes, _: len(shapes.get("logits", ())) == 3,
+    hub_tag="token-classification",
     precedence=60,
     has_labels=True,
     by_token=True,

@@ -1,5 +1,7 @@
 """The order of validation: choose the inputs, record the answers, then hold them against the limits."""
 
+from pathlib import Path
+
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel, Validation
 from steps.measure.agreement import decider_for
@@ -25,6 +27,8 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Valid
     reference = choose_reference(model, options, context)
     suite, batches, named = reference.suite, reference.suite.batches, reference.named
     context.note(f"The reference is {named.reference}. {named.scope}")
+    if info.overrides and not isinstance(options.reference, Path):
+        context.note(f"The reference has the recipe's overrides too: {'; '.join(info.overrides)}.")
     findings.details.update(precision=info.precision, inputs=len(suite.rows), data=suite.origin)
     findings.details["reference"] = named.reference
     if info.text:
@@ -33,13 +37,13 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Valid
 
     task, decider = _decider(reference.info, list(reference.probes.answers(batches.alone)), options)
     scorer = scorer_for(suite, reference.info, task, decider, options, context)
-    recording = record_model(model, batches.all, batches.typical, options.threads, context)
+    recording = record_model(model, batches.asked, batches.typical, options.threads, context)
 
     parity = Parity(reference, info, recording, limits_for(info.precision, options), context)
     worst, is_sound = parity.check_values()
     if is_sound and decider:
         parity.check_agreement(decider)
-    score = parity.check_score(scorer, options.max_drop) if is_sound and scorer else None
+    score = parity.check_score(scorer, options) if is_sound and scorer else None
     # The tables and the blame are about the gates so far, which compare the model with its source.
     for table in findings.tables:
         table.report_only = not findings.failed_gates
@@ -49,6 +53,7 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Valid
         findings.gates.append(score_gate(scorer.metric, score, options.min_score))
     if is_sound:
         check_independence(parity)
+        parity.check_empty_text()
     check_costs(model, recording, batches.typical, options, context)
     findings.summary = _summary(suite, context)
     return named

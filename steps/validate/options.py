@@ -57,17 +57,20 @@ class ValidateOptions(Options):
     max_error: float | None = Field(None, ge=0, examples=[0.1])
     """The most that `|model - source| / |source|` may be over all of an output's values. By default the
     error that goes with the default `min_cosine`, or with yours if that is lower: 0.2 for int8."""
+    max_row_error: float | None = Field(None, ge=0, examples=[0.3])
+    """The same measure for the worst input's logits or other scores. By default three times `max_error`."""
     max_batch_error: float | None = Field(None, ge=0, examples=[0.01])
-    """The same measure between rows run alone and in a padded batch. By default 1e-4 for fp32, and
+    """The measure of `max_error` between rows run alone and in a padded batch. By default 1e-4 for fp32, and
     otherwise half of `max_error`. A value that you set holds for every output, whatever the source does."""
     min_agreement: float | None = Field(None, ge=0, le=1, examples=[0.99])
     """The share of labels or answers that must equal the source's, or the rank correlation of scores with
-    it. The default (0.99; int8 0.98, int4 0.95) forgives nearly tied labels; your value does not."""
+    it. The default (0.99; int8 0.98, int4 0.95) forgives a few near ties; your value does not."""
     metric: Metric | None = Field(None, examples=["f1"])
     """What to score source and model by, on labelled `data`. By default `accuracy` for a classifier, `f1` for
     a multi-label one, `entity_f1` for a tagger, and `spearman` for one score or an embedding model."""
     max_drop: float | None = Field(None, ge=0, le=1, examples=[0.003])
-    """How far the model's `metric` may fall below the source's, as a fraction: 0.003 is 0.3 points."""
+    """How far the model's `metric` may fall below the source's, as a fraction: 0.003 is 0.3 points.
+    By default, and without `min_score`, a drop fails if it is over a point and plainly beyond chance."""
     min_score: float | None = Field(None, ge=-1, le=1, examples=[0.85])
     """The lowest `metric` that the model may have. It catches a mistake that source and model share, such as
     the wrong tokenizer or an input with the wrong role."""

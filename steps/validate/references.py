@@ -57,13 +57,13 @@ def choose_reference(model: OnnxModel, options: ValidateOptions, context: Contex
     named = Validation(reference="outputs saved from the owner's own code", scope=_independent(info, limit))
     compared = info.model_copy(update={"outputs": [s for s in info.outputs if s.name in saved.outputs]})
     # A file cannot be asked how a row changes with its batch.
-    probes = record_source(model, suite.batches.probes, options.threads, context)
+    probes = record_source(model, suite.batches.asked[len(suite.batches.main) :], options.threads, context)
     return Reference(named, suite, compared, record_saved(saved, suite, compared, context), probes)
 
 
 def _built_in(model: OnnxModel, options: ValidateOptions, context: Context) -> Reference:
     suite = choose_suite(model, options.data, context)
-    answers = record_source(model, suite.batches.all, options.threads, context)
+    answers = record_source(model, suite.batches.asked, options.threads, context)
     name, scope = _BUILT_IN[model.info.reference["kind"]]
     return Reference(Validation(reference=name, scope=scope), suite, model.info, answers, answers)
 
@@ -80,7 +80,7 @@ def _library(model: OnnxModel, python: str, options: ValidateOptions, context: C
             )
     job = job_for(model, versions, context.note)
     suite = choose_suite(model, options.data, context)
-    answers = record_library(model, python, job, suite.batches.all, context)
+    answers = record_library(model, python, job, suite.batches.asked, context)
     named = Validation(
         reference=f"{job['library']} {versions[job['library']]}, running the original files",
         scope=_independent(

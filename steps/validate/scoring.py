@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo
@@ -13,12 +16,29 @@ from steps.tasks.parts.task import Task
 from steps.validate.options import ValidateOptions
 from steps.validate.suite import Suite
 
+_SHUFFLES = 100
+
 
 @dataclass(frozen=True)
 class Scorer:
     metric: str
-    score: Callable[[Iterable[Tensors]], float]
-    """Takes the answers to a suite's main batches."""
+    predict: Callable[[Iterable[Tensors]], list[Any]]
+    """From the answers to a suite's main batches, in the order of the data."""
+    total: Callable[[list[Any]], float]
+    examples: int
+
+    def chance(self, source: list[Any], model: list[Any]) -> float:
+        """How large a drop is if neither is better, so that each example's predictions may swap."""
+        random, drops = np.random.default_rng(0), []
+        for _ in range(_SHUFFLES):
+            # A pair to be embedded is two rows: the first texts, then the second ones.
+            swaps = np.resize(random.random(self.examples) < 0.5, len(source))
+            first, second = zip(
+                *((b, a) if swap else (a, b) for a, b, swap in zip(source, model, swaps, strict=True)),
+                strict=True,
+            )
+            drops.append(self.total(list(first)) - self.total(list(second)))
+        return float(np.sqrt(np.mean(np.square(drops))))
 
 
 def scorer_for(
@@ -74,8 +94,8 @@ def _scorer(
         )
     predict, total = possible[metric]()
 
-    def score(answers: Iterable[Tensors]) -> float:
+    def in_order(answers: Iterable[Tensors]) -> list[Any]:
         by_row = dict(zip(suite.rows, map(predict, answers), strict=True))
-        return total([by_row[row] for row in range(len(by_row))])
+        return [by_row[row] for row in range(len(by_row))]
 
-    return Scorer(metric, score)
+    return Scorer(metric, in_order, total, len(suite.labels))

@@ -19,7 +19,7 @@ from steps.sources.checkpoints.formats import CheckpointFormat, find_weights
 from steps.sources.checkpoints.readers import Arrays
 from steps.sources.checkpoints.sentence_files import listing_among
 from steps.sources.checkpoints.sentence_modules import read_sentence_modules, read_sentence_settings
-from steps.sources.checkpoints.source import Source, open_checkpoint
+from steps.sources.checkpoints.source import Source, open_checkpoint, stated_config
 from steps.sources.checkpoints.vocabulary import check_vocabulary
 from steps.sources.names import nearest_file
 from steps.sources.original import Original, keep_original
@@ -76,6 +76,8 @@ def convert(
 
     store.write_contents(context.out, contents)
     store.write_config(context.out, source.config.values)
+    if (stated := stated_config(folder, names, weights, source.library)) is not None:
+        store.write_stated(context.out, stated)
     save_file(arrays, context.out / store.WEIGHTS_FILE)
     if source.format in ("huggingface", "paddlenlp"):
         # What came out of an archive in a hub repository has no address of its own.

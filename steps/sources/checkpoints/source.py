@@ -48,6 +48,14 @@ def open_checkpoint(folder: Path, names: Collection[str], weights: str, config_p
     return Source(name, "paddle-static" if static else library, library, model_type, config, match, loaders)
 
 
+def stated_config(folder: Path, names: Collection[str], weights: str, library: Library) -> Json | None:
+    """The source's own, which `config` may have replaced because it cannot be read."""
+    try:
+        return flatten(read_json(folder / _find_config(names, weights, library)))
+    except StepError:
+        return None
+
+
 def _find_config(names: Collection[str], weights: str, library: Library | None) -> str:
     wanted = [name for name, libraries in CONFIG_NAMES.items() if library in (*libraries, None)]
     if found := nearest_file(names, weights, wanted):

@@ -46,9 +46,10 @@ def plan_model(
     pooling: Pooling | None = None,
     normalize: bool | None = None,
     renamed: Mapping[str, str] | None = None,
+    config: Config | None = None,
 ) -> ModelPlan:
     """Inputs and outputs are named by their roles, unless `renamed` has other names for them."""
-    checkpoint, renamed = open_checkpoint(folder, note), renamed or {}
+    checkpoint, renamed = open_checkpoint(folder, note, config), renamed or {}
     config, contents = checkpoint.config, checkpoint.contents
     info = resolve(checkpoint)
     heads.check_labels(checkpoint)

@@ -53,6 +53,8 @@ class Task:
     """Of the tasks that recognise a graph, the highest has it."""
     has_labels: bool = False
     has_problem_type: bool = False
+    hub_tag: str | None = None
+    """The hub's `pipeline_tag` for it."""
     by_token: bool = False
     """Its outputs are read beside the tokens, so an attached tokenizer exposes them."""
     needs_vocabulary: bool = False

@@ -10,6 +10,7 @@ from steps.tasks.parts.decisions import Decider
 from steps.validate.checks.limits import FLOAT_NOISE, Limits
 from steps.validate.running.recordings import Run
 
+_LEAST_FORGIVEN = 3
 _ACCEPT = "To accept it as it is, set"
 _FAULT = "The model does not compute what the source does."
 _ROUNDING = "quantize can do better with its own min_cosine, or with calibration on your texts."
@@ -68,6 +69,11 @@ def closeness_gates(closeness: dict[str, Closeness], limits: Limits) -> list[Gat
         gates.append(
             at_most(f"{name}: error", each.error, limits.error, "max_error", f"{_ACCEPT} max_error.")
         )
+        if not each.is_vector:
+            worst, hint = float(each.row_error.max()), f"{cause} {_ACCEPT} max_row_error."
+            gates.append(
+                at_most(f"{name}: error of the worst input", worst, limits.row_error, "max_row_error", hint)
+            )
         if limits.checks_values:
             atol = FLOAT_NOISE * float(each.scale.max()) if limits.atol is None else limits.atol
             measure = "difference beyond rtol" if limits.rtol else "largest difference"
@@ -82,7 +88,11 @@ def agreement_gate(agreement: Agreement, decider: Decider, limits: Limits) -> Ga
     if decider.kind == "rank":
         hint = f"If data has only a few rows, one swap of close scores is enough to fail. {hint}"
     elif not limits.agreement_is_set:
-        name, share = f"{name}, near ties aside", agreement.clear_share
+        # Among few decisions, one near tie is a large share.
+        forgiven = max(limits.near_ties, _LEAST_FORGIVEN / agreement.decisions)
+        name, share = f"{name}, near ties aside", min(agreement.clear_share, share + forgiven)
+        if share < agreement.clear_share:
+            hint = f"Too many are near ties to set them all aside: only {agreement.share:.1%} agree. {hint}"
     return at_least(name, share, limits.agreement, "min_agreement", hint)
 
 

@@ -10,12 +10,14 @@ from steps.samples.batches import Batch
 from steps.tasks.parts.decisions import Decider
 from steps.validate.checks import gates
 from steps.validate.checks.limits import Limits
+from steps.validate.options import ValidateOptions
 from steps.validate.references import Reference
 from steps.validate.running.recordings import Recording
 from steps.validate.scoring import Scorer
 from steps.validate.suite import Suite
 
 _SHOWN_ROWS = 5
+_LEAST_DROP, _SIGMAS = 0.01, 3
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,23 @@ class Parity:
         row = self.suite.rows[worst[0]]
         return next(batch for batch in batches.main if row in batch.rows), is_sound
 
+    def check_empty_text(self) -> None:
+        """Every service gets one some day. It is no gate, as a model may never have been trained on one."""
+        empty = self.suite.batches.empty
+        if empty is None or empty.digest in self.model.run.failures:
+            return
+        closeness = compare(self.reference.probes.answers([empty]), self.model.answers([empty]), self.info)
+        for name, each in closeness.items():
+            is_within = (
+                each.cosine >= self.limits.cosine if each.is_vector else each.error <= self.limits.row_error
+            )
+            if not is_within and each.source_finite.all():
+                self.context.note(
+                    f"On an empty text, {name} has a cosine of {each.cosine:.3f} and an error of "
+                    f"{each.error:.2f}, which is past the limits. That is no gate: do not give it empty "
+                    "texts, or exclude more in quantize."
+                )
+
     def check_agreement(self, decider: Decider) -> None:
         findings, batches = self.context.findings, self.suite.batches.main
         found = agreement(self.source.answers(batches), self.model.answers(batches), decider)
@@ -83,10 +102,11 @@ class Parity:
                 Table(title="Changed answers", columns=["input", "source", "model"], rows=rows)
             )
 
-    def check_score(self, scorer: Scorer, max_drop: float | None) -> float:
+    def check_score(self, scorer: Scorer, options: ValidateOptions) -> float:
         """Gives the model's score."""
         findings, batches = self.context.findings, self.suite.batches.main
-        before, after = (scorer.score(each.answers(batches)) for each in (self.source, self.model))
+        source, model = (scorer.predict(each.answers(batches)) for each in (self.source, self.model))
+        before, after = scorer.total(source), scorer.total(model)
         # Rounded, so that 1 row in 100 is a drop of 0.01 and not a hair more.
         drop = round(before - after, 12)
         findings.details["metric"] = {"name": scorer.metric, "source": before, "model": after, "drop": drop}
@@ -94,8 +114,11 @@ class Parity:
         findings.tables.append(
             Table(title="Score", columns=["metric", "source", "model", "drop"], rows=[row])
         )
+        max_drop, hint = options.max_drop, f"The source scores {before:.4f} and the model {after:.4f}."
+        if max_drop is None and options.min_score is None:
+            max_drop = max(_LEAST_DROP, _SIGMAS * scorer.chance(source, model) if drop > _LEAST_DROP else 0)
+            hint += " That is beyond chance. To accept it as it is, set max_drop."
         if max_drop is not None:
-            hint = f"The source scores {before:.4f} and the model {after:.4f}."
             findings.gates.append(gates.at_most(f"drop in {scorer.metric}", drop, max_drop, "max_drop", hint))
         return after
 
