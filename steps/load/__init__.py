@@ -48,6 +48,7 @@ def _gives(options: LoadOptions) -> tuple[type[Artifact], ...]:
         "onnxruntime-extensions",
         "paddlepaddle",
         "protobuf",
+        "PyYAML",
         "safetensors",
         "tokenizers",
     ],
