@@ -48,7 +48,7 @@ class EncoderInfo(Record):
     vocab_size: int | None = None
     type_vocab_size: int | None = None
     max_length: int | None = None
-    """The most tokens that the position table serves."""
+    """The most tokens that the model has positions for."""
     pad_id: int | None = None
     task_id: int | None = None
 

@@ -9,6 +9,7 @@ from steps.attach_tokenizer.hard_texts import hard_texts
 from steps.attach_tokenizer.options import AttachTokenizerOptions
 from steps.attach_tokenizer.replacement import difference, own_tokenizer
 from steps.attach_tokenizer.settings import text_input
+from steps.attach_tokenizer.spare_rows import refuse_cut_vocabulary
 from steps.onnx import store
 from steps.text import check, load_tokenizer
 from steps.text.files import replace_tokenizer, tokenizer_files
@@ -25,6 +26,7 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
     for note in source.notes:
         context.note(note)
     own = own_tokenizer(model, source, context) if options.tokenizer or options.special_tokens else None
+    refuse_cut_vocabulary(model, source, own, "tokenizer" if options.tokenizer else None)
     text = text_input(model.info, source, options, context)
 
     # First, so that the library has its say on faulty files before the graph is built from them.

@@ -98,13 +98,6 @@ def _check_fit(info: ModelInfo, source: SourceTokenizer, options: AttachTokenize
             hint="Use the tokenizer that the model was trained with.",
             option="tokenizer" if options.tokenizer else None,
         )
-    if problem := source.cut_short(rows or 0):
-        raise StepError(
-            problem,
-            hint="The file is cut short, or is another model's. If the model never used the other rows, "
-            "save the tokenizer as tokenizer.json, or give each row a line with an unused token.",
-            option="tokenizer" if options.tokenizer else None,
-        )
     pad_id = info.encoder.pad_id
     if pad_id not in (None, source.pad_id) and "attention_mask" not in map(feeds.role_of, info.inputs):
         raise StepError(

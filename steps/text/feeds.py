@@ -59,7 +59,7 @@ def fixed_length(info: ModelInfo) -> int | None:
 def length_limits(info: ModelInfo, source: SourceTokenizer | None = None) -> dict[str, int]:
     """The most tokens that the core takes and that `source` is meant for, by who says so."""
     limits = {
-        "the model's position table": info.encoder.max_length,
+        "the model's range of positions": info.encoder.max_length,
         "the model's fixed sequence axis": fixed_length(info),
     }
     if source:

@@ -19,8 +19,8 @@ def check_vocabulary(folder: Path, contents: Contents, note: Callable[[str], Non
         note(f"the vocabulary was not checked against the weights, since it cannot be read: {error.message}")
         return
     tokens, rows = tokenizer.vocab_size, contents.size("words", 0)
-    if problem := tokenizer.cut_short(rows):  # attach_tokenizer refuses it, unless it is given another.
-        note(f"{problem}: it is cut short, or is another model's")
+    if problem := tokenizer.cut_short(rows):  # attach_tokenizer decides, as it may be given another.
+        note(f"{problem}: it may be cut short, or be another model's")
     if tokens > rows:
         file = next(name for name in VOCABULARY_FILES if (folder / name).is_file())
         added = " with added_tokens.json" if (folder / "added_tokens.json").is_file() else ""

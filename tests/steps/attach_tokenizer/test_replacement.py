@@ -1,10 +1,12 @@
 """Another tokenizer than the model's own, which `validate` would give to the source too."""
 
+import json
 import re
 import shutil
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from engine import StepError
 from engine.testing import run_step
@@ -79,3 +81,24 @@ def test_a_vocabulary_that_is_cut_short_fails_and_a_padded_table_does_not(tmp_pa
             run_step(attach_tokenizer, tmp_path, model)
     else:
         assert run_step(attach_tokenizer, tmp_path, model).findings.details["vocab_size"] == tokens
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_a_small_vocabulary_is_taken_if_no_text_reached_the_other_rows(tmp_path, trained):
+    source = shutil.copytree(SOURCE, tmp_path / "source", ignore=shutil.ignore_patterns("tokenizer.json"))
+    weights = load_file(source / "model.safetensors")
+    words, random = weights["embeddings.word_embeddings.weight"], np.random.default_rng(0)
+    spare = random.normal(size=(1000, words.shape[1]))
+    if trained:
+        spare += 2 * spare[random.integers(4, size=1000)]
+    weights["embeddings.word_embeddings.weight"] = np.concatenate([words, spare], dtype=np.float32)
+    save_file(weights, source / "model.safetensors")
+    config = json.loads((source / "config.json").read_text()) | {"vocab_size": len(words) + 1000}
+    (source / "config.json").write_text(json.dumps(config))
+    model = exported(tmp_path, source)
+    if trained:
+        with pytest.raises(StepError, match="tokens, but the model"):
+            run_step(attach_tokenizer, tmp_path, model)
+    else:
+        notes = run_step(attach_tokenizer, tmp_path, model).findings.notes
+        assert any("that its file is whole" in note for note in notes)

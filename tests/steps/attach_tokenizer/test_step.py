@@ -160,7 +160,7 @@ def test_attaching_again_replaces_the_tokenizer(tmp_path, paired):
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
-        ({"max_length": 64}, {"max_length": 65}, "position table holds 64"),
+        ({"max_length": 64}, {"max_length": 65}, "range of positions holds 64"),
         ({"max_length": None}, {}, "Set `max_length`"),
         ({}, {"max_length": 4, "pairs": True}, "no room for text"),
         ({"vocab_size": 140}, {}, "ids up to 140, but the model's embedding has 140 rows"),
