@@ -49,6 +49,8 @@ def answers(model, feed):
 def judge(folder, work):
     case = json.loads((folder / "case.json").read_text())
     feed = case["feed"]
+    if case["settings"].get("stripped_by_caller"):
+        feed = {name: [text.strip() for text in texts] for name, texts in feed.items()}
     try:
         model = release(folder / "model", work, "text_pair" in feed)
         rows = answers(model, feed)

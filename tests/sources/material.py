@@ -116,8 +116,10 @@ def bpe_files():
 def sentencepiece_file(rule):
     import sentencepiece
 
+    # Pieces for runs of one letter would give splits with the same score, which rounding decides between.
+    texts = [text for text in TEXTS if not any(part in text for part in ("\0", "🍵", "aaa"))]
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter([text for text in TEXTS * 2 if "\0" not in text and "🍵" not in text]),
+        sentence_iterator=iter(texts * 2),
         model_prefix=str(scratch(rule)),
         vocab_size=300,
         character_coverage=1.0,

@@ -3,6 +3,7 @@
 import argparse
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -35,9 +36,15 @@ def write(library, folder, first, count):
 
 
 def freeze(cases):
-    with tarfile.open(FROZEN, "w:xz") as archive:
-        for case in cases:
-            archive.add(case, case.name, filter=lambda entry: entry.replace(mtime=0, uname="", gname=""))
+    """One archive, since the cases share most of their bytes."""
+    with tempfile.TemporaryDirectory() as earlier:
+        if FROZEN.exists():
+            shutil.unpack_archive(FROZEN, earlier, filter="data")
+        with tarfile.open(FROZEN, "w:xz") as archive:
+            for name, case in sorted(
+                {case.name: case for case in (*Path(earlier).iterdir(), *cases)}.items()
+            ):
+                archive.add(case, name, filter=lambda entry: entry.replace(mtime=0, deep=False))
 
 
 def main():
@@ -47,11 +54,11 @@ def main():
     parser.add_argument("--count", type=int, default=60, help="cases for each library")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/sources", help="where cases are kept")
     parser.add_argument("--again", action="store_true", help="judge the cases that are there; write none")
-    parser.add_argument(
-        "--freeze", action="store_true", help="make the matched cases the sample that CI replays"
-    )
+    parser.add_argument("--freeze", nargs="+", metavar="CASE", help="add these cases to what CI replays")
     options = parser.parse_args()
-    counts, matched = {}, []
+    if options.freeze:
+        return freeze([options.folder / name for name in options.freeze])
+    counts = {}
     for library in options.libraries:
         if not options.again:
             write(library, options.folder.resolve(), options.first, options.count)
@@ -61,16 +68,12 @@ def main():
             with tempfile.TemporaryDirectory() as work:
                 kind, detail = judge(case, Path(work))
             counts[library][kind] += 1
-            if kind == "matched":
-                matched.append(case)
-            else:
+            if kind != "matched":
                 print(f"{case.name}: {kind}: {detail}", flush=True)
     print(f"\nSeeds {options.first} to {options.first + options.count - 1}:")
     for library, count in counts.items():
         kinds = ("matched", "refused", "silently different", "failed")
         print(f"  {library}: {', '.join(f'{count[kind]} {kind}' for kind in kinds)}")
-    if options.freeze:
-        freeze(matched)
     # Refusing everything would be no pass, and neither would a library that wrote few cases.
     return any(
         count["silently different"] or count["failed"] or count["matched"] < options.count // 3

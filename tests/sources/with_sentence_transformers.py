@@ -82,18 +82,18 @@ def _embedder(base, folder, dice, settings):
 
 def _cross_encoder(base, folder, dice, settings):
     limit = save_model(base, dice, settings, "ForSequenceClassification", num_labels=dice.choice([1, 1, 3]))
-    activation = "default_activation_function" if IS_3 else "activation_fn"
-    options = _prompts(dice) | dice.some(0.5, **{activation: _ACTIVATIONS})
+    options = _prompts(dice) | dice.some(0.5, activation_fn=_ACTIVATIONS)
     length = dice.choice([20, limit])
     model = _made(st.CrossEncoder, str(base), settings=settings, max_length=length, device="cpu", **options)
     model.tokenizer.model_max_length = length  # Version 3 saves it nowhere else.
     model.save_pretrained(str(folder))
     (folder / "README.md").unlink(missing_ok=True)
     model = st.CrossEncoder(str(folder), device="cpu")
-    # Version 3 leaves no sign of a cross-encoder unless it is given an activation.
-    if not IS_3 or activation in options:
-        settings["activation"] = type(getattr(model, activation)).__name__
+    if not IS_3:
+        settings["activation"] = type(model.activation_fn).__name__
     plain = {"activation_fct" if IS_3 else "activation_fn": torch.nn.Identity(), "show_progress_bar": False}
+    # Version 3 saves a plain transformers classifier, so nothing shows that it strips texts: the caller must.
+    settings["stripped_by_caller"] = IS_3
     return True, lambda *pair: {"logits": model.predict([list(pair)], **plain).reshape(-1)}
 
 

@@ -1,0 +1,38 @@
+"""Replays a sample of `make test-sources` without its libraries. It has each kind of difference found."""
+
+import shutil
+import tarfile
+
+import pytest
+
+from tests.sources.judge import judge
+from tests.sources.material import edit
+from tests.sources.run import FROZEN, LIBRARIES
+
+with tarfile.open(FROZEN) as archive:
+    CASES = [name for name in archive.getnames() if "/" not in name]
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cases")
+    shutil.unpack_archive(FROZEN, folder, filter="data")
+    return folder
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_release_matches_the_library(name, cases, tmp_path):
+    assert judge(cases / name, tmp_path) == ("matched", "")
+
+
+def test_every_library_has_cases():
+    assert {name.rpartition("-")[0] for name in CASES} == set(LIBRARIES)
+
+
+@pytest.mark.parametrize(
+    ("change", "kind"), [({"hidden_act": "relu"}, "silently different"), ({"is_decoder": True}, "refused")]
+)
+def test_the_judge_tells_a_difference_from_a_refusal(change, kind, cases, tmp_path):
+    case = shutil.copytree(cases / "transformers-4-40", tmp_path / "case")
+    edit(case / "model/config.json", lambda config: config | change)
+    assert judge(case, tmp_path).kind == kind
