@@ -35,6 +35,12 @@ SYMBOL_SPLIT = {
     "pattern": {"Regex": {"pattern": rf"[\p{{S}}{OTHER_SYMBOLS}]", "syntax": "fancy_regex"}},
     "behavior": "Isolated",
 }
+# PaddleNLP drops these with the control characters.
+UNASSIGNED = {
+    "type": "Replace",
+    "pattern": {"Regex": {"pattern": r"\p{Cn}", "syntax": "fancy_regex"}},
+    "content": "",
+}
 
 # Other classes keep files of the same names, but split text in ways that the files do not tell.
 _WORDPIECE_KINDS = (
@@ -111,7 +117,19 @@ def from_sentencepiece(path: Path, settings: Settings, notes: list[str]) -> Json
     # XLM-R puts four tokens of its own in place of SentencePiece's three, and the mask last.
     vocab = [(token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")]
     vocab += [(piece.piece, piece.score) for piece in model.pieces[3:]] + [("<mask>", 0.0)]
-    return _unigram_spec(model, vocab, unknown=3)
+    if settings.backend:
+        return _unigram_spec(vocab, 3, _charsmap(model), "any_unicode")
+    # transformers 4 takes only spaces for spaces, unless the model's own table makes others so.
+    stages = [
+        *_charsmap(model),
+        {"type": "Strip", "strip_left": False, "strip_right": True},
+        {
+            "type": "Replace",
+            "pattern": {"Regex": {"pattern": " {2,}", "syntax": "fancy_regex"}},
+            "content": WORD_START,
+        },
+    ]
+    return _unigram_spec(vocab, 3, stages, "only_space")
 
 
 def _ernie_m(model: sentencepiece.Model, path: Path, settings: Settings) -> Json:
@@ -121,8 +139,17 @@ def _ernie_m(model: sentencepiece.Model, path: Path, settings: Settings) -> Json
         raise StepError(f"{path.name} lacks the unknown token {name}", hint="Check that it is ERNIE-M's.")
     scores = {piece.piece: piece.score for piece in model.pieces if piece.type == PieceType.NORMAL}
     vocab = ernie_m.arrange(scores, ids)
-    spec = _unigram_spec(model, vocab, ids[name]) | {"recuts": ernie_m.recuts(vocab, ids, ids[name])}
+    # SentencePiece's table composes characters, where the library's reading of it cuts them apart or short.
+    stages = _charsmap(model) and [{"type": "NFC"}, *_charsmap(model), {"type": "NFC"}]
+    spec = _unigram_spec(vocab, ids[name], stages, "only_space") | {
+        "recuts": ernie_m.recuts(vocab, ids, ids[name])
+    }
     return lower_cased(spec) if settings.do_lower_case else spec
+
+
+def without_unassigned(spec: Json) -> Json:
+    stages = [UNASSIGNED, *filter(None, [spec["normalizer"]])]
+    return spec | {"normalizer": {"type": "Sequence", "normalizers": stages}}
 
 
 def split_at_symbols(spec: Json) -> Json:
@@ -139,15 +166,19 @@ def lower_cased(spec: Json) -> Json:
     return spec | {"normalizer": {"type": "Sequence", "normalizers": stages}}
 
 
-def _unigram_spec(model: sentencepiece.Model, vocab: list[tuple[str, float]], unknown: int) -> Json:
+def _charsmap(model: sentencepiece.Model) -> list[Json]:
     charsmap = base64.b64encode(model.normalizer.precompiled_charsmap).decode()
+    return [{"type": "Precompiled", "precompiled_charsmap": charsmap}] if charsmap else []
+
+
+def _unigram_spec(vocab: list[tuple[str, float]], unknown: int, stages: list[Json], spaces: str) -> Json:
     return _spec(
-        normalizer={"type": "Precompiled", "precompiled_charsmap": charsmap} if charsmap else None,
+        normalizer={"type": "Sequence", "normalizers": stages} if stages else None,
         piece_normalizer={
             "type": "Metaspace",
             "replacement": WORD_START,
             "prepend": "always",
-            "whitespace_match": "any_unicode",
+            "whitespace_match": spaces,
         },
         pre_tokenizer=WORD_START_SPLIT,
         model={"type": "Unigram", "vocab": vocab, "unk_id": unknown},

@@ -68,7 +68,9 @@ class PassageFinder:
         spec = self.tokenizer.spec
         if splits_at_symbols(spec):
             spec = spec | {"pre_tokenizer": spec["pre_tokenizer"]["pretokenizers"][0]}
-        return PassageFinder(replace(self.tokenizer, spec=spec, first_keeps_more=False, strips=False))
+        return PassageFinder(
+            replace(self.tokenizer, spec=spec, first_keeps_more=False, strips=False, lowers=False)
+        )
 
     def find(self, text: str, pair: str | None, length: int) -> Passage:
         """The last text of a row of `length` tokens."""

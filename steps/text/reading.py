@@ -41,7 +41,15 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
         added_ids = {token["content"]: token["id"] for token in spec["added_tokens"]}
         refuse_shared_ids(vocabulary(spec), added_ids, folder / "vocab.txt")
         if settings.is_paddlenlp:
-            spec = forms.split_at_symbols(spec)
+            spec = forms.split_at_symbols(forms.without_unassigned(spec) if name == "vocab.txt" else spec)
+    spaces_start = settings.is_paddlenlp and spec["piece_normalizer"] == {"type": "PrefixSpace"}
+    if spaces_start:
+        spec["piece_normalizer"] = None
+    is_uncased = name == "vocab.txt" if settings.do_lower_case is None else settings.do_lower_case
+    if settings.is_paddlenlp and spec["normalizer"] and is_uncased:
+        # It lower-cases all but the tokens that it finds, and then looks for them again.
+        for token in spec["added_tokens"]:
+            token["normalized"] |= token["content"].islower()
     sentence = settings.sentence
     if sentence and sentence.do_lower_case:
         spec = forms.lower_cased(spec)
@@ -60,6 +68,8 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
         and not (settings.origin.library or (folder / CONFIG_FILE).is_file()),
         first_keeps_more=settings.is_paddlenlp,
         strips=bool(sentence and sentence.strips),
+        lowers=bool(sentence and sentence.strips and sentence.do_lower_case),
+        spaces_start=spaces_start,
         feeds_types=settings.feeds_types,
         model_max_length=length,
         sentence_max_length=sentence.length if sentence else None,

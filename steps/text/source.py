@@ -1,6 +1,7 @@
 """Turns texts into token ids as the source does."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,12 @@ from engine import Json, StepError
 
 SPARE_ROWS = 128
 """Embeddings are often rounded up to a multiple of 64 or 128."""
+
+_CASED = "[A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u024f\u0386\u0388-\u03f5\u0400-\u0481\u1e00-\u1ffc]"
+_SKIPPED = "[\u0300-\u036f\xad'’.:·]*"
+# Without look-ahead, a sigma that ends one match cannot start the next. The second pass finds those.
+FINAL_SIGMA = [*[(f"Σ({_SKIPPED}{_CASED})", r"σ\1")] * 2, (f"({_CASED}{_SKIPPED})Σ", r"\1ς")]
+"""Python's str.lower looks at a sigma's neighbours. These replacements do so among European letters."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,10 @@ class SourceTokenizer:
     """Of two texts that are both cut, the first gets an odd place, as in PaddleNLP. Else the longer does."""
     strips: bool
     """Each text loses the white space at its ends first."""
+    lowers: bool
+    """Each text is lower-cased by Python, before any token is looked for."""
+    spaces_start: bool
+    """Each text that starts with no white space gets a space, as in PaddleNLP."""
     feeds_types: bool
     """The model is given the template's type ids, and not zeros."""
     model_max_length: int | None
@@ -105,9 +116,16 @@ class SourceTokenizer:
             tokens.ids[real], tokens.mask[real], tokens.type_ids[real] = row.ids, 1, row.type_ids
         return tokens
 
+    def _prepared(self, text: str) -> str:
+        text = text.strip() if self.strips else text
+        if self.lowers:
+            for pattern, replacement in FINAL_SIGMA:
+                text = re.sub(pattern, replacement, text)
+            text = text.replace("Σ", "σ").lower()
+        return f" {text}" if self.spaces_start and text[:1].strip() else text
+
     def _encodings(self, sides: list[Sequence[str]], max_length: int) -> list[Encoding]:
-        if self.strips:
-            sides = [[text.strip() for text in side] for side in sides]
+        sides = [list(map(self._prepared, side)) for side in sides]
         tokenizer = self.compiled
         if self.recuts or (self.first_keeps_more and len(sides) == 2):
             tokenizer, sides = self._recut(sides, max_length)

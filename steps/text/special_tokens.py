@@ -134,15 +134,14 @@ def _add_tokens(
     if (mask := named.get("mask_token")) and "lstrip" not in mask.model_fields_set:
         lstrip = settings.mask_takes_space(mask.content)
         named = {**named, "mask_token": mask.model_copy(update={"lstrip": lstrip})}
-    # PaddleNLP drops the white space around an added word.
-    word_flags = {"normalized": True, "special": False} | dict.fromkeys(
-        ("lstrip", "rstrip"), settings.is_paddlenlp and spec["model"]["type"] == "BPE"
-    )
+    # PaddleNLP drops the white space around an added token that no file describes.
+    sides = dict.fromkeys(("lstrip", "rstrip"), settings.is_paddlenlp and spec["model"]["type"] == "BPE")
+    word_flags = {"normalized": True, "special": False} | sides
     described: dict[str, Token] = {}
     for token in (
         *settings.added_tokens_decoder.values(),
         *named.values(),
-        *settings.extras,
+        *(Token(**sides | token.model_dump(exclude_unset=True)) for token in settings.extras),
         *(Token(content=word, **word_flags) for word in settings.added_tokens if word),
     ):
         if token.content not in ids:

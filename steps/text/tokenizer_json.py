@@ -59,6 +59,14 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
             if (value := getattr(settings, name)) not in (None, normalizer.get(key)):
                 normalizer[key] = value
                 notes.append(f"{name} is {str(value).lower()}: tokenizer_config.json overrules {path.name}")
+    stages = normalizer.get("normalizers", [normalizer])
+    if settings.backend and settings.kind and stages[:1] == [{"type": "Lowercase"}]:
+        spec["normalizer"] = {"type": "Sequence", "normalizers": stages[1:]} if stages[1:] else None
+        if not (settings.sentence and settings.sentence.do_lower_case):
+            notes.append(
+                f"{path.name} lower-cases texts first, but transformers 5 drops that as it loads the "
+                "tokenizer, so this one does too; do_lower_case in sentence_bert_config.json restores it"
+            )
     follows_prefix_space = settings.add_prefix_space is not None and not settings.is_generic_of_version_5
     if spec["model"].get("byte_level") and follows_prefix_space:
         spec["piece_normalizer"] = prefix_space(settings)

@@ -11,6 +11,7 @@ from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import CLOSE, EDGE_ID, MARK, MARK_ID, OPEN, escape
 from steps.text.graph.strings import SPACES
 from steps.text.graph.tensors import flat
+from steps.text.source import FINAL_SIGMA, SourceTokenizer
 
 # What Python's str.strip removes.
 _STRIPPED = rf"[{SPACES}\x1c-\x1f]*"
@@ -34,11 +35,16 @@ def spellings(spec: Json, *, normalized: bool) -> dict[str, Json]:
 
 
 def mark(
-    b: Builder, rows: ir.Value, spec: Json, normalize: Callable[[ir.Value], ir.Value], *, strips: bool
+    b: Builder, rows: ir.Value, source: SourceTokenizer, normalize: Callable[[ir.Value], ir.Value]
 ) -> tuple[ir.Value, ir.Value]:
     """`rows` as one normalised string with a mark for each edge and added token, and the marks' ids."""
-    text = strings.flatten(b, rows)
-    if strips:
+    spec, text = source.spec, strings.flatten(b, rows)
+    if source.spaces_start:
+        text = strings.replace(b, text, rf"{MARK}([^{MARK}{SPACES}\x1c-\x1f])", rf"{MARK} \1")
+    if source.lowers:
+        lower_case = strings.escaped_rules(probing.changes({"type": "Lowercase"}))
+        text = strings.rewrite(b, with_final_sigmas(b, text), lower_case)
+    if source.strips:
         text = strings.replace(b, text, f"{_STRIPPED}{MARK}{_STRIPPED}", MARK)
     text, ids = _mark(b, text, spellings(spec, normalized=False), EDGE_ID)
     text = normalize(text)
@@ -46,6 +52,12 @@ def mark(
         text, more = _mark(b, text, tokens, MARK_ID)
         ids = fill_marks(b, more, ids)
     return text, ids
+
+
+def with_final_sigmas(b: Builder, texts: ir.Value) -> ir.Value:
+    for pattern, replacement in FINAL_SIGMA:
+        texts = strings.replace(b, texts, pattern, replacement)
+    return texts
 
 
 def fill_marks(b: Builder, ids: ir.Value, mark_ids: ir.Value) -> ir.Value:

@@ -70,11 +70,11 @@ def _token_ids(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
     spec = source.spec
     kind = spec["model"]["type"]
     if kind == "WordPiece":
-        return wordpiece.tokenize(b, rows, spec, strips=source.strips)
+        return wordpiece.tokenize(b, rows, source)
     if kind not in _AFTER_NORMALIZING:
         raise unsupported(f"the tokenizer model {kind}")
     text, marks = added_tokens.mark(
-        b, rows, spec, lambda text: normalizers.normalize(b, text, spec["normalizer"]), strips=source.strips
+        b, rows, source, lambda text: normalizers.normalize(b, text, spec["normalizer"])
     )
     ids = _AFTER_NORMALIZING[kind](b, text, spec)
     if source.recuts:

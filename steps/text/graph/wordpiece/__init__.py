@@ -10,11 +10,12 @@ import onnx_ir as ir
 
 from engine import Json
 from steps.onnx.builder import Builder
-from steps.text.forms import SYMBOL_SPLIT
+from steps.text.forms import SYMBOL_SPLIT, UNASSIGNED
 from steps.text.graph import added_tokens, normalizers, probing, strings
 from steps.text.graph.components import stages, unsupported
 from steps.text.graph.reserved import ESCAPES, MARK, MARK_ID
 from steps.text.graph.wordpiece.matching import Matcher, match
+from steps.text.source import SourceTokenizer
 
 # Those that treat a character the same wherever it stands, and the settings that this takes.
 _PRE_TOKENIZERS: dict[str, Json] = {
@@ -31,7 +32,11 @@ _FILLER = "\x01"
 _PLAIN = re.compile("[!-~]{1,31}")
 
 
-def tokenize(b: Builder, rows: ir.Value, spec: Json, *, strips: bool) -> ir.Value:
+def tokenize(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
+    spec, dropped = source.spec, ""
+    if stages(spec["normalizer"])[:1] == [UNASSIGNED]:  # As rules, they would treble the time of a build.
+        spec = spec | {"normalizer": {"type": "Sequence", "normalizers": stages(spec["normalizer"])[1:]}}
+        dropped = strings.ranges(probing.matching(r"\p{Cn}")) + r"\x{40000}-\x{dffff}"
     model, normalizer, breaks = spec["model"], spec["normalizer"], _word_breaks(spec)
     raw, normalized = (added_tokens.spellings(spec, normalized=flag) for flag in (False, True))
     known = {" ", *"".join(model["vocab"]), *"".join(normalized)}
@@ -39,27 +44,36 @@ def tokenize(b: Builder, rows: ir.Value, spec: Json, *, strips: bool) -> ir.Valu
     changes = (
         _respell(probing.changes(normalizer), known | breaks.keys()) if normalizer and by_character else {}
     )
+    if source.lowers:  # No token with a capital is found, and the others only on the longer route.
+        raw = {text: token for text, token in raw.items() if text == text.lower()}
+    is_plain = not (normalized or (source.lowers and raw)) and all(map(_PLAIN.fullmatch, raw))
     # Stripping changes nothing here: white space is dropped or parts words.
-    if not normalized and changes.get("\0") == changes.get(_FILLER) == "" and all(map(_PLAIN.fullmatch, raw)):
+    if is_plain and changes.get("\0") == changes.get(_FILLER) == "":
         added = {text: token["id"] for text, token in raw.items()}
-        return match(b, _without_nul(b, rows), Matcher(model, changes, breaks, added), raw_rows=True)
+        rows = _without_nul(b, rows, dropped)
+        if source.lowers:
+            rows = added_tokens.with_final_sigmas(b, rows)
+        return match(b, rows, Matcher(model, changes, breaks, added), raw_rows=True)
 
     def normalize(text: ir.Value) -> ir.Value:
         if not by_character:
             return normalizers.normalize(b, text, normalizer)
         return strings.rewrite(b, text, strings.escaped_rules(changes)) if changes and normalized else text
 
-    text, marks = added_tokens.mark(b, rows, spec, normalize, strips=strips)
+    rows = _without_nul(b, rows, dropped) if dropped else rows
+    text, marks = added_tokens.mark(b, rows, source, normalize)
     ids = match(
         b, text, Matcher(model, {} if normalized else changes, breaks, {MARK: MARK_ID}), raw_rows=False
     )
     return added_tokens.fill_marks(b, ids, marks)
 
 
-def _without_nul(b: Builder, rows: ir.Value) -> ir.Value:
-    """The filler takes NUL's place, and parts reserved characters from their neighbours so no piece fits."""
+def _without_nul(b: Builder, rows: ir.Value, dropped: str) -> ir.Value:
+    """The filler replaces NUL and `dropped`, and parts reserved characters from others so no piece fits."""
     special = "".join(map(strings.literal, ESCAPES))
-    return strings.join(b, strings.matches(b, rows, f"[^{special}]+|[^\\x00]"), _FILLER, axis=1)
+    return strings.join(
+        b, strings.matches(b, rows, f"[^{special}{dropped}]+|[^\\x00{dropped}]"), _FILLER, axis=1
+    )
 
 
 def _respell(changes: dict[str, str], kept: set[str]) -> dict[str, str]:
