@@ -10,5 +10,7 @@ steps:
     with: {task: sentence-embedding, pooling: mean, normalize: false}
   - uses: fuse_transformer
   - uses: attach_tokenizer
+  # The early layers magnify rounding on a few texts. Without `exclude` the model is faster, and less exact.
   - uses: quantize
+    with: {exclude: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14]}
   - uses: validate

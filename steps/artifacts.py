@@ -147,7 +147,7 @@ class Program(Artifact):
 
 
 class OnnxModel(Artifact):
-    """An ONNX model with all that later steps need to know of it. Write one with `steps.onnx.store`.
+    """An ONNX model with all that later steps need to know of it. Write one with `steps.api`.
 
     The core is the model without its tokenizer. Steps rewrite the core alone and the tokenizer is joined
     to it again, so they work the same before and after `attach_tokenizer`.

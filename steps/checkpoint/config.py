@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
@@ -43,6 +43,8 @@ class Dialect:
     """What its library takes where the config is silent."""
     fixed: Mapping[str, Any] = field(default_factory=dict)
     """What its library takes whatever the config says. None: the weights decide."""
+    overruled: Callable[["Config"], Mapping[str, str]] = lambda _config: {}
+    """The keys that its library ignores in this config, each with the one that it reads instead."""
     positions: Literal["absolute", "skip_padding"] = "absolute"
     """`skip_padding` counts the tokens that are not padding, from the pad id + 1."""
     first_position: int = 0

@@ -69,6 +69,12 @@ _KEYS = {
         "a rope_theta for each layer type, with the default rope_type",
     ),
 }
+_SUCCESSORS = {
+    "local_attention": "sliding_window",
+    "global_attn_every_n_layers": "layer_types",
+    "local_rope_theta": "rope_parameters",
+    "global_rope_theta": "rope_parameters",
+}
 _DEFAULT = "the default in transformers"
 
 
@@ -97,8 +103,23 @@ def _block(checkpoint: OpenCheckpoint, number: int, heads: int) -> Block:
 
 def _newer(config: Config, key: str) -> Any:
     """A key of transformers 5. Version 4 ignores it, yet saves it again with a model that it has trained."""
-    was_ignored = str(config.values.get("transformers_version")).startswith("4.")
-    return None if was_ignored else config.get(key)
+    return None if _is_older(config) else config.get(key)
+
+
+def _is_older(config: Config) -> bool:
+    return str(config.values.get("transformers_version")).startswith("4.")
+
+
+def _overruled(config: Config) -> dict[str, str]:
+    if _is_older(config):
+        return {newer: older for older, newer in _SUCCESSORS.items()}
+    ropes = config.get("rope_parameters") or {}
+    thetas = {"global_rope_theta": "full_attention", "local_rope_theta": "sliding_attention"}
+    return {
+        older: newer
+        for older, newer in _SUCCESSORS.items()
+        if (getattr(ropes.get(thetas[older]), "rope_theta", None) if older in thetas else config.get(newer))
+    }
 
 
 def _kind(config: Config, number: int) -> _Kind:
@@ -157,6 +178,7 @@ _MODERNBERT = Family(
         "max_position_embeddings": 8192,
         "pad_token_id": 50283,
     },
+    overruled=_overruled,
     block=_block,
     pooled=lambda checkpoint: (Pool((checkpoint.config.get("classifier_pooling"),)), *_neck(checkpoint)),
     per_token=_neck,

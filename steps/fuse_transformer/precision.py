@@ -6,8 +6,11 @@ import onnx_ir as ir
 
 from engine import Context, StepError, did_you_mean
 from steps.artifacts import OnnxModel
+from steps.backends.shared.former_names import former_names
+from steps.backends.shared.lower import lower
 from steps.fuse_transformer.check import Case
 from steps.fuse_transformer.options import FuseOptions
+from steps.lift.recall import as_exported
 from steps.model.tensor import Tensors
 from steps.onnx.float16 import report_kept, to_float16
 from steps.onnx.values import element_type
@@ -20,6 +23,9 @@ def halve(
 ) -> None:
     ops, nodes = options.force_fp32_ops or [], options.force_fp32_nodes or []
     names = [node.name or "" for node in core.graph]
+    if set(nodes) - set(names):
+        now = _present_names(source, options)
+        nodes = [name if name in names else now.get(name, name) for name in nodes]
     for name in nodes:
         if name not in names:
             closest = difflib.get_close_matches(name, names, n=3, cutoff=0)
@@ -39,6 +45,14 @@ def halve(
     ]
     kept = to_float16(core, samples, keep_io_types=options.keep_io_types, fp32_ops=ops, fp32_nodes=nodes)
     report_kept(kept, context)
+
+
+def _present_names(source: OnnxModel, options: FuseOptions) -> dict[str, str]:
+    if (exported := as_exported(source)) is None:
+        return {}
+    layout = options.chosen_layout
+    former = former_names(exported.encoders[0], lower(exported, layout), layout)
+    return {old: name for name, olds in former.items() for old in olds}
 
 
 def _text_samples(model: OnnxModel) -> list[Tensors]:

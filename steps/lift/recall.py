@@ -8,7 +8,7 @@ import onnx_ir as ir
 from steps.artifacts import OnnxModel
 from steps.lift.encoders import lift
 from steps.onnx.carried import CARRIED, Lowering, fingerprint, read_lowering
-from steps.onnx.description import Description, whole
+from steps.onnx.description import FUSED_OPSET, Description, whole
 from steps.onnx.files import load
 from steps.sources.correspondence import Correspondence
 from steps.sources.encoder.plan import describe_source
@@ -27,11 +27,21 @@ def recall(
     if (host := OnnxModel(model.folder / CARRIED).path).exists():
         description = lift(load(host), lambda _: None).description
     else:
-        encoder = describe_source(model.source_folder, Correspondence.model_validate(model.info.reference))
-        description = whole(encoder, model.info.inputs, max(core.opset_imports[""], min_opset))
+        description = _of_checkpoint(model, max(core.opset_imports[""], min_opset))
     for label in _LABELS:
         setattr(description.host, label, getattr(core, label))
     description.host.metadata_props.clear()
     description.host.metadata_props.update(core.metadata_props)
     types = [[value.dtype for value in each.graph.inputs] for each in (core, description.host)]
     return replace(description, int32_inputs=types[0] != types[1]), lowering
+
+
+def as_exported(model: OnnxModel) -> Description | None:
+    """What export described, if the source is a checkpoint. The graph may have changed, so never lower it in
+    the graph's place: it only tells the kind of model, and what its nodes were called."""
+    return _of_checkpoint(model, FUSED_OPSET) if model.info.reference.get("kind") == "encoder" else None
+
+
+def _of_checkpoint(model: OnnxModel, opset: int) -> Description:
+    encoder = describe_source(model.source_folder, Correspondence.model_validate(model.info.reference))
+    return whole(encoder, model.info.inputs, opset)

@@ -66,8 +66,8 @@ def _check_key(
             raise refuse(f'"{key}" is neither in {original.name} nor a key that export reads', hint)
         if key not in family.unsupported:
             context.note(f"{key} was set, but it has no effect on the exported model")
-    elif patched.spelling(meaning) != key:
-        raise refuse(f"{key} has no effect on this checkpoint", f'Set "{patched.spelling(meaning)}" instead.')
+    elif (read := family.overruled(patched).get(key, patched.spelling(meaning))) != key:
+        raise refuse(f"{key} has no effect on this checkpoint", f'Set "{read}" instead.')
     elif meaning in family.fixed and patched.written(meaning) != family.fixed[meaning]:
         library = LIBRARY_NAMES[contents.library]
         raise refuse(

@@ -2,19 +2,20 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import onnx_ir as ir
 
 from engine import Context
 from steps.artifacts import OnnxModel
+from steps.backends.shared.former_names import former_names
 from steps.backends.shared.fusions import Fusions
 from steps.backends.shared.lower import Lowered, lower
 from steps.backends.shared.writer import block_scope
 from steps.lift.hidden_weights import WEIGHT_NAME, expose_weights
 from steps.lift.products import layers_by_depth, loose_groups
-from steps.lift.recall import recall
+from steps.lift.recall import as_exported, recall
 from steps.model.tensor import Tensor
 from steps.onnx.description import Description
 from steps.onnx.normalize import normalize
@@ -22,7 +23,6 @@ from steps.onnx.store import read_core
 from steps.onnx.values import operands
 from steps.quant.groups import Group, groups_of, worth_quantizing
 from steps.quant.plan import QuantPlan
-from steps.quantize.former_names import former_names
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,9 @@ class Subject:
     fusions: Fusions
     has_products: bool
     """Whether every weight is to have a product of its own. float16 takes fused operators as they are."""
+    exported: Description | None = None
+    """Where the graph is no longer a checkpoint's whole description, the one that it began as."""
+    layout: str | None = None
 
     def build(self, plan: QuantPlan) -> ir.Model:
         return lower(self.description, self.backend, plan, self.fusions).model
@@ -66,7 +69,7 @@ class Subject:
         )
         return [
             *filter(None, [node.name, fused or None, node.meta.get(WEIGHT_NAME), *weights]),
-            *self._former.get(node, ()),
+            *self._aliases.get(node.name or "", ()),
         ]
 
     @cached_property
@@ -83,17 +86,27 @@ class Subject:
     @cached_property
     def _groups(self) -> list[Group]:
         described = [group for encoder in self.description.encoders for group in groups_of(encoder)]
-        return [group for group in described if group.first in self.nodes] + loose_groups(self.float32.kept)
+        loose = loose_groups(self.float32.kept)
+        if self.exported and any(block.pre_norm for block in self.exported.encoders[0].blocks):
+            loose = [replace(group, origin=group.origin and "spiky") for group in loose]
+        return [group for group in described if group.first in self.nodes] + loose
 
     @cached_property
     def _readers(self) -> Counter[str]:
         return Counter(tensor.name for group in self._groups for tensor in group.weights.values())
 
     @cached_property
-    def _former(self) -> dict[ir.Node, list[str]]:
-        if not self.description.is_whole:
+    def _aliases(self) -> dict[str, list[str]]:
+        if self.description.is_whole:
+            return former_names(self.description.encoders[0], self.float32, self.backend)
+        if not self.exported:
             return {}
-        return former_names(self.description.encoders[0], self.float32, is_fused=self.backend != "plain")
+        backend = self.layout or "plain"
+        lowered = lower(self.exported, backend, {})
+        aliases = former_names(self.exported.encoders[0], lowered, backend)
+        for id, node in lowered.nodes.items():
+            aliases.setdefault(node.name or "", []).append(id)
+        return aliases
 
 
 def open_subject(model: OnnxModel, opset: int, context: Context, *, has_products: bool) -> Subject:
@@ -106,7 +119,8 @@ def open_subject(model: OnnxModel, opset: int, context: Context, *, has_products
         description, backend, fusions = Description(normalize(core, min_opset=opset), []), "plain", Fusions()
     if has_products:
         expose_weights(description.host)
-    return Subject(description, backend, fusions, has_products)
+    exported = None if description.is_whole else as_exported(model)
+    return Subject(description, backend, fusions, has_products, exported, model.info.layout)
 
 
 def count_parameters(graph: ir.Graph, dtype: ir.DataType = ir.DataType.FLOAT) -> int:

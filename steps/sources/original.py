@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection
 from pathlib import Path
-from posixpath import basename, dirname, join, splitext
+from posixpath import basename, commonpath, dirname, join, splitext
 
 from engine import Context, Json, StepError, link
 from steps.artifacts import ORIGINAL, Record
@@ -24,8 +24,12 @@ class Original(Record):
 
 def keep_original(original: Original, source: Path, config: Path | None, out: Path) -> None:
     """JSON is kept in UTF-8 under a lower-case name, so that a build is the same however it was saved."""
-    kept = out / ORIGINAL
-    files = {} if original.hub else {kept / "files" / _usual(name): source / name for name in original.names}
+    kept, top = out / ORIGINAL, commonpath([dirname(name) for name in original.names])
+
+    def place(name: str) -> str:
+        return _usual(name.removeprefix(f"{top}/"))
+
+    files = {} if original.hub else {kept / "files" / place(name): source / name for name in original.names}
     for path, file in (files | ({kept / "config.json": config} if config else {})).items():
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix == ".json":
@@ -34,9 +38,9 @@ def keep_original(original: Original, source: Path, config: Path | None, out: Pa
             link(file, path)
     if files:
         original = Original(
-            weights=_usual(original.weights),
-            config=original.config and _usual(original.config),
-            names=sorted({*map(_usual, original.names)}),
+            weights=place(original.weights),
+            config=original.config and place(original.config),
+            names=sorted({*map(place, original.names)}),
             hub=None,
         )
     kept.mkdir(exist_ok=True)

@@ -98,7 +98,8 @@ def tokenized(job: Any, tokenizer: Any, texts: Any, pairs: Any) -> Any:
         truncation=True,
         max_length=job["max_length"],
         return_attention_mask=True,
-        return_token_type_ids="token_type_ids" in job["inputs"],
+        # None leaves it to the tokenizer, as some never give the model types.
+        return_token_type_ids=None if "token_type_ids" in job["inputs"] else False,
         return_tensors="np",
     )
 

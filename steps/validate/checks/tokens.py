@@ -49,7 +49,8 @@ def reference_token_gates(suite: Suite, info: ModelInfo, reference: Recording) -
     read = {"input_ids", "attention_mask", *(spec.role for spec in info.inputs)}
     for batch in suite.batches.main:
         tokens = suite.tokens(batch)
-        ours = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": tokens.type_ids}
+        types = tokens.type_ids * tokens.feeds_types
+        ours = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": types}
         for place, theirs in enumerate(reference.tokens(batch)):
             for role in (role for role in theirs if role in read):
                 expected, found = theirs[role].tolist(), ours[role][place][tokens.mask[place] != 0].tolist()

@@ -8,7 +8,7 @@ from engine import StepError
 from steps.checkpoint.config import Config, flatten
 from steps.families import families
 from steps.sources.encoder.plan import plan_model
-from tests.checkpoints import FIXTURES, HF, assert_close, copied, evaluated, expected, loaded
+from tests.checkpoints import FIXTURES, HF, assert_close, copied, evaluated, expected, exported, loaded
 from tests.sources.material import edit
 
 READ = [
@@ -132,3 +132,18 @@ def test_an_older_roberta_that_counts_from_another_pad_id_is_refused():
     flat = flatten({"init_class": "RobertaModel", "cls_token_id": 0, "pad_token_id": 2})
     with pytest.raises(StepError, match="pad_token_id: 2"):
         Config(flat, families()["paddlenlp", flat["model_type"]], "model_config.json").refuse_unsupported()
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "instead"),
+    [
+        ("modernbert-v5", {"global_rope_theta": 5.0}, "rope_parameters"),
+        ("modernbert-v5", {"global_attn_every_n_layers": 1}, "layer_types"),
+        ("modernbert-model", {"sliding_window": 1}, "local_attention"),
+        ("modernbert-model", {"rope_parameters": {}}, "global_rope_theta"),
+    ],
+)
+def test_a_key_that_the_saving_version_would_ignore_cannot_be_set(name, change, instead, tmp_path):
+    with pytest.raises(StepError, match="has no effect") as error:
+        exported(tmp_path, HF[name], change)
+    assert instead in error.value.hint

@@ -108,3 +108,37 @@ def test_a_lifted_model_is_quantized_from_its_description(name, layout, tmp_path
     result = run_step(quantize, tmp_path, fused, exclude=["1.up"])
     assert result.findings.details["excluded"] == ["1.up"]
     assert 0.999 < worst_cosine(result.artifact, fused) < 1
+
+
+def test_a_changed_model_that_norms_first_gets_no_fixed_range(tmp_path):
+    fused = run_step(fuse_transformer, tmp_path, exported(tmp_path, HF["modernbert-model"]), opt_level=1)
+    result = run_step(quantize, tmp_path, fused.artifact)
+    nodes = [node for node in read_core(result.artifact).graph if node.op_type == "QuantizeLinear"]
+    steps = [node.inputs[1].const_value.numpy().item() for node in nodes]
+    assert steps == pytest.approx([1 / 127] * 16)  # Of each token's own peak.
+    assert worst_cosine(result.artifact, fused.artifact) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("change", "fusing", "exclude", "count"),
+    [
+        (False, {"opt_level": 1}, "MatMul.16", 1),
+        (False, {"opt_level": 1}, "1.up", 1),
+        (True, None, "layers/0/*", 6),
+        (True, None, "MatMul.16", 1),
+        (True, {}, "MatMul.16", 1),
+    ],
+)
+def test_a_recipes_names_for_nodes_outlast_the_description(change, fusing, exclude, count, tmp_path):
+    model = exported(tmp_path, HF["bert-sequence"])
+    model = changed(model, tmp_path, double_the_classifier) if change else model
+    model = model if fusing is None else run_step(fuse_transformer, tmp_path, model, **fusing).artifact
+    assert len(run_step(quantize, tmp_path, model, exclude=[exclude]).findings.details["excluded"]) == count
+
+
+@pytest.mark.parametrize(("former", "name"), [("MatMul.16", "pooler/MatMul"), ("Tanh.0", "head/Tanh")])
+def test_force_fp32_nodes_takes_the_names_that_paddle2onnx_gave_the_head(former, name, tmp_path):
+    model = exported(tmp_path, HF["bert-sequence"])
+    fused = run_step(fuse_transformer, tmp_path, model, float16=True, force_fp32_nodes=[former]).artifact
+    cast = read_core(fused).graph.node(name).inputs[0].producer()
+    assert (cast.op_type, cast.attributes["to"].value) == ("Cast", ir.DataType.FLOAT)

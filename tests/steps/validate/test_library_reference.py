@@ -55,6 +55,11 @@ def test_a_text_model_passes_against_its_library(bench, transformers, name):
     assert findings.details["reference"].startswith(f"{library} ")
 
 
+def test_the_library_is_fed_no_types_that_its_tokenizer_leaves_out(bench, transformers):
+    model = text_in(bench.folder, FIXTURES / "faults/no-type-ids/model", attach={"pairs": True})
+    assert failed(bench.validate(model, reference=transformers)) == []
+
+
 def test_a_wrong_description_passes_the_built_in_reference_and_fails_the_library(
     bench, transformers, monkeypatch
 ):

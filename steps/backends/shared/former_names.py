@@ -1,4 +1,4 @@
-"""What paddle2onnx calls a checkpoint's nodes and weights. Recipes' `exclude` patterns hold these names."""
+"""What paddle2onnx calls a checkpoint's nodes and weights. Recipes name nodes so."""
 
 from collections import Counter
 
@@ -11,8 +11,9 @@ from steps.model.encoder import Encoder, Linear
 _BEFORE_A_PRODUCT = (".key", ".value")
 
 
-def former_names(encoder: Encoder, lowered: Lowered, *, is_fused: bool) -> dict[ir.Node, list[str]]:
-    """Fusing leaves only the head's nodes with such names."""
+def former_names(encoder: Encoder, lowered: Lowered, backend: str) -> dict[str, list[str]]:
+    """By the name that a node has now. Fusing leaves only the head's nodes with such names."""
+    is_fused = backend != "plain"
     names: dict[ir.Node, list[str]] = {}
     counts: Counter[str] = Counter()
     for node in lowered.model.graph:
@@ -27,4 +28,4 @@ def former_names(encoder: Encoder, lowered: Lowered, *, is_fused: bool) -> dict[
         if part.id in lowered.nodes and (part in head or not is_fused):
             names[lowered.nodes[part.id]] = [f"{op_type}.{counts[op_type]}", tensor.name.replace(".", "/")]
         counts[op_type] += 1 + part.id.endswith(_BEFORE_A_PRODUCT)
-    return names
+    return {node.name or "": former for node, former in names.items()}
