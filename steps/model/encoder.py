@@ -28,11 +28,12 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class Norm:
-    """Layer normalisation."""
+    """Layer normalisation, or RMSNorm if it is not `centered`."""
 
     scale: Tensor
     bias: Tensor | None
     epsilon: float
+    centered: bool = True
 
 
 @dataclass(frozen=True)
@@ -72,16 +73,16 @@ class Embeddings:
     """projection(norm(the sum of the lookups + offset))."""
 
     lookups: tuple[Lookup, ...]
-    norm: Norm
+    norm: Norm | None
     offset: Tensor | None = None
     projection: Linear | None = None
 
 
 @dataclass(frozen=True)
 class Rotary:
-    """Turns channels i and i + size / 2 of each query and key by the token's position * frequencies[i].
+    """Turns channels i and i + n of each head's query and key by the token's position * frequencies[i].
 
-    That angle is rounded to float32, as the libraries round it.
+    There are n frequencies, and channels from 2n on stay. The angle is rounded to float32, as libraries do.
     """
 
     frequencies: tuple[float, ...]
@@ -100,6 +101,32 @@ class DistanceBias:
         return self.table.shape[0] // 2
 
 
+@dataclass(frozen=True)
+class SlopeBias:
+    """Adds -slopes[head] * the distance between the query and the key."""
+
+    slopes: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class ContentBias:
+    """Adds scale * (query . keys[row, head] + key . queries[row, head]), with a row for each distance."""
+
+    rows: tuple[int, ...]
+    """By how far the key lies after the query, from -farthest on. The ends serve greater distances too."""
+    keys: Tensor | None
+    """[buckets, width]."""
+    queries: Tensor | None
+    """[buckets, width]."""
+
+    @property
+    def farthest(self) -> int:
+        return len(self.rows) // 2
+
+
+Bias = DistanceBias | SlopeBias | ContentBias | Given
+
+
 @dataclass(frozen=True, eq=False)
 class Attention:
     query: Linear
@@ -108,11 +135,16 @@ class Attention:
     out: Linear
     heads: int
     scale: float
-    biases: tuple[DistanceBias | Given, ...] = ()
+    biases: tuple[Bias, ...] = ()
     """Added to the scores. What is given broadcasts to [batch, heads, sequence, sequence]."""
     rotary: Rotary | None = None
     window: int | None = None
     """A token attends only to those at most this many places away."""
+    causal: bool = False
+    """A token attends to none after it."""
+    query_norm: Norm | None = None
+    key_norm: Norm | None = None
+    """Both are over each head, before the rotary."""
 
     @property
     def width(self) -> int:
@@ -122,6 +154,11 @@ class Attention:
     @property
     def head_size(self) -> int:
         return self.width // self.heads
+
+    @property
+    def key_heads(self) -> int:
+        """Of keys, and of values. Query head h reads head h // (heads // key_heads) of them."""
+        return self.key.width // self.head_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +181,9 @@ class Block:
     feed_forward: FeedForward
     feed_forward_norm: Norm
     pre_norm: bool = False
+    attention_result_norm: Norm | None = None
+    feed_forward_result_norm: Norm | None = None
+    """Both are on a branch's result, before x is added."""
 
     @property
     def hidden_size(self) -> int:

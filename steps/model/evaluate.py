@@ -10,7 +10,7 @@ import numpy as np
 from steps.model import encoder as e
 from steps.model.functions import activate, layer_norm, rotate, softmax
 from steps.model.roles import Pooling
-from steps.model.tensor import Array
+from steps.model.tensor import Array, Tensor
 
 Observer = Callable[[e.Linear, Array], None]
 """Is shown each linear layer's input, with a row for each vector that counts."""
@@ -93,14 +93,14 @@ class _Run:
             context = self.mix(
                 query, self.linear(x, attention.key), self.linear(x, attention.value), attention
             )
-            return self.linear(context, attention.out, counted)
+            return _normed(self.linear(context, attention.out, counted), block.attention_result_norm)
 
         def feed_forward(x: Array) -> Array:
             feed = block.feed_forward
             inner = activate(self.linear(x, feed.gate or feed.up, counted), feed.activation)
             if feed.gate:
                 inner *= self.linear(x, feed.up, counted)
-            return self.linear(inner, feed.down, counted)
+            return _normed(self.linear(inner, feed.down, counted), block.feed_forward_result_norm)
 
         for branch, norm in ((attend, block.attention_norm), (feed_forward, block.feed_forward_norm)):
             x = x + branch(_normed(x, norm)) if block.pre_norm else _normed(x + branch(x), norm)
@@ -108,8 +108,11 @@ class _Run:
 
     def mix(self, query: Array, key: Array, value: Array, attention: e.Attention) -> Array:
         query, key, value = (
-            x.reshape(len(x), attention.heads, -1).swapaxes(0, 1) for x in (query, key, value)
+            x.reshape(len(x), -1, attention.head_size).swapaxes(0, 1) for x in (query, key, value)
         )
+        query, key = _normed(query, attention.query_norm), _normed(key, attention.key_norm)
+        if (readers := attention.heads // attention.key_heads) > 1:
+            key, value = key.repeat(readers, axis=0), value.repeat(readers, axis=0)
         if rotary := attention.rotary:
             positions = self.indices(rotary.positions).astype(np.float32)
             angles = np.outer(positions, np.array(rotary.frequencies, np.float32)).astype(self.dtype)
@@ -124,9 +127,9 @@ class _Run:
                 distances = places[keys] - places[asking, None]
                 scores = query[:, asking] @ key[:, keys].swapaxes(1, 2) * attention.scale
                 for bias in attention.biases:
-                    assert isinstance(bias, e.DistanceBias)
-                    rows = distances.clip(-bias.farthest, bias.farthest) + bias.farthest
-                    scores += bias.table.array[rows].transpose(2, 0, 1)
+                    scores += _bias(bias, distances, query[:, asking], key[:, keys], attention.scale)
+                if attention.causal:
+                    scores[:, distances > 0] = -np.inf
                 seen = real[keys] if reach is None else real[keys] & (np.abs(distances) <= reach)
                 context[:, asking] = softmax(np.where(seen, scores, scores + _MASKED)) @ value[:, keys]
         return context.swapaxes(0, 1).reshape(len(places), -1)
@@ -163,7 +166,28 @@ class _Run:
         return np.asarray((x * shares[..., None]).sum(axis=1) / divisor)
 
 
+def _bias(bias: e.Bias, distances: Array, query: Array, key: Array, scale: float) -> Array:
+    """[heads, queries, keys]."""
+    assert not isinstance(bias, e.Given), "only a lifted encoder is given a bias"
+    if isinstance(bias, e.SlopeBias):
+        return np.asarray(-np.array(bias.slopes)[:, None, None] * np.abs(distances), query.dtype)
+    offsets = distances.clip(-bias.farthest, bias.farthest) + bias.farthest
+    if isinstance(bias, e.DistanceBias):
+        return np.asarray(bias.table.array[offsets].transpose(2, 0, 1))
+    rows = np.array(bias.rows)[offsets]
+
+    def meeting(x: Array, table: Tensor | None, rows: Array) -> Array:
+        if table is None:
+            return np.zeros((1, 1, 1), x.dtype)
+        by_head = table.array.reshape(table.shape[0], len(x), -1).transpose(1, 2, 0)
+        return np.take_along_axis(x @ by_head, rows[None], axis=2)
+
+    terms = meeting(query, bias.keys, rows) + meeting(key, bias.queries, rows.T).swapaxes(1, 2)
+    return np.asarray(scale * terms)
+
+
 def _normed(x: Array, norm: e.Norm | None) -> Array:
     if norm is None:
         return x
-    return layer_norm(x, norm.scale.array, norm.bias.array if norm.bias else None, norm.epsilon)
+    bias = norm.bias.array if norm.bias else None
+    return layer_norm(x, norm.scale.array, bias, norm.epsilon, norm.centered)

@@ -50,8 +50,8 @@ def activate(x: Array, name: Activation) -> Array:
     return result
 
 
-def layer_norm(x: Array, scale: Array, bias: Array | None, epsilon: float) -> Array:
-    x = np.asarray(x - x.mean(axis=-1, keepdims=True))
+def layer_norm(x: Array, scale: Array, bias: Array | None, epsilon: float, centered: bool = True) -> Array:
+    x = np.asarray(x - x.mean(axis=-1, keepdims=True)) if centered else x.copy()
     x /= np.sqrt((x * x).mean(axis=-1, keepdims=True) + epsilon)
     x *= scale
     if bias is not None:
@@ -66,7 +66,7 @@ def softmax(scores: Array) -> Array:
 
 
 def rotate(x: Array, cosines: Array, sines: Array) -> Array:
-    """Turn each channel of the last axis's first half with its twin in the second."""
-    first, second = np.split(x, 2, axis=-1)
-    turned: Array = np.concatenate([first * cosines - second * sines, second * cosines + first * sines], -1)
-    return turned
+    """With n angles, turn each of the first n channels with its twin among the next n."""
+    half = cosines.shape[-1]
+    first, second, rest = np.split(x, [half, 2 * half], axis=-1)
+    return np.concatenate([first * cosines - second * sines, second * cosines + first * sines, rest], -1)

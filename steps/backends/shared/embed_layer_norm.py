@@ -21,6 +21,7 @@ def fits_the_operator(embeddings: Embeddings) -> bool:
 
 
 def embed(writer: Writer, b: Builder, embeddings: Embeddings) -> ir.Value:
+    assert embeddings.norm
     lookups = sorted(embeddings.lookups, key=lambda lookup: -lookup.table.shape[0])
     tables: list[ir.Value | Array] = [writer.table(lookup) for lookup in lookups]
     rows = [lookup.table.array for lookup in lookups]

@@ -149,13 +149,14 @@ class Writer:
 
         return self.residual(layer, "ffn", x, branch, block)
 
-    def _score_bias(self, biases: tuple[e.DistanceBias | e.Given, ...]) -> ir.Value:
+    def _score_bias(self, biases: tuple[e.Bias, ...]) -> ir.Value:
         b, places = self.builder.within("score_bias"), self.grid.positions
         terms = []
         for bias in biases:
             if isinstance(bias, e.Given):
                 terms.append(self.values[bias.name])
                 continue
+            assert isinstance(bias, e.DistanceBias)
             rows = b.op("Add", b.op("Sub", places, b.unsqueeze(places, 1)), bias.farthest)
             by_head = b.constant("bias_by_distance", bias.table.array.T)
             terms.append(b.op("Gather", by_head, b.smaller(b.larger(rows, 0), 2 * bias.farthest), axis=1))

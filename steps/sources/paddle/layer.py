@@ -108,6 +108,7 @@ class _Run:
             functional.embedding(self.indices(each.indices), self.weights[each.table.name])
             for each in embeddings.lookups
         )
+        assert embeddings.norm
         x = self.norm(sum(rest, first), embeddings.norm)
         return self.linear(x, embeddings.projection) if embeddings.projection else x
 
