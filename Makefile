@@ -5,15 +5,17 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11 python; do \
 BIN := .venv/bin
 READY := .venv/.ready
 PINS := tests/sources/requirements
+CONSUMERS := tests/consumers/requirements
 DOCUMENTS := recipe lock manifest report
 
-.PHONY: help install demo test test-models test-sources lint generated fresh
+.PHONY: help install demo test test-models test-sources test-consumers lint generated fresh
 
 help:
 	@echo "make demo         build recipes/minilm.yaml and try the result"
 	@echo "make test         run the tests"
 	@echo "make test-models  build and check full-size models from the hub"
 	@echo "make test-sources compare releases with transformers, sentence-transformers and PaddleNLP"
+	@echo "make test-consumers load packages in the libraries that they are for, and cross-check signatures"
 	@echo "make lint         ruff, mypy, the import rules, and whether generated files are fresh"
 	@echo "make generated    rewrite schemas/ and docs/steps.md"
 
@@ -53,6 +55,27 @@ test-sources: $(READY) $(patsubst $(PINS)/%.txt,.venv-sources/%.ready,$(wildcard
 .venv-sources/%.ready: $(wildcard $(PINS)/*transformers*.txt) .venv-sources/torch.ready
 	rm -rf $(basename $@)
 	.venv-sources/torch/bin/python -m pip install --quiet --no-deps --target $(basename $@) -r $(PINS)/$*.txt
+	@touch $@
+
+# It needs Node.js 20 or later.
+test-consumers: $(READY) $(patsubst %,.venv-consumers/%.ready,fastembed model-signing node optimum triton)
+	$(BIN)/python -m pytest -m consumers tests/consumers
+
+.venv-consumers/%.ready: $(CONSUMERS)/%.txt
+	$(PYTHON) -m venv --clear $(basename $@)
+	$(basename $@)/bin/python -m pip install --quiet --no-deps --requirement $<
+	@touch $@
+
+.venv-consumers/optimum.ready: $(CONSUMERS)/optimum.txt $(wildcard $(PINS)/*transformers*.txt) .venv-sources/torch.ready
+	rm -rf $(basename $@)
+	.venv-sources/torch/bin/python -m pip install --quiet --no-deps --target $(basename $@) -r $<
+	@touch $@
+
+# onnxruntime-node's install script only fetches GPU libraries.
+.venv-consumers/node.ready: $(CONSUMERS)/package.json $(CONSUMERS)/package-lock.json
+	mkdir -p $(basename $@)
+	cp $^ $(basename $@)
+	npm ci --prefix $(basename $@) --ignore-scripts --no-audit --no-fund
 	@touch $@
 
 lint: $(READY) fresh

@@ -7,7 +7,7 @@ import click
 from engine.errors import UsageError
 
 # Each is the function `command` of the module with its name.
-_OWN = ("run", "check", "plan", "lock", "restore", "verify", "steps", "schema", "cache")
+_OWN = ("run", "check", "plan", "lock", "restore", "sign", "verify", "steps", "schema", "cache")
 # The help lists verbs as a user meets them, and those that are not named here last.
 _ORDER = ("init", "import-olive", *_OWN[:3], "infer", "diff", *_OWN[3:])
 

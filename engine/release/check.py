@@ -7,7 +7,7 @@ from pathlib import Path
 from engine.digests import digest_file
 from engine.errors import RefusedError
 from engine.problems import shown
-from engine.release.contents import CARD, SUMS
+from engine.release.contents import CARD, SIGNATURE, SUMS
 from engine.release.manifest import MANIFEST, Manifest, has_manifest, refuse_newer_release
 from engine.release.provenance import PROVENANCE
 
@@ -47,17 +47,27 @@ def listed_digests(release: Path) -> dict[str, str]:
     return {name: digest for digest, name in re.findall(r"^([0-9a-f]{64}) [ *](.+)$", text, re.MULTILINE)}
 
 
-def files_of(release: Path) -> set[str]:
+def every_file(release: Path) -> set[str]:
+    """But for the signature, which no list of digests can hold."""
     found = (path for path in release.rglob("*") if path.is_symlink() or not path.is_dir())
-    return {path.relative_to(release).as_posix() for path in found if path.name not in _LITTER}
+    return {path.relative_to(release).as_posix() for path in found} - {SIGNATURE}
+
+
+def files_of(release: Path) -> set[str]:
+    return {name for name in every_file(release) if name.rpartition("/")[2] not in _LITTER}
 
 
 def differences(
     release: Path, digests: dict[str, str], digest_of: Callable[[Path], str] = digest_file
 ) -> list[str]:
     """How the folder differs from `digests`. SHA256SUMS itself need not be among them."""
-    present = files_of(release)
-    found = [f"{name} is not part of the release" for name in sorted(present - digests.keys() - {SUMS})]
+    return differences_in(release, files_of(release) - ({SUMS} - digests.keys()), digests, digest_of)
+
+
+def differences_in(
+    release: Path, present: set[str], digests: dict[str, str], digest_of: Callable[[Path], str] = digest_file
+) -> list[str]:
+    found = [f"{name} is not part of the release" for name in sorted(present - digests.keys())]
     for name, digest in digests.items():
         if name not in present or not (release / name).is_file():
             found.append(f"{name} is missing")

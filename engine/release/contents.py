@@ -14,7 +14,8 @@ from engine.release.provenance import PROVENANCE, statement
 
 SUMS = "SHA256SUMS"
 CARD = "README.md"
-_DOCUMENTS = (MANIFEST, SUMS, CARD, PROVENANCE)
+SIGNATURE = "model.sig"
+_DOCUMENTS = (MANIFEST, SUMS, CARD, PROVENANCE, SIGNATURE)
 
 
 @dataclass(frozen=True)

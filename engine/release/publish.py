@@ -13,7 +13,7 @@ from engine.errors import UsageError
 from engine.files import locked
 from engine.problems import shown
 from engine.release.check import differences, files_of, listed_digests
-from engine.release.contents import SUMS, Contents
+from engine.release.contents import SIGNATURE, SUMS, Contents
 from engine.release.manifest import has_manifest, refuse_newer_release
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -35,7 +35,13 @@ def refuse_unusable_folder(out: Path) -> None:
         raise UsageError(f"you may not write to {shown(nearest)}", hint="Choose another --out.")
 
 
-def publish(contents: Contents, release: Path, cache: Cache, digest_of: Callable[[Path], str]) -> None:
+def publish(
+    contents: Contents,
+    release: Path,
+    cache: Cache,
+    digest_of: Callable[[Path], str],
+    warn: Callable[[str], None],
+) -> None:
     release.parent.mkdir(parents=True, exist_ok=True)
     staged, retired = (release.with_name(f".{release.name}.{state}") for state in ("new", "old"))
     with locked(release.parent):
@@ -53,6 +59,8 @@ def publish(contents: Contents, release: Path, cache: Cache, digest_of: Callable
                 _copy(blob, staged / name, cache)
             for name, content in contents.documents.items():
                 _write(staged / name, [content])
+            if (release / SIGNATURE).is_file():
+                _pass_on_signature(release, staged, warn)
             if not (release.exists() and _exchange(staged, release)):
                 if release.exists():
                     release.rename(retired)
@@ -62,9 +70,18 @@ def publish(contents: Contents, release: Path, cache: Cache, digest_of: Callable
             _remove(staged)
 
 
+def _pass_on_signature(release: Path, staged: Path, warn: Callable[[str], None]) -> None:
+    """A release that is only being mended is still the one that was signed."""
+    if listed_digests(release) == listed_digests(staged):
+        shutil.copyfile(release / SIGNATURE, staged / SIGNATURE)
+    else:
+        warn(f"{shown(release)} has changed, so its {SIGNATURE} is removed. Sign it again.")
+
+
 def _refuse_foreign_folder(release: Path) -> None:
+    is_plain_folder = release.is_dir() and not release.is_symlink()
     if not os.path.lexists(release) or (
-        release.is_dir() and not release.is_symlink() and not files_of(release)
+        is_plain_folder and not files_of(release) and not os.path.lexists(release / SIGNATURE)
     ):
         return
     if release.is_symlink() or not has_manifest(release):

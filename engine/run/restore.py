@@ -1,5 +1,7 @@
 """Releases a lock's outputs from the cache. They are found by digest, as their sources may be gone."""
 
+from collections.abc import Callable
+
 from engine.cache.result import Result
 from engine.cache.session import Cache, LostBlobsError
 from engine.cache.store import Store
@@ -35,7 +37,8 @@ def restore(builds: list[Build], settings: Settings, observer: Observer) -> RunR
         cache, results = Cache(store, folder, watcher.warn), [entry.result for entry in entries(store)]
         for state in states:
             try:
-                _restore(state, _fitting(state.build, locks.get(state.build.name)), results, cache, settings)
+                lock = _fitting(state.build, locks.get(state.build.name))
+                _restore(state, lock, results, cache, settings, watcher.warn)
             except EngineError as error:
                 state.errors.append(error)
     status = worst(state.exit_status for state in states)
@@ -55,7 +58,12 @@ def _fitting(build: Build, lock: LockedBuild | None) -> LockedBuild:
 
 
 def _restore(
-    state: BuildState, lock: LockedBuild, results: list[Result], cache: Cache, settings: Settings
+    state: BuildState,
+    lock: LockedBuild,
+    results: list[Result],
+    cache: Cache,
+    settings: Settings,
+    warn: Callable[[str], None],
 ) -> None:
     build, path = state.build, shown(lock_path(state.build.recipe))
     records: dict[str, StepRecord] = {}
@@ -79,7 +87,7 @@ def _restore(
     if other := first_other_file(lock.files, {name: blob.sha256 for name, blob in contents.blobs.items()}):
         raise RefusedError(f"the cached {build.name} differs from {path}: {other}", hint=_REBUILD)
     try:
-        publish(contents, settings.out / build.name, cache, digest_file)
+        publish(contents, settings.out / build.name, cache, digest_file, warn)
     except LostBlobsError:
         raise EngineError(f"the cache has lost files that {path} names", hint=_REBUILD) from None
     state.released, state.finished = shown(settings.out / build.name), True

@@ -122,7 +122,7 @@ class Run:
             self.observer.warn(f"{message}: {difference}")
         if self.settings.until is None:
             contents = state.contents()
-            publish(contents, self.settings.out / name, self.cache, earlier.digest)
+            publish(contents, self.settings.out / name, self.cache, earlier.digest, self.observer.warn)
             state.released = shown(self.settings.out / name)
             state.files = {file: blob.size for file, blob in contents.blobs.items()}
 
