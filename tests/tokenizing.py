@@ -21,6 +21,7 @@ from tests.hub import hub_folder
 FIXTURES = Path(__file__).parent / "fixtures"
 HARD_TEXTS = [json.loads(line)["text"] for line in (FIXTURES / "hard-texts.jsonl").read_bytes().splitlines()]
 TOKEN_ROLES = ("input_ids", "attention_mask", "token_type_ids")
+_PADS = ("<pad>", "[PAD]", "<|im_end|>")
 
 
 def hub_tokenizer(repository):
@@ -91,10 +92,12 @@ def library_tokenizer(path):
 
 
 def assert_same_tokens(run, library, texts, pairs=None, *, max_length=512, direction="right"):
-    pad_id = next(index for name in ("<pad>", "[PAD]") if (index := library.token_to_id(name)) is not None)
+    pad_id = next(index for name in _PADS if (index := library.token_to_id(name)) is not None)
     rows = list(texts) if pairs is None else list(zip(texts, pairs, strict=True))
     cut = Truncation(max_length, direction=direction)
     wanted = library.encode_batch(rows, padding=Padding(pad_id=pad_id), truncation=cut)
+    if rows and not len(wanted[0]):  # A batch without tokens gets one place of padding.
+        wanted = library.encode_batch(rows, padding=Padding(pad_id=pad_id, length=1))
     made = run(texts, pairs)
     for index, (row, encoding) in enumerate(zip(rows, wanted, strict=True)):
         fed = [made[f"fed_{role}"][index].tolist() for role in TOKEN_ROLES]

@@ -13,15 +13,14 @@ from steps.text.sentencepiece import WORD_START, ModelType, PieceType
 from steps.text.settings import Settings
 from steps.text.vocabularies import read_merges, read_vocab_json, read_vocab_lines
 
-BYTE_LEVEL_SPLIT = {
-    "type": "Split",
-    "pattern": {
-        "Regex": {
-            "pattern": r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
-            "syntax": "fancy_regex",
-        }
-    },
-}
+GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+QWEN_WORDS, LLAMA3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
+    + number
+    + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    for number in (r"\p{N}", r"\p{N}{1,3}")
+)
+BYTE_LEVEL_SPLIT = {"type": "Split", "pattern": {"Regex": {"pattern": GPT2_WORDS, "syntax": "fancy_regex"}}}
 WORD_START_SPLIT = {
     "type": "Split",
     "pattern": {"String": WORD_START},

@@ -108,7 +108,7 @@ class SourceTokenizer:
             rows = self._encodings([texts] if pairs is None else [texts, pairs], max_length)
         except ValueError as error:  # Such as a missing unknown token, which shows only once it is needed.
             raise _cannot_run(error) from None
-        shape = (len(rows), max(map(len, rows), default=0))
+        shape = (len(rows), max((len(row) or 1 for row in rows), default=0))
         zeros = np.zeros(shape, np.int64)
         tokens = Tokens(zeros + self.pad_id, zeros.copy(), zeros, self.pad_id, self.feeds_types)
         for index, row in enumerate(rows):

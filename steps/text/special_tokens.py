@@ -48,7 +48,7 @@ def amend_spec(spec: Json, settings: Settings, overridden: Mapping[str, Token]) 
     roles = _add_tokens(spec, settings, _with_aliases(settings.named), ids)
     if "pad_token" not in roles:
         stated = (spec["padding"] or {}).get("pad_token")
-        roles["pad_token"] = ids[stated if stated in ids else _usual_name("pad_token", ids, settings)]
+        roles["pad_token"] = ids[stated] if stated in ids else _stand_in_for_pad(roles, ids, settings)
     templates = spec["post_processor"] = spec["post_processor"] or {
         "type": "TemplateProcessing",
         "single": [{"seq": "A"}],
@@ -88,6 +88,12 @@ def check_overrides(special_tokens: Mapping[str, str], spec: Json, settings: Set
                 hint=did_you_mean(name, usual),
                 option="special_tokens",
             )
+
+
+def _stand_in_for_pad(roles: Mapping[str, int], ids: Mapping[str, int], settings: Settings) -> int:
+    """Llama and GPT-2 have no pad token. The mask hides padding, so their users take the end token."""
+    name = _usual_name("pad_token", ids, settings, needed="eos_token" not in roles)
+    return ids[name] if name else roles["eos_token"]
 
 
 def _set_unknown(model: Json, token: Token, ids: Mapping[str, int]) -> None:

@@ -10,11 +10,11 @@ from steps.text.graph import probing, strings
 from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import CLOSE, EDGE_ID, MARK, MARK_ID, OPEN, escape
 from steps.text.graph.strings import SPACES
-from steps.text.graph.tensors import flat
+from steps.text.graph.tensors import fill
 from steps.text.source import FINAL_SIGMA, SourceTokenizer
 
 # What Python's str.strip removes.
-_STRIPPED = rf"[{SPACES}\x1c-\x1f]*"
+_STRIPPED = rf"{SPACES}\x1c-\x1f"
 
 
 def spellings(spec: Json, *, normalized: bool) -> dict[str, Json]:
@@ -40,12 +40,13 @@ def mark(
     """`rows` as one normalised string with a mark for each edge and added token, and the marks' ids."""
     spec, text = source.spec, strings.flatten(b, rows)
     if source.spaces_start:
-        text = strings.replace(b, text, rf"{MARK}([^{MARK}{SPACES}\x1c-\x1f])", rf"{MARK} \1")
+        text = strings.replace(b, text, rf"{MARK}([^{MARK}{_STRIPPED}])", rf"{MARK} \1")
     if source.lowers:
-        lower_case = strings.escaped_rules(probing.changes({"type": "Lowercase"}))
-        text = strings.rewrite(b, with_final_sigmas(b, text), lower_case)
+        text = strings.change_characters(
+            b, with_final_sigmas(b, text), probing.changes({"type": "Lowercase"})
+        )
     if source.strips:
-        text = strings.replace(b, text, f"{_STRIPPED}{MARK}{_STRIPPED}", MARK)
+        text = strings.strip(b, text, _STRIPPED)
     text, ids = _mark(b, text, spellings(spec, normalized=False), EDGE_ID)
     text = normalize(text)
     if tokens := spellings(spec, normalized=True):
@@ -61,24 +62,15 @@ def with_final_sigmas(b: Builder, texts: ir.Value) -> ir.Value:
 
 
 def fill_marks(b: Builder, ids: ir.Value, mark_ids: ir.Value) -> ir.Value:
-    places = flat(b, b.op("NonZero", b.op("Equal", ids, MARK_ID)))
-    return b.op("ScatterElements", ids, places, mark_ids)
+    return fill(b, ids, MARK_ID, mark_ids)
 
 
 def _mark(b: Builder, text: ir.Value, tokens: dict[str, Json], mark_id: int) -> tuple[ir.Value, ir.Value]:
     spelled = {MARK: {"id": mark_id, "lstrip": False, "rstrip": False}}
     spelled |= {escape(content): token for content, token in tokens.items()}
-    parts = strings.split(b, text, _any_of(list(spelled)))
-    which = strings.label(b, parts, {content: index for index, content in enumerate(spelled)}, default=-1)
-    found = b.op("Greater", which, -1)
     # A token that takes in the white space beside it leaves a sign on that side of its mark.
-    marks = [OPEN * token["lstrip"] + MARK + CLOSE * token["rstrip"] for token in spelled.values()]
-    text = strings.join(b, b.op("Where", found, b.op("Gather", strings.constant(b, *marks), which), parts))
-    if set(marks) != {MARK}:
-        text = strings.replace(b, text, f"[{SPACES}]*{OPEN}|{CLOSE}[{SPACES}]*", "")
-    return text, b.op("Gather", [token["id"] for token in spelled.values()], b.op("Compress", which, found))
-
-
-def _any_of(texts: list[str]) -> str:
-    """A pattern in which the longest text wins."""
-    return "|".join(map(strings.literal, sorted(texts, key=lambda text: (-len(text), text))))
+    marks = {old: OPEN * token["lstrip"] + MARK + CLOSE * token["rstrip"] for old, token in spelled.items()}
+    text, which = strings.substitute(b, text, marks)
+    if set(marks.values()) != {MARK}:
+        text = strings.replace_runs(b, text, f"[{SPACES}]*{OPEN}|{CLOSE}[{SPACES}]*", "")
+    return text, b.op("Gather", [token["id"] for token in spelled.values()], which)

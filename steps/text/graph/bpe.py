@@ -1,68 +1,142 @@
-"""Byte-level BPE, as a SentencePiece model of the BPE type whose table spells bytes as the vocabulary does.
+"""BPE, over bytes or over characters that fall back on bytes, as a SentencePiece model of the BPE type.
 
 The extensions' own BPE ops have other Unicode tables, and take time quadratic in a word's length.
 """
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 
 import onnx_ir as ir
 
 from engine import Json
 from steps.onnx.builder import Builder
-from steps.text.forms import BYTE_LEVEL_SPLIT
-from steps.text.graph import probing, strings
-from steps.text.graph.components import unsupported
-from steps.text.graph.reserved import BREAK, ESCAPES, MARK, MARK_ID
-from steps.text.graph.strings import SPACES
+from steps.text import sentencepiece
+from steps.text.forms import WORD_START_SPLIT
+from steps.text.graph import probing, splitting, strings, words
+from steps.text.graph.components import stages, unsupported
+from steps.text.graph.merges import merged_tokens
+from steps.text.graph.reserved import DROP, EDGE_ID, ESCAPES, MARK
 from steps.text.graph.tensors import look_up
-from steps.text.sentencepiece import ModelType
-from steps.text.source import compile_spec
+from steps.text.sentencepiece import WORD_START, ModelType, PieceType
 
-_REFUSED_SETTINGS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
 _NEVER_IN_UTF8 = (0xC0, 0xC1, *range(0xF5, 0x100))
-_SPLIT_DEFAULTS = {"behavior": "Isolated", "invert": False}
+_SPACE_TO_WORD_START = {"type": "Replace", "pattern": {"String": " "}, "content": WORD_START}
 
 
-def encode(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
+def encode(b: Builder, text: ir.Value, marks: ir.Value, spec: Json) -> ir.Value:
+    model = spec["model"]
+    for key in ("continuing_subword_prefix", "end_of_word_suffix"):
+        if model.get(key):
+            raise unsupported(f"BPE with {key}")
+    if model.get("byte_level"):
+        return _over_bytes(b, text, spec)
+    if model.get("byte_fallback"):
+        return _over_characters(b, text, marks, spec)
+    raise unsupported("BPE that is not byte-level and has no byte_fallback")
+
+
+def _over_bytes(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
+    """The op's table spells bytes as the vocabulary does."""
     alphabet = {byte: char for byte, char in enumerate(probing.byte_alphabet()) if byte not in _NEVER_IN_UTF8}
-    vocab, merged = spec["model"]["vocab"], ["".join(pair) for pair in spec["model"]["merges"]]
-    _check(spec, alphabet, merged)
-    if spec["piece_normalizer"]:
+    vocab = spec["model"]["vocab"]
+    # The library drops a byte that has no token, as some control characters have none in SmolLM2.
+    alphabet = {byte: char if char in vocab else "" for byte, char in alphabet.items()}
+    if spec["model"].get("unk_token") and not all(alphabet.values()):
+        raise unsupported("byte-level BPE that has an unknown token in place of some bytes")
+    if spec["piece_normalizer"] == {"type": "PrefixSpace"}:
         text = strings.replace(b, text, f"{MARK}([^{MARK} ])", rf"{MARK} \1")
+    elif spec["piece_normalizer"]:
+        raise unsupported("byte-level BPE after the pre-tokenizer", spec["piece_normalizer"])
 
-    model = strings.new_model(ModelType.BPE)
-    tokens = [*alphabet.values(), *merged]
-    for rank, piece in enumerate([MARK, *tokens]):
-        model.pieces.add(piece=piece, score=-rank)
-    rules = {bytes([byte]): char for byte, char in alphabet.items() if byte} | {MARK.encode(): MARK}
+    tokens = [*filter(None, alphabet.values()), *merged_tokens(spec["model"])]
+    rules = {bytes([byte]): char for byte, char in alphabet.items() if byte}
     for char, escaped in ESCAPES.items():
         rules[escaped.encode()] = "".join(alphabet[byte] for byte in char.encode())
-    numbers = strings.encode(b, _words(b, text), model, rules)
-    # Every byte has a piece, so the unknown one never comes.
-    return look_up(b, [0, MARK_ID, *(vocab[token] for token in tokens)], numbers)
+    whole = vocab if spec["model"].get("ignore_merges") else {token: vocab[token] for token in tokens}
+    split = _splitter(b, _ranked(tokens), rules, [vocab[token] for token in tokens])
+    return words.encode(b, splitting.split(b, text, spec["pre_tokenizer"]), dict(_as_texts(whole)), split)
 
 
-def _words(b: Builder, text: ir.Value) -> ir.Value:
-    """Split as `BYTE_LEVEL_SPLIT` does. RE2 cannot look ahead, so a break stands in for its (?!\\S)."""
-    text = strings.replace(b, text, f"([{SPACES}])([{SPACES}][^{SPACES}{MARK}])", rf"\1{BREAK}\2")
-    letters, digits = (strings.ranges(probing.matching(kind)) for kind in (r"\p{L}", r"\p{N}"))
-    others = f"[^{SPACES}{letters}{digits}{MARK}{BREAK}]"
-    pattern = f"'(?:s|t|re|ve|m|ll|d)| ?(?:[{letters}]+|[{digits}]+|{others}+)|[{SPACES}]+|{MARK}"
-    return strings.find_all(b, text, pattern)
+def _as_texts(vocab: dict[str, int]) -> Iterator[tuple[str, int]]:
+    """The byte-level tokens that are whole characters."""
+    bytes_of = {char: byte for byte, char in enumerate(probing.byte_alphabet())}
+    for token, index in vocab.items():
+        with suppress(KeyError, UnicodeDecodeError):
+            yield bytes(map(bytes_of.__getitem__, token)).decode(), index
 
 
-def _check(spec: Json, alphabet: dict[int, str], merged: list[str]) -> None:
-    model, split = spec["model"], spec["pre_tokenizer"] or {"type": "none"}
-    if not model.get("byte_level"):
-        raise unsupported("BPE that is not byte-level")
-    if refused := [key for key in _REFUSED_SETTINGS if model.get(key)]:
-        raise unsupported(f"BPE with {refused[0]}")
-    if spec["piece_normalizer"] not in (None, {"type": "PrefixSpace"}):
-        raise unsupported("BPE after the pre-tokenizer", spec["piece_normalizer"])
-    if _SPLIT_DEFAULTS | split != _SPLIT_DEFAULTS | BYTE_LEVEL_SPLIT:
-        raise unsupported("BPE after the pre-tokenizer", split)
-    if not model["vocab"].keys() >= set(alphabet.values()):
-        raise unsupported("byte-level BPE whose vocabulary lacks some bytes")
-    # SentencePiece joins any two neighbours that spell a piece, and not only the pair that the merge names.
-    # That is the same thing if each token has one merge and its own text merges into it, as after training.
-    alone = compile_spec({"version": "2.0", "model": model | {"byte_level": False}})
-    if len(set(merged)) < len(merged) or any(len(row) != 1 for row in alone.encode_batch(merged)):
-        raise unsupported("BPE merges that repeat a token, or that cannot all be reached")
+def _over_characters(b: Builder, text: ir.Value, marks: ir.Value, spec: Json) -> ir.Value:
+    vocab, names = spec["model"]["vocab"], [f"<0x{byte:02X}>" for byte in range(256)]
+    if spec["model"].get("ignore_merges"):
+        raise unsupported("BPE with ignore_merges that is not byte-level")
+    for byte, name in enumerate(names):
+        if not (name in vocab or byte in _NEVER_IN_UTF8 or (byte < 0x80 and chr(byte) in vocab)):
+            raise unsupported(f"BPE with byte_fallback whose vocabulary lacks {name}")
+    merged = merged_tokens(spec["model"])
+    odd = re.compile(f"[{''.join(ESCAPES)}]|<0x[0-9A-F]{{2}}>")
+    if token := next(filter(odd.search, merged), None):
+        raise unsupported(f"BPE with byte_fallback that has a merge for {token!r}")
+
+    tokens = [token for token in vocab if len(token) == 1 and token not in ESCAPES] + merged
+    model, ids = _ranked(tokens), [vocab[token] for token in tokens]
+    model.trainer.byte_fallback = True
+    for name in names:
+        model.pieces.add(piece=name, type=PieceType.BYTE)
+        ids.append(vocab.get(name, 0))
+    # An escape is spelled with pieces of its own, which never merge.
+    rules = {}
+    for char, escaped in ESCAPES.items():
+        own = [char] if char in vocab else [names[byte] for byte in char.encode()]
+        pieces = [f"{DROP}{len(ids) + place}{DROP}" for place in range(len(own))]
+        rules[escaped.encode()] = "".join(pieces)
+        for piece, token in zip(pieces, own, strict=True):
+            model.pieces.add(piece=piece, type=PieceType.USER_DEFINED)
+            ids.append(vocab[token])
+    parts = _stretches(b, _with_word_starts(b, text, marks, spec["piece_normalizer"]), spec, merged)
+    return words.encode(b, parts, {token: vocab[token] for token in tokens}, _splitter(b, model, rules, ids))
+
+
+def _with_word_starts(b: Builder, text: ir.Value, marks: ir.Value, metaspace: Json | None) -> ir.Value:
+    if not metaspace:
+        return text
+    if not {"replacement": WORD_START, "whitespace_match": "only_space"}.items() <= metaspace.items():
+        raise unsupported("BPE after the pre-tokenizer", metaspace)
+    text = strings.replace(b, text, " ", WORD_START)
+    if metaspace["prepend"] == "never":
+        return text
+    parts = strings.find_all(b, text, f"{MARK}[^{MARK}]*")
+    started = strings.replace(b, parts, f"^{MARK}([^{WORD_START}])", rf"{MARK}{WORD_START}\1")
+    if metaspace["prepend"] == "first":
+        started = b.op("Where", b.op("Equal", marks, EDGE_ID), started, parts)
+    return strings.join(b, started)
+
+
+def _stretches(b: Builder, text: ir.Value, spec: Json, merged: list[str]) -> ir.Value:
+    """These tokenizers merge a whole text at once. It may be cut wherever no token can lie across."""
+    split = spec["pre_tokenizer"]
+    if split == WORD_START_SPLIT:
+        return strings.find_all(b, text, f"{WORD_START}?[^{WORD_START}{MARK}]+|{WORD_START}|{MARK}")
+    has_spaces = not spec["piece_normalizer"] and stages(spec["normalizer"])[-1:] != [_SPACE_TO_WORD_START]
+    if split and (has_spaces or split.get("pattern") != {"String": " "} or split.get("invert")):
+        raise unsupported("BPE with byte_fallback after the pre-tokenizer", split)
+    inside = f"[^{WORD_START}{MARK}]"
+    if joined := {part[-1] for token in merged for part in token.split(WORD_START)[:-1] if part}:
+        inside += f"|[{strings.ranges(joined)}]{WORD_START}+"
+    return strings.find_all(b, text, f"{WORD_START}+(?:{inside})*|(?:{inside})+|{MARK}")
+
+
+def _ranked(tokens: list[str]) -> sentencepiece.Model:
+    model = strings.new_model(ModelType.BPE)
+    for rank, token in enumerate(tokens):
+        model.pieces.add(piece=token, score=-rank)
+    return model
+
+
+def _splitter(b: Builder, model: sentencepiece.Model, rules: dict[bytes, str], ids: list[int]) -> words.Split:
+    def split(texts: ir.Value) -> tuple[ir.Value, ir.Value]:
+        numbers, starts = strings.encode_each(b, texts, model, rules)
+        # Every byte has a piece, so the unknown one never comes.
+        return look_up(b, [0, *ids], numbers), starts
+
+    return split

@@ -76,7 +76,7 @@ def _token_ids(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
     text, marks = added_tokens.mark(
         b, rows, source, lambda text: normalizers.normalize(b, text, spec["normalizer"])
     )
-    ids = _AFTER_NORMALIZING[kind](b, text, spec)
+    ids = _AFTER_NORMALIZING[kind](b, text, marks, spec)
     if source.recuts:
         ids = unigram.recut(b, ids, source.recuts, len(spec["model"]["vocab"]))
     return added_tokens.fill_marks(b, ids, marks)

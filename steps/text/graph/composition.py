@@ -20,9 +20,18 @@ _CLASSES = 256
 
 def normalize(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
     parts = probing.changes({"type": stage["type"].replace("C", "D")})
-    kept = zip(parts, probing.normalize(stage, list(parts)), strict=True)
-    composed = {parts[char]: char for char, result in kept if result == char}
+    results = dict(zip(parts, probing.normalize(stage, list(parts)), strict=True))
+    composed = {parts[char]: char for char, result in results.items() if result == char}
     classes = _accent_classes(parts)
+    later = {*classes, *(char for spelling in composed for char in spelling[1:])}
+    joiners = later | {char for char, spelling in parts.items() if spelling[0] in later}
+    changed = {char for char, result in results.items() if result != char}
+    return strings.only_at(b, text, lambda part: _apply(b, part, parts, composed, classes), changed, joiners)
+
+
+def _apply(
+    b: Builder, text: ir.Value, parts: dict[str, str], composed: dict[str, str], classes: dict[str, int]
+) -> ir.Value:
     accented = [spelling for spelling in composed if spelling[-1] in classes]
     pieces = sorted({*classes, *composed, *(spelling[:-1] for spelling in accented)}.difference(accented))
     ids = strings.to_symbols(b, text, strings.escaped_rules(parts), pieces)

@@ -32,7 +32,10 @@ def frame(b: Builder, ids: ir.Value, source: SourceTokenizer, text: TextInput, w
     kept, total = _truncate(b, lengths, source, text)
     if source.truncation_side == "left":
         starts = {side: b.op("Add", starts[side], b.op("Sub", lengths[side], kept[side])) for side in starts}
-    columns = b.op("Range", 0, width or b.op("ReduceMax", total, keepdims=0), 1)
+    longest = b.op("ReduceMax", total, keepdims=0)
+    if not source.special_count(text.pairs):  # Most kernels refuse a batch without tokens.
+        longest = b.larger(longest, 1)
+    columns = b.op("Range", 0, width or longest, 1)
 
     # Each place gets an index into the pad id, the template's ids and `ids`, laid end to end. Each part of
     # the template claims all places from its start on, and the parts after it overwrite the excess.

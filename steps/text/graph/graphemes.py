@@ -45,6 +45,14 @@ def normalize(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
         if shortest and key[0] not in controls and extenders.issuperset(key[1:]):
             rules[SHORT + key[0] + OPEN + key[1:]] = escape(result) + DROP
 
+    singles = {key for key in keys if len(key) == 1}
+    busy = {*singles, *prefixes, *"\r\n"}
+    return strings.only_at(b, text, lambda part: _apply(b, part, rules, extenders, controls), busy, extenders)
+
+
+def _apply(
+    b: Builder, text: ir.Value, rules: dict[str, str], extenders: set[str], controls: set[str]
+) -> ir.Value:
     # The text starts and ends with a mark, so the runs are plain, extending, plain, ..., plain.
     extending = strings.ranges(extenders)
     runs = strings.find_all(b, text, f"[{extending}]+|[^{extending}]+")
@@ -54,7 +62,7 @@ def normalize(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
     edge = f"[{strings.ranges(controls)}{MARK}]|{ESCAPES[chr(0)]}"
     text = strings.replace(b, text, f"({edge}){OPEN}(.)", rf"\1\2{OPEN}")
     text = strings.replace(b, text, _SHORT_GRAPHEME, rf"{SHORT}\0")
-    return strings.replace(b, strings.rewrite(b, text, rules), f"{DROP}[^{CLOSE}]*{CLOSE}|{CLOSE}", "")
+    return strings.replace_runs(b, strings.rewrite(b, text, rules), f"{DROP}[^{CLOSE}]*{CLOSE}|{CLOSE}", "")
 
 
 def _grapheme_classes() -> tuple[set[str], set[str], set[str]]:

@@ -14,7 +14,8 @@ from steps.text.graph.strings import SPACES
 
 _BY_CHARACTER = ("BertNormalizer", "Lowercase", "Nmt", "StripAccents", "NFD", "NFKD")
 # Other patterns may mean something else to RE2, or run over a mark.
-_PATTERNS = {" {2,}": " {2,}", " +": " +", r"\s+": f"[{SPACES}]+"}
+_RUNS = {" {2,}": " {2,}", " +": " +", r"\s+": f"[{SPACES}]+"}
+_DEBERTA_SPACES = r"\s{2,}|[\n\r\t]"
 
 
 def works_by_character(normalizer: Json | None) -> bool:
@@ -33,7 +34,7 @@ def normalize(b: Builder, text: ir.Value, normalizer: Json | None) -> ir.Value:
         if by_character:
             sequence = {"type": "Sequence", "normalizers": list(group)}
             works_by_character(sequence)
-            text = strings.rewrite(b, text, strings.escaped_rules(probing.changes(sequence)))
+            text = strings.change_characters(b, text, probing.changes(sequence))
             continue
         for stage in group:
             if stage["type"] not in _IN_CONTEXT:
@@ -43,22 +44,33 @@ def normalize(b: Builder, text: ir.Value, normalizer: Json | None) -> ir.Value:
 
 
 def _strip(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
-    before, after = (f"[{SPACES}]*" if stage[side] else "" for side in ("strip_right", "strip_left"))
-    return strings.replace(b, text, before + MARK + after, MARK)
+    return strings.strip(b, text, SPACES, left=stage["strip_left"], right=stage["strip_right"])
+
+
+def _prepend(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
+    return strings.replace(b, text, f"{MARK}([^{MARK}])", rf"{MARK}{_as_replacement(stage['prepend'])}\1")
 
 
 def _replace(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
+    pattern, new = stage["pattern"].get("Regex", {}).get("pattern"), stage["content"]
     if old := stage["pattern"].get("String"):
-        pattern = strings.literal(escape(old))
-    elif not (pattern := _PATTERNS.get(stage["pattern"].get("Regex", {}).get("pattern"), "")):
-        raise unsupported("the normaliser", stage)
-    return strings.replace(b, text, pattern, escape(stage["content"]).replace("\\", "\\\\"))
+        return strings.replace(b, text, strings.literal(escape(old)), _as_replacement(new))
+    if pattern in _RUNS:
+        return strings.replace_runs(b, text, _RUNS[pattern], escape(new))
+    if pattern == _DEBERTA_SPACES:
+        return strings.replace(b, text, rf"[{SPACES}]{{2,}}|[\n\r\t]", _as_replacement(new))
+    raise unsupported("the normaliser", stage)
+
+
+def _as_replacement(text: str) -> str:
+    return escape(text).replace("\\", "\\\\")
 
 
 _IN_CONTEXT: dict[str, Callable[[Builder, ir.Value, Json], ir.Value]] = {
     "NFC": composition.normalize,
     "NFKC": composition.normalize,
     "Precompiled": graphemes.normalize,
+    "Prepend": _prepend,
     "Replace": _replace,
     "Strip": _strip,
 }

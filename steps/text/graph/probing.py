@@ -3,7 +3,7 @@
 Python's and RE2's Unicode tables differ from the library's, and between their own versions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -56,6 +56,14 @@ def word_breaks(pre_tokenizer: Json) -> dict[str, str]:
     chars = "".join(run for run, count in zip(runs, count_words(runs), strict=True) if count > 1)
     counts = zip(chars, count_words(chars), strict=True)
     return {char: " " if count == 2 else f" {char} " for char, count in counts if count > 1}
+
+
+def whole_words(model: Json, tokens: Mapping[str, int]) -> dict[str, int]:
+    """Those of `tokens` whose own text `model` leaves in one piece."""
+    rows = compile_spec({"version": "2.0", "model": model}).encode_batch(list(tokens))
+    return {
+        token: index for (token, index), row in zip(tokens.items(), rows, strict=True) if row.ids == [index]
+    }
 
 
 @cache

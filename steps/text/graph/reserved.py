@@ -5,8 +5,8 @@ for each added token found so far. These characters are Unicode noncharacters. W
 same, it is escaped on the way in, and so is NUL, at which the extension ops cut a string.
 """
 
-_ESCAPE, MARK, UNKNOWN, BREAK, OPEN, CLOSE, SHORT, DROP = _RESERVED = [chr(0xFDD0 + i) for i in range(8)]
-ESCAPES = {char: _ESCAPE + chr(0xFDE0 + index) for index, char in enumerate(["\0", *_RESERVED])}
+ESCAPE, MARK, UNKNOWN, BREAK, OPEN, CLOSE, SHORT, DROP = _RESERVED = [chr(0xFDD0 + i) for i in range(8)]
+ESCAPES = {char: ESCAPE + chr(0xFDE0 + index) for index, char in enumerate(["\0", *_RESERVED])}
 _TRANSLATION = str.maketrans(ESCAPES)
 
 MARK_ID = -1

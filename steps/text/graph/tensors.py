@@ -28,6 +28,11 @@ def previous(b: Builder, vector: ir.Value, first: int) -> ir.Value:
     return b.op("Concat", [first], b.op("Slice", vector, [0], [-1]), axis=0)
 
 
+def fill(b: Builder, vector: ir.Value, blank: int, values: ir.Value) -> ir.Value:
+    """`vector`, with `values` in turn at the places that hold `blank`."""
+    return b.op("ScatterElements", vector, flat(b, b.op("NonZero", b.op("Equal", vector, blank))), values)
+
+
 def look_up(b: Builder, table: Sequence[int], indices: ir.Value) -> ir.Value:
     # The narrowest type, since the table is read from cold caches.
     narrow = np.array(table, np.min_scalar_type(-max(map(abs, table)) - 1))

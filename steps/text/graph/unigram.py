@@ -6,10 +6,11 @@ import onnx_ir as ir
 
 from engine import Json
 from steps.onnx.builder import Builder
+from steps.text import sentencepiece
 from steps.text.forms import WORD_START_SPLIT
-from steps.text.graph import strings
+from steps.text.graph import probing, strings, words
 from steps.text.graph.components import unsupported
-from steps.text.graph.reserved import ESCAPES, MARK, MARK_ID
+from steps.text.graph.reserved import DROP, ESCAPES, MARK, MARK_ID
 from steps.text.graph.scores import exact_scores, rounded
 from steps.text.graph.strings import SPACES
 from steps.text.graph.tensors import flat, look_up, previous
@@ -19,23 +20,48 @@ from steps.text.sentencepiece import WORD_START, ModelType
 _STAND_INS = {char: chr(0x10FFF0 + index) for index, char in enumerate(ESCAPES)}
 
 
-def encode(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
+def encode(b: Builder, text: ir.Value, marks: ir.Value, spec: Json) -> ir.Value:
     _check(spec)
-    unknown = spec["model"]["unk_id"]
-    vocab = spec["model"]["vocab"]
+    unknown, vocab = spec["model"]["unk_id"], spec["model"]["vocab"]
     numbered = {piece: index for index, (piece, _) in enumerate(vocab) if piece}
-    model = strings.new_model(ModelType.UNIGRAM)
-    # An unknown character's score follows from the lowest score, which must therefore stay as it was.
-    model.pieces.add(piece=MARK, score=rounded(min(score for _, score in vocab)))
-    translation = str.maketrans(_STAND_INS)
-    for piece, score in exact_scores({piece: vocab[index][1] for piece, index in numbered.items()}).items():
-        model.pieces.add(piece=piece.translate(translation), score=score)
+    model = _model({piece: vocab[index][1] for piece, index in numbered.items()})
     rules = {ESCAPES[char].encode(): stand_in for char, stand_in in _STAND_INS.items()}
-    numbers = strings.encode(b, _words(b, text, spec["piece_normalizer"]), model, rules)
-    ids = look_up(b, [unknown, MARK_ID, *numbered.values()], numbers)
+    # The op puts a ▁ before each word, in place of the one or the space that it may have.
+    rules |= {b" ": "", WORD_START.encode(): ""}
+
+    def split(texts: ir.Value) -> tuple[ir.Value, ir.Value]:
+        numbers, starts = strings.encode_each(b, texts, model, rules)
+        return look_up(b, [unknown, unknown, unknown, *numbered.values()], numbers), starts
+
+    if spec["piece_normalizer"]["whitespace_match"] == "any_unicode":
+        spaces, usual, pattern = SPACES, "", f"{WORD_START}?[^{SPACES}{WORD_START}{MARK}]+|{WORD_START}"
+    else:
+        spaces, usual, pattern = " ", " ", f"[ {WORD_START}]?[^ {WORD_START}{MARK}]+|[ {WORD_START}]"
+    # Every split of a word pays alike for characters that no piece holds, so a free piece can stand for them.
+    # Their own low scores would take the sums past what float32 holds exactly.
+    known = strings.ranges({*"".join([*numbered, *ESCAPES.values()]), MARK})
+    text = strings.replace_runs(b, text, f"[^{known}{spaces}]+", DROP)
+
+    starting = {piece: index for piece, index in numbered.items() if piece.rfind(WORD_START) == 0}
+    whole = {
+        usual + piece[1:]: index for piece, index in probing.whole_words(spec["model"], starting).items()
+    }
+    ids = words.encode(b, strings.find_all(b, text, f"{pattern}|{MARK}"), whole, split)
     # The unknown token's own spelling fuses with unknown characters beside it.
     repeated = b.op("And", b.op("Equal", ids, unknown), b.op("Equal", previous(b, ids, MARK_ID), unknown))
     return b.op("Compress", ids, b.op("Not", repeated))
+
+
+def _model(scores: dict[str, float]) -> sentencepiece.Model:
+    model = strings.new_model(ModelType.UNIGRAM)
+    model.normalizer.add_dummy_prefix = model.normalizer.escape_whitespaces = True
+    model.pieces.add(piece=DROP, score=0)
+    # An unknown character's score follows from the lowest score, which must therefore stay as it was.
+    model.pieces.add(piece=MARK, score=rounded(min(scores.values())))
+    translation = str.maketrans(_STAND_INS)
+    for piece, score in exact_scores(scores).items():
+        model.pieces.add(piece=piece.translate(translation), score=score)
+    return model
 
 
 def recut(b: Builder, ids: ir.Value, recuts: dict[int, list[int]], count: int) -> ir.Value:
@@ -48,18 +74,6 @@ def recut(b: Builder, ids: ir.Value, recuts: dict[int, list[int]], count: int) -
     places = b.op("Add", look_up(b, [0, *accumulate(sizes[:-1])], column), steps)
     used = b.op("Less", steps, look_up(b, sizes, column))
     return look_up(b, list(chain(*results)), b.op("Compress", flat(b, places), flat(b, used)))
-
-
-def _words(b: Builder, text: ir.Value, metaspace: Json) -> ir.Value:
-    """Each word with its ▁, and each mark."""
-    if metaspace["whitespace_match"] == "any_unicode":
-        text = strings.replace(b, text, f"[{SPACES}]+{MARK}", MARK)
-        text = strings.replace(b, text, f"[{SPACES}]+{WORD_START}?", WORD_START)
-    else:
-        text = strings.replace(b, text, " ", WORD_START)
-    inside = f"[^{MARK}{WORD_START}]"
-    text = strings.replace(b, text, f"{MARK}({inside})", rf"{MARK}{WORD_START}\1")
-    return strings.find_all(b, text, f"{WORD_START}{inside}*|{MARK}")
 
 
 def _check(spec: Json) -> None:

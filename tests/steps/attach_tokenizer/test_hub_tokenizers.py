@@ -25,6 +25,10 @@ QUICK = [
     "answerdotai/ModernBERT-base",
 ]
 OTHERS = [
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "google-t5/t5-small",
+    "google/flan-t5-small",
+    "albert/albert-base-v2",
     "FacebookAI/xlm-roberta-base",
     "sentence-transformers/all-MiniLM-L6-v2",
     "google-bert/bert-base-uncased",

@@ -141,6 +141,9 @@ VARIANTS = {
     "bpe with a prefix space": lambda: bpe(
         words=WORDS, piece_normalizer=pieces.PrefixSpace(), normalizer=n.Lowercase()
     ),
+    "bpe with merges that never apply, or apply late": lambda: with_model(
+        bpe(), merges=[["in", "g"], ["h", "e"], ["t", "h"], ["th", "e"], ["i", "n"], ["Ġ", "t"], ["Ġt", "he"]]
+    ),
     "unigram with added words": lambda: unigram(words=WORDS),
     "unigram as multilingual-e5 has it": lambda: unigram(
         n.Replace(Regex(" {2,}"), " "), piece_normalizer=pieces.Metaspace(), words=WORDS
@@ -209,7 +212,7 @@ def test_ernie_m_cuts_pieces_again(tmp_path):
 @pytest.mark.parametrize(
     ("make", "named"),
     [
-        (lambda: wordpiece(normalizer=n.Prepend("_")), "normaliser Prepend"),
+        (lambda: wordpiece(normalizer=n.ByteLevel()), "normaliser ByteLevel"),
         (lambda: wordpiece(normalizer=n.NFD()), "NFD without StripAccents"),
         (lambda: unigram(normalizer=n.Replace(Regex("a|b"), "")), r"Replace.*a\|b"),
         (lambda: wordpiece(pre_tokenizer=pre.Whitespace()), "pre-tokenizer Whitespace"),
@@ -226,9 +229,8 @@ def test_ernie_m_cuts_pieces_again(tmp_path):
             "each start the next",
         ),
         (lambda: bpe(pre_tokenizer=pre.WhitespaceSplit()), "pre-tokenizer WhitespaceSplit"),
-        (lambda: with_model(bpe(), ignore_merges=True), "BPE with ignore_merges"),
+        (lambda: bpe(pre_tokenizer=pre.Split(Regex(r"\w+"), "isolated")), r"pre-tokenizer Split.*w\+"),
         (lambda: with_model(bpe(), byte_level=False), "not byte-level"),
-        (lambda: with_model(bpe(), merges=[["h", "e"], ["t", "h"], ["th", "e"]]), "cannot all be reached"),
         (lambda: with_model(unigram(normalizer=None), byte_fallback=True), "byte_fallback"),
         (lambda: unigram(normalizer=None, piece_normalizer=pieces.Metaspace(prepend="first")), "first"),
     ],

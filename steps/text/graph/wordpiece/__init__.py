@@ -58,7 +58,7 @@ def tokenize(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
     def normalize(text: ir.Value) -> ir.Value:
         if not by_character:
             return normalizers.normalize(b, text, normalizer)
-        return strings.rewrite(b, text, strings.escaped_rules(changes)) if changes and normalized else text
+        return strings.change_characters(b, text, changes) if changes and normalized else text
 
     rows = _without_nul(b, rows, dropped) if dropped else rows
     text, marks = added_tokens.mark(b, rows, source, normalize)
