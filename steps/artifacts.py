@@ -59,6 +59,8 @@ class TextInput(Record):
     max_length: int
     pairs: bool
     special_tokens: dict[str, str] = {}
+    prompt: str = ""
+    """The model puts it before every text, or before the first of a pair."""
     exposed: list[TensorSpec] = []
     """The token tensors that follow the model's own outputs."""
 
@@ -77,12 +79,18 @@ class ModelInfo(Record):
     """How a text classifier was trained, and so how its logits are read. None if its config does not say."""
     prompt: str | None = None
     """What the caller must put before every text, as sentence-transformers would."""
+    default_prompt: str | None = None
+    """What `attach_tokenizer` adds unless it is told otherwise."""
+    prompts: dict[str, str] = {}
+    """Those that the source names."""
     activation: str | None = None
     """What sentence-transformers applies to a cross-encoder's logits, by torch's name. The model does not."""
     pooling: list[str] | None = None
     """How a sentence embedding is made of the token vectors. Several modes are joined in this order."""
     normalize: bool | None = None
     """Whether a sentence embedding has unit length."""
+    output_precision: Literal["int8", "binary"] | None = None
+    """What a sentence embedding is rounded to, if anything."""
     license: str | None = None
     """The source's, from the front matter of its README."""
     overrides: list[str] = []

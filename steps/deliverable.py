@@ -20,7 +20,7 @@ def deliverable(model: OnnxModel) -> Deliverable:
     manifest = {
         **info.model_dump(
             include={"task", "labels", "problem_type", "prompt", "encoder", "precision", "layout"}
-            | {"activation", "pooling", "normalize", "license", "overrides"}
+            | {"activation", "pooling", "normalize", "output_precision", "license", "overrides"}
         ),
         "signature": {
             "inputs": [spec.model_dump() for spec in info.released_inputs],

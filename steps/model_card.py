@@ -10,6 +10,10 @@ _READINGS = {
     "multi_label_classification": "Any number of labels may apply: take the sigmoid of each logit.",
     "regression": "It is a regression: the logits are the predicted values.",
 }
+_ROUNDINGS = {
+    "int8": "Each value is then multiplied by 127 and rounded.",
+    "binary": "Only its signs are kept, 8 to a byte: `np.packbits(embedding > 0) - 128`.",
+}
 
 
 def model_card(entry: Json, has_vocabulary: bool) -> str:
@@ -20,12 +24,17 @@ def model_card(entry: Json, has_vocabulary: bool) -> str:
     lines = ["## `{stem}.onnx`", "", f"{', '.join(filter(None, facts))}. Needs {' and '.join(needs)}."]
     if tokenizer:
         lines.append(f"It takes strings, and cuts each row to {tokenizer['max_length']} tokens.")
+    is_paired = tokenizer["pairs"] if tokenizer else entry["labels"]
+    place = "the first text of every pair" if is_paired else "every text"
+    if prompt := tokenizer and tokenizer["prompt"]:
+        lines.append(f"It puts {escape_markdown(json.dumps(prompt, ensure_ascii=False))} before {place}.")
     if prompt := entry["prompt"]:
-        place = "the first text of every pair" if entry["labels"] else "every text"
         lines.append(f"Put {escape_markdown(json.dumps(prompt, ensure_ascii=False))} before {place}.")
     if pooling := entry["pooling"]:
         length = "has unit length" if entry["normalize"] else "is not normalised"
         lines.append(f"The embedding is pooled by {escape_markdown(' and '.join(pooling))}, and {length}.")
+    if rounding := _ROUNDINGS.get(entry["output_precision"]):
+        lines.append(rounding)
     if activation := entry["activation"]:
         lines.append(
             f"sentence-transformers applies {escape_markdown(activation)} to the logits; this model does not."

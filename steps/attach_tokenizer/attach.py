@@ -7,6 +7,7 @@ from engine import Context, StepError, link
 from steps.artifacts import OnnxModel
 from steps.attach_tokenizer.hard_texts import hard_texts
 from steps.attach_tokenizer.options import AttachTokenizerOptions
+from steps.attach_tokenizer.prompt import check_room, choose_prompt
 from steps.attach_tokenizer.replacement import difference, own_tokenizer
 from steps.attach_tokenizer.settings import text_input
 from steps.attach_tokenizer.spare_rows import refuse_cut_vocabulary
@@ -14,6 +15,7 @@ from steps.onnx import store
 from steps.text import check, load_tokenizer
 from steps.text.files import replace_tokenizer, tokenizer_files
 from steps.text.graph.build import build_graph
+from steps.text.setup import set_up
 
 
 def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) -> OnnxModel:
@@ -27,15 +29,24 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
         context.note(note)
     own = own_tokenizer(model, source, context) if options.tokenizer or options.special_tokens else None
     refuse_cut_vocabulary(model, source, own, "tokenizer" if options.tokenizer else None)
-    text = text_input(model.info, source, options, context)
+    prompts = choose_prompt(model.info, options)
+    text = text_input(model.info, source, options, context).model_copy(update={"prompt": prompts.added})
 
     # First, so that the library has its say on faulty files before the graph is built from them.
     texts = hard_texts(source, text.max_length)
     if own and (moved := difference(model, own, source, text)):
         context.note(moved)
+    source = set_up(source, text)
+    check_room(source, text)
+    if text.prompt:
+        context.note(
+            f"the model puts {text.prompt!r} before {'the first text' if text.pairs else 'every text'}"
+        )
     context.progress("building the tokenizer's graph")
     graph = build_graph(source, model.info, text)
-    result = store.with_tokenizer(model, graph, context.out, text=text, step="attach_tokenizer")
+    result = store.with_tokenizer(
+        model, graph, context.out, text=text, prompt=prompts.by_caller, step="attach_tokenizer"
+    )
     if options.tokenizer:
         shutil.rmtree(result.tokenizer_folder, ignore_errors=True)
         link(files, result.tokenizer_folder)
@@ -57,6 +68,7 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
         "vocab_size": source.vocab_size,
         "max_length": text.max_length,
         "pairs": text.pairs,
+        "prompt": text.prompt,
         "pad_id": source.pad_id,
         "template": source.template(text.pairs),
         "exposed": [spec.name for spec in text.exposed],

@@ -1,8 +1,8 @@
 """The options of attach_tokenizer."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from engine import InputPath, Options
 from steps.text.settings import Role
@@ -13,6 +13,12 @@ class AttachTokenizerOptions(Options):
     """The most tokens in a row, special ones included; longer texts are cut. Default: the model's limit."""
     pairs: bool = Field(False, examples=[True])
     """Take a second input, `text_pair`, as rerankers and question answering need."""
+    prompt: str | None = Field(None, examples=["query: "])
+    """What the model puts before every text, or before the first of a pair. Default: the source's default."""
+    prompt_name: str | None = Field(None, examples=["query"])
+    """The same, by its name in the sentence-transformers files."""
+    prompt_by_caller: bool = Field(False, examples=[True])
+    """Do not add the source's default prompt: you put it before every text."""
     expose_tokens: bool | None = Field(None, examples=[True])
     """Append the token tensors to the outputs. Default: on for tasks that are read token by token."""
     tokenizer: InputPath | None = Field(None, examples=["tokenizer/"])
@@ -21,6 +27,12 @@ class AttachTokenizerOptions(Options):
         {}, examples=[{"cls_token": "<s>"}]
     )
     """Special tokens that override those in the tokenizer's files, as in `{cls_token: "<s>"}`."""
+
+    @model_validator(mode="after")
+    def _has_one_prompt(self) -> Self:
+        if (self.prompt is not None) + (self.prompt_name is not None) + self.prompt_by_caller > 1:
+            raise ValueError("`prompt`, `prompt_name` and `prompt_by_caller` rule each other out. Keep one")
+        return self
 
     @field_validator("special_tokens", mode="before")
     @classmethod

@@ -36,14 +36,13 @@ ACCOUNTS = {
     # `kwargs` names what a caller may pass to a module.
     "modules.json": Account(("name", "path", "type"), ("idx", "kwargs")),
     "Pooling": Account(
-        ("pooling_mode", *POOLING_FLAGS),
+        ("include_prompt", "pooling_mode", *POOLING_FLAGS),
         ("embedding_dimension", "word_embedding_dimension"),
-        {"include_prompt": True},
     ),
     "Dense": Account(
-        ("activation_function", "bias", "in_features", "out_features"),
+        ("activation_function", "bias", "in_features", "out_features", "use_residual"),
         ("init_bias", "init_weight"),
-        {"module_input_name": EMBEDDING, "module_output_name": EMBEDDING, "use_residual": False},
+        {"module_input_name": EMBEDDING, "module_output_name": EMBEDDING},
     ),
     "Normalize": Account(("module_output_name",), (), {"module_input_name": EMBEDDING}),
     "Dropout": Account((), ("dropout",)),

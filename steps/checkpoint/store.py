@@ -33,6 +33,9 @@ class SentenceSettings(Record):
 
     prompt: str = ""
     """Goes before every text."""
+    prompts: dict[str, str] = {}
+    version: tuple[int, ...] = ()
+    """The major and minor version that saved the model, if it says."""
     truncate_dim: int | None = None
     model_type: str = "SentenceTransformer"
     activation: str | None = None
@@ -44,6 +47,8 @@ class Remarks(Record):
     license: str | None = None
     activation: str | None = None
     prompt: str | None = None
+    default_prompt: str | None = None
+    prompts: dict[str, str] = {}
 
 
 class Contents(Record):
@@ -110,7 +115,7 @@ def read_remarks(folder: Path) -> Remarks:
 
 
 def write_remarks(folder: Path, remarks: Remarks) -> None:
-    if stated := remarks.model_dump(exclude_none=True):
+    if stated := remarks.model_dump(exclude_defaults=True):
         _write_json(folder / REMARKS_FILE, stated)
 
 

@@ -63,7 +63,7 @@ def command(
         say(warning_line(f"this model expects {prompt!r} before every text, and does not add it"))
 
     answers = [answer(model, row) for row in model.rows(data.texts, data.pairs)]
-    cosines = similarities(answers)
+    cosines = similarities(answers, model.info.output_precision)
     if as_json:
         document = {"version": 1, "task": model.info.task, "results": answers, "similarities": cosines}
         click.echo(json.dumps(document))

@@ -1,7 +1,7 @@
 """Writes a first recipe for a source, for `engine init`."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from engine import Artifact, Json
@@ -10,6 +10,7 @@ from steps.artifacts import Checkpoint, ModelInfo, OnnxModel, Program, Task
 _NO_TOKENIZER = (
     "the source has no tokenizer files; `engine init --tokenizer` or load's `tokenizer` names them"
 )
+_SIDES = {"query": ("query",), "document": ("document", "passage", "corpus")}
 
 
 @dataclass(frozen=True)
@@ -21,19 +22,19 @@ class Entry:
     comment: str = ""
     left_out: str = ""
     """Why it does not work on this source. It is then written as a comment."""
+    links: Json = field(default_factory=dict)
+    """Its `id` and `from`."""
+    is_released: bool = False
 
 
-def first_steps(loading: Json, loaded: Artifact, task: Task | None, prompt: str | None = None) -> list[Entry]:
+def first_steps(loading: Json, loaded: Artifact, task: Task | None) -> list[Entry]:
     """Those that give an ONNX model."""
     steps = [Entry("load", loading)]
     if isinstance(loaded, Checkpoint):
         comment = "Checks the config against the weights. `set` and `unset` change it."
         steps.append(Entry("patch_config", comment=comment))
     if isinstance(loaded, Checkpoint | Program):
-        options: Json = {"task": task} if task else {}
-        if prompt:
-            options["prompt_by_caller"] = True
-        steps.append(Entry("export", options, f"Put {prompt!r} before every text." if prompt else ""))
+        steps.append(Entry("export", {"task": task} if task else {}))
     return steps
 
 
@@ -42,7 +43,32 @@ def checkpoint_steps(loading: Json, checkpoint: Checkpoint, task: Task | None) -
     from steps.sources.encoder.plan import plan_model
 
     info = plan_model(checkpoint.folder, lambda _note: None, task=task).info
-    return [*first_steps(loading, checkpoint, info.task, info.prompt), *later_steps(info, checkpoint)]
+    return for_each_side([*first_steps(loading, checkpoint, info.task), *later_steps(info, checkpoint)], info)
+
+
+def for_each_side(steps: list[Entry], info: ModelInfo) -> list[Entry]:
+    """Where the source words queries and documents differently, a model for each."""
+    from steps.tasks import task_named
+
+    attach = next((step for step in steps if step.uses == "attach_tokenizer" and not step.left_out), None)
+    named = {side: [name for name in names if name in info.prompts] for side, names in _SIDES.items()}
+    # sentence-transformers saves an empty `document` beside a `passage`.
+    chosen = {
+        side: max(names, key=lambda name: bool(info.prompts[name]), default=None)
+        for side, names in named.items()
+    }
+    prompts = {info.prompts[name] if name else info.prompt or "" for name in chosen.values()}
+    if attach is None or len(prompts) == 1 or not task_named(info.task).embeds:
+        return steps
+    *shared, validate = (step for step in steps if step is not attach)
+    last = next(step.uses for step in reversed(shared) if not step.left_out)
+    for side, name in chosen.items():
+        options, links = {"prompt_name": name} if name else {}, {"id": f"{side}_text", "from": last}
+        shared.append(
+            replace(attach, options=options, links=links, comment=f"The {side} model. {attach.comment}")
+        )
+        shared.append(replace(validate, links={"id": side}, is_released=True))
+    return shared
 
 
 def later_steps(info: ModelInfo, source: Checkpoint | OnnxModel) -> list[Entry]:
@@ -88,11 +114,13 @@ def recipe_text(name: str, steps: list[Entry], schema: str | None = None) -> str
         "steps:",
         *(f"  {line}" for step in steps for line in _step_lines(step)),
     ]
+    if released := [step.links["id"] for step in steps if step.is_released]:
+        lines += ["release:", *(f"  {id}: {id}" for id in released)]
     return "\n".join(lines) + "\n"
 
 
 def _step_lines(step: Entry) -> list[str]:
-    lines = [f"- uses: {step.uses}"]
+    lines = [f"- uses: {step.uses}", *(f"  {key}: {value}" for key, value in step.links.items())]
     if step.options:
         options = ", ".join(f"{key}: {_yaml(value)}" for key, value in step.options.items())
         lines.append(f"  with: {{{options}}}")

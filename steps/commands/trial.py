@@ -22,7 +22,8 @@ def steps_for(loading: Json, task: Task | None, settings: Settings, observer: Ob
         steps = starter.first_steps(loading, loaded, task)
     with _built(steps, settings, observer) as model:
         assert isinstance(model, OnnxModel)
-        *rewrites, validate = starter.later_steps(model.info, model)
+        info = model.info
+        *rewrites, validate = starter.later_steps(info, model)
 
     # Only trying tells whether a graph from elsewhere is an encoder. The first run finds these cached.
     for step in rewrites:
@@ -31,7 +32,7 @@ def steps_for(loading: Json, task: Task | None, settings: Settings, observer: Ob
                 steps.append(step)
         except EngineError as error:
             steps.append(replace(step, left_out=error.message.splitlines()[0]))
-    return [*steps, validate]
+    return starter.for_each_side([*steps, validate], info)
 
 
 def _built(steps: list[Entry], settings: Settings, observer: Observer) -> AbstractContextManager[Artifact]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from engine import StepError
 from steps.artifacts import ModelInfo, TensorSpec
-from steps.measure.compare import Compared, shares_of_scale, without_masked
+from steps.measure.compare import Compared, comparable, shares_of_scale, without_masked
 from steps.model.tensor import Tensors
 from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
 from steps.samples import generated_feeds
@@ -108,7 +108,11 @@ def compare(path: Path, info: ModelInfo, cases: list[Case]) -> float:
                     hint=hint,
                 )
             real = _real_tokens(info, case.feeds, name)
-            difference = _difference(result[name][real], expected[real])
+            both: Any = result[name][real], expected[real]
+            if info.output_precision:
+                rows = zip(*both, strict=True)
+                both = np.stack([comparable(a, b, info.output_precision) for a, b in rows], axis=1)
+            difference = _difference(*both)
             if difference > TOLERANCE:
                 raise StepError(
                     f"the exported model's \"{name}\" differs from the source's by {difference:.2g} "

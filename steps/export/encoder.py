@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from engine import Context, StepError
+from engine import Context
 from steps.artifacts import ModelInfo
 from steps.backends.shared.lower import lower
 from steps.checkpoint.store import read_contents
@@ -15,10 +15,12 @@ from steps.export.check import Draft, run_cases
 from steps.export.options import ExportOptions
 from steps.export.overrides import overrides
 from steps.export.signature import chosen_outputs, rename, specs_of
+from steps.model import encoder as e
 from steps.model.encoder import Encoder
 from steps.model.evaluate import evaluate
 from steps.onnx.description import whole
 from steps.onnx.normalize import normalize, tidy
+from steps.samples import takes_pairs
 from steps.sources.correspondence import Correspondence, as_core
 from steps.sources.encoder.plan import keeping, plan_model
 
@@ -26,12 +28,13 @@ from steps.sources.encoder.plan import keeping, plan_model
 def draft_encoder(folder: Path, options: ExportOptions, context: Context) -> Draft:
     options.refuse(("input_spec", "roles"), "an encoder checkpoint", "`inputs` chooses its inputs.")
     asked = options.model_dump(include={"task", "inputs", "pooling", "normalize"})
+    asked |= options.model_dump(include={"truncate_dim", "output_precision"}, exclude_none=True)
     plan = plan_model(folder, context.note, **asked)
-    _check_prompt(plan.info, options, context)
+    plan = replace(plan, info=_with_prompt(plan.info, options, context))
     outputs = chosen_outputs([spec.name for spec in plan.info.outputs], options.outputs)
     encoder = keeping(plan.encoder, outputs)
     context.progress("converting")
-    if read_contents(folder).library == "huggingface":
+    if read_contents(folder).library == "huggingface" or not _paddle_has_head(encoder):
         model = lower(whole(encoder, plan.info.inputs, options.opset), "plain").model
     else:
         model = _through_paddle(encoder, plan.info, options.opset, context.scratch)
@@ -54,6 +57,13 @@ def draft_encoder(folder: Path, options: ExportOptions, context: Context) -> Dra
     return Draft(model, info, run_cases(info, run, {}, longer_by=3 * encoder.widest_window))
 
 
+def _paddle_has_head(encoder: Encoder) -> bool:
+    """Any other is written as that of a transformers checkpoint is."""
+    known = (str, e.Linear, e.Norm, e.Pool, e.UnitLength, e.Truncate, e.Channel)
+    stages = (stage for output in encoder.head for stage in output.stages)
+    return all(isinstance(stage, known) and not getattr(stage, "counted", None) for stage in stages)
+
+
 def _through_paddle(encoder: Encoder, info: ModelInfo, opset: int, scratch: Path) -> ir.Model:
     from steps.sources.paddle.convert import convert
     from steps.sources.paddle.layer import build_layer
@@ -65,16 +75,14 @@ def _through_paddle(encoder: Encoder, info: ModelInfo, opset: int, scratch: Path
     return normalize(model)
 
 
-def _check_prompt(info: ModelInfo, options: ExportOptions, context: Context) -> None:
+def _with_prompt(info: ModelInfo, options: ExportOptions, context: Context) -> ModelInfo:
     """Without its default prompt, an answer is not the one that sentence-transformers gives."""
-    prompt, place = info.prompt, "the first text of every pair" if info.labels else "every text"
+    prompt, place = info.prompt, "the first text of every pair" if takes_pairs(info) else "every text"
     if not prompt:
         options.refuse(("prompt_by_caller",), f"this {info.task} model", "It has no default prompt.")
     elif options.prompt_by_caller:
         context.note(f"the caller must put {prompt!r} before {place}")
+        return info.model_copy(update={"default_prompt": None})
     else:
-        raise StepError(
-            f"default_prompt_name in config_sentence_transformers.json puts {prompt!r} before {place}, "
-            "which is not implemented",
-            hint="Put it there yourself, and give export `prompt_by_caller: true`.",
-        )
+        context.note(f"{prompt!r} goes before {place}: attach_tokenizer adds it, or else the caller must")
+    return info

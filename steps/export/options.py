@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_v
 
 from engine import InputPath, Options, StepError
 from steps.artifacts import Task
-from steps.model.roles import InputRole, Pooling, Role
+from steps.model.roles import OutputPrecision, Pooling, Role, TokenRole
 
 Name = Annotated[str, Field(min_length=1)]
 Dtype = Literal["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"]
@@ -46,7 +46,7 @@ class ExportOptions(Options):
     """The head to export. The default is what the checkpoint says it is."""
     opset: int = Field(17, ge=11, le=21, examples=[13])
     """The ONNX opset, from 11 to 21."""
-    inputs: list[InputRole] | None = Field(None, min_length=1, examples=[["input_ids", "attention_mask"]])
+    inputs: list[TokenRole] | None = Field(None, min_length=1, examples=[["input_ids", "attention_mask"]])
     """A checkpoint's inputs, in order. By default: input_ids, attention_mask and any token_type_ids."""
     outputs: list[StrictInt | Name] | None = Field(None, min_length=1, examples=[["pooler_output"]])
     """The outputs to keep, in order, by name or by position from 0. Unneeded inputs are dropped."""
@@ -62,8 +62,12 @@ class ExportOptions(Options):
     """How `sentence-embedding` pools the tokens. The default comes from the sentence-transformers files."""
     normalize: bool | None = Field(None, examples=[True])
     """Whether `sentence-embedding` scales to unit length. The default comes from the same files."""
+    truncate_dim: int | None = Field(None, ge=1, examples=[256])
+    """Keep only the embedding's first values, as Matryoshka models allow. It is normalised after the cut."""
+    output_precision: OutputPrecision | None = Field(None, examples=["binary"])
+    """`int8` gives 127 times the embedding, and `binary` its signs, 8 to a byte. Default: `float32`."""
     prompt_by_caller: bool | None = Field(None, examples=[True])
-    """Accept a sentence-transformers model that has a default prompt. You then put it before every text."""
+    """You put the model's default prompt before every text, so `attach_tokenizer` does not add it."""
 
     @field_validator("inputs", "outputs", "rename", "input_spec")
     @classmethod
@@ -87,6 +91,9 @@ class ExportOptions(Options):
             raise ValueError(
                 f"`pooling` and `normalize` apply to sentence-embedding, not {self.task}. Remove them"
             )
+        for name in ("truncate_dim", "output_precision"):
+            if self.task not in (None, "sentence-embedding") and getattr(self, name):
+                raise ValueError(f"`{name}` applies to sentence-embedding, not {self.task}. Remove it")
         return self
 
     def refuse(self, names: tuple[str, ...], kind: str, reason: str) -> None:

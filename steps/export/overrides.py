@@ -33,6 +33,7 @@ def overrides(folder: Path, plan: ModelPlan, asked: Json, note: Callable[[str], 
     own_head: Json = {"task": plan.info.task}
     if used.contents.sentence_modules:
         own_head |= {"pooling": None, "normalize": None}
+    own_head |= {"output_precision": None}
     own = None
     with suppress(StepError):
         own = plan_model(folder, lambda _: None, **asked | own_head, config=stated)
@@ -48,7 +49,8 @@ def overrides(folder: Path, plan: ModelPlan, asked: Json, note: Callable[[str], 
     if found:
         effect = "The checkpoint cannot be built as it is, so there is nothing to compare with"
         if own and stated.values.get("model_type") == used.config.values.get("model_type"):
-            rows, what = _rows(folder, plan.info)
+            rows, what = _rows(folder, max(plan.info, own.info, key=lambda info: len(info.inputs)))
+            plan = plan_model(folder, lambda _: None, **asked | {"output_precision": None})
             before, after = (_answers(each.encoder, rows) for each in (own, plan))
             effect = f"On {what}, against the checkpoint as it is, {how_far(before, after, plan.info)}"
         note(f"The recipe overrides the checkpoint, with {'; '.join(found)}. {effect}.")

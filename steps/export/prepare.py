@@ -36,7 +36,7 @@ class Source:
 def prepare(model: Checkpoint | Program, options: ExportOptions, context: Context) -> Source:
     kind = "a program" if isinstance(model, Program) else "your own layer"
     options.refuse(
-        ("inputs", "pooling", "normalize", "prompt_by_caller"),
+        ("inputs", "pooling", "normalize", "truncate_dim", "output_precision", "prompt_by_caller"),
         kind,
         "Its inputs and arithmetic are its own.",
     )

@@ -53,7 +53,14 @@ def remarks(companions: Companions, folder: Path, config: Json, note: Callable[[
     activation = _activation(settings, config)
     if activation not in (None, "Identity"):
         note(f"the model gives logits: apply {activation} to them for the scores of sentence-transformers")
-    return Remarks(license=companions.license, activation=activation, prompt=settings.prompt or None)
+    prompt = settings.prompt or None
+    return Remarks(
+        license=companions.license,
+        activation=activation,
+        prompt=prompt,
+        default_prompt=prompt,
+        prompts=settings.prompts,
+    )
 
 
 def _activation(settings: SentenceSettings, config: Json) -> str | None:

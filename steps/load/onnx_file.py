@@ -53,7 +53,9 @@ def read_onnx(
 
     info = ModelInfo(step="load", inputs=[], outputs=[], precision=_precision(model), **remarks.model_dump())
     if info.prompt:
-        context.note(f"the caller must put the default prompt {info.prompt!r} before every text")
+        context.note(
+            f"{info.prompt!r} goes before every text: attach_tokenizer adds it, or else the caller must"
+        )
     tokenizer = OnnxModel(context.out).tokenizer_folder
     run = partial(run_session, session)
     info, position_rows = describe_graph(model.graph, info, config, roles, tokenizer, run, context.note)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo, TensorSpec
+from steps.model.rounded import restored
 from steps.model.tensor import Tensors
 from steps.tasks.parts.metrics import Floats, cosine, cosine_of_sums
 from steps.tasks.parts.scores import row_vector
@@ -19,6 +20,7 @@ _NARROWEST_VECTOR = 16
 _HIGHEST_MASKED = -9000
 _LARGEST_LOGIT = 500
 _ROUNDING = 1e-3
+_ON_A_BOUNDARY = 1 / 200  # Of a rounded embedding's values.
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,26 @@ def compare(
     rows: dict[str, list[list[float]]] = {spec.name: [] for spec in info.outputs}
     for expected, found in zip(source, model, strict=True):
         for spec in info.outputs:
-            rows[spec.name].append(_compare_row(expected[spec.name], found[spec.name], spec, rtol))
+            both = expected[spec.name], found[spec.name]
+            if info.output_precision and spec.role == "embedding" and both[0].shape == both[1].shape:
+                both = comparable(*both, info.output_precision)
+            rows[spec.name].append(_compare_row(*both, spec, rtol))
     return {spec.name: Closeness(_is_vector(spec), *np.array(rows[spec.name]).T) for spec in info.outputs}
+
+
+def comparable(expected: NDArray[Any], found: NDArray[Any], precision: str) -> tuple[Floats, Floats]:
+    """Two rounded embeddings as vectors that are about as far apart as they were before the rounding.
+
+    Float noise tips a value that lies on a boundary, so a few that are one step off count as equal.
+    """
+    source, model = restored(expected, precision), restored(found, precision)
+    is_near = precision == "binary" or np.abs(expected.astype(int) - found).max(initial=0) <= 1
+    if is_near and (source != model).sum() <= np.ceil(_ON_A_BOUNDARY * source.size):
+        model = source
+    if precision != "binary":
+        return source, model
+    angle = np.pi * (source != model).mean()  # The share of signs that differ is that of a half turn.
+    return np.array([1.0, 0]), np.array([np.cos(angle), np.sin(angle)])
 
 
 def worst_rows(closeness: dict[str, Closeness]) -> list[int]:

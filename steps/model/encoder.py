@@ -209,6 +209,26 @@ class Pool:
     """One vector for each row, from its real tokens. Several modes are concatenated."""
 
     modes: tuple[Pooling, ...]
+    counted: str | None = None
+    """An input that is 0 for the real tokens to leave out too, such as a prompt's."""
+    first_is_counted: bool = False
+    """`cls` is then the first token that counts, and not the row's first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Residual:
+    """activation(linear(x)) + shortcut(x), or + x. Its layers are never quantized."""
+
+    linear: Linear
+    activation: Activation
+    shortcut: Linear | None
+
+
+@dataclass(frozen=True)
+class Round:
+    """To bytes, as `steps.model.rounded` says."""
+
+    precision: Literal["int8", "binary"]
 
 
 @dataclass(frozen=True)
@@ -233,7 +253,7 @@ class Reshape:
     axes: tuple[Axis, ...]
 
 
-Stage = Linear | Norm | Activation | Pool | UnitLength | Truncate | Channel | Reshape
+Stage = Linear | Norm | Activation | Pool | Residual | UnitLength | Truncate | Round | Channel | Reshape
 Stages = tuple[Stage, ...]
 FIRST_TOKEN = Pool(("cls",))
 
@@ -246,6 +266,10 @@ class Output:
     stages: Stages = ()
     block: int | None = None
     """The number of the block whose result it reads, if not the whole encoder's."""
+
+    @property
+    def dtype(self) -> str:
+        return "int8" if self.stages and isinstance(self.stages[-1], Round) else "float32"
 
 
 @dataclass(frozen=True)
@@ -285,6 +309,10 @@ class Encoder:
                     shape, width = ["batch"], width * len(modes)
                 case Linear() | Truncate():
                     width = stage.width
+                case Residual(linear):
+                    width = linear.width
+                case Round("binary"):
+                    width //= 8
                 case Channel():
                     return shape
         return [*shape, width]

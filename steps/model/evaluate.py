@@ -10,6 +10,7 @@ import numpy as np
 from steps.model import encoder as e
 from steps.model.functions import activate, layer_norm, rotate, softmax
 from steps.model.roles import Pooling
+from steps.model.rounded import rounded
 from steps.model.tensor import Array, Tensor
 
 Observer = Callable[[e.Linear, Array], None]
@@ -141,7 +142,12 @@ class _Run:
             case e.Norm():
                 return _normed(x, stage)
             case e.Pool(modes):
-                return np.concatenate([self.pool(x, mode) for mode in modes], axis=1)
+                return np.concatenate([self.pool(x, stage, mode) for mode in modes], axis=1)
+            case e.Residual(linear, activation, shortcut):
+                beside = self.stage(x, shortcut) if shortcut else x
+                return np.asarray(activate(self.stage(x, linear), activation) + beside)
+            case e.Round(precision):
+                return rounded(x, precision)
             case e.UnitLength():
                 return np.asarray(x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-12))
             case e.Truncate(width):
@@ -151,16 +157,17 @@ class _Run:
         assert isinstance(stage, str), "only a lifted encoder reshapes"
         return activate(x, stage)
 
-    def pool(self, x: Array, mode: Pooling) -> Array:
+    def pool(self, x: Array, pool: e.Pool, mode: Pooling) -> Array:
+        real = self.real & (self.feeds[pool.counted] != 0) if pool.counted else self.real
         if mode == "cls":
-            return x[:, 0]
+            return x[np.arange(len(x)), real.argmax(axis=1)] if pool.first_is_counted else x[:, 0]
         if mode == "max":
-            return np.asarray(np.where(self.real[..., None], x, -1e9).max(axis=1))
-        shares = self.real.astype(self.dtype)
+            return np.asarray(np.where(real[..., None], x, -1e9).max(axis=1))
+        shares = real.astype(self.dtype)
         if mode == "weightedmean":
             shares *= self.places + 1
         elif mode == "lasttoken":
-            shares *= self.places == np.where(self.real, self.places, -1).max(axis=1, keepdims=True)
+            shares *= self.places == np.where(real, self.places, -1).max(axis=1, keepdims=True)
         total = np.maximum(shares.sum(axis=1, keepdims=True), 1)
         divisor = np.sqrt(total) if mode == "mean_sqrt_len_tokens" else total
         return np.asarray((x * shares[..., None]).sum(axis=1) / divisor)

@@ -2,7 +2,10 @@
 
 from typing import Literal
 
-InputRole = Literal["input_ids", "attention_mask", "token_type_ids", "position_ids", "task_type_ids"]
+TokenRole = Literal["input_ids", "attention_mask", "token_type_ids", "position_ids", "task_type_ids"]
+MaskRole = Literal["output_mask"]
+"""Inputs that only some heads take: the tokens that count in the output."""
+InputRole = Literal[TokenRole, MaskRole]
 OutputRole = Literal[
     "last_hidden_state",
     "pooler_output",
@@ -16,3 +19,4 @@ OutputRole = Literal[
 Role = Literal[InputRole, OutputRole]
 
 Pooling = Literal["mean", "cls", "max", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+OutputPrecision = Literal["float32", "int8", "binary"]

@@ -13,7 +13,7 @@ from steps.artifacts import ModelInfo, OnnxModel, TensorSpec
 from steps.model.tensor import Tensors
 from steps.samples.data import Texts
 from steps.tasks import task_named
-from steps.text import load_tokenizer
+from steps.text import tokenizer_for
 from steps.text.feeds import ROLES, fixed_length, role_of, token_feeds
 from steps.text.files import has_tokenizer
 from steps.text.source import SourceTokenizer, Tokens
@@ -86,7 +86,7 @@ def reads_text(model: OnnxModel) -> bool:
 
 
 def tokenizer_of(model: OnnxModel) -> SourceTokenizer:
-    return load_tokenizer(model.tokenizer_folder, model.info.text.special_tokens if model.info.text else None)
+    return tokenizer_for(model.tokenizer_folder, model.info.text)
 
 
 def text_batches(model: OnnxModel, data: Texts, rows: Sequence[int]) -> Iterator[Tensors]:

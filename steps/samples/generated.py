@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine import StepError
 from steps.artifacts import EncoderInfo, ModelInfo, TensorSpec
+from steps.model.roles import MaskRole
 from steps.model.tensor import Tensors
 
 SHAPES = ((1, 8), (3, 17), (8, 32))
@@ -55,7 +56,7 @@ def _tokens(encoder: EncoderInfo, batch: int, sequence: int, random: np.random.G
     has_types = (encoder.type_vocab_size or 1) > 1
     return {
         "input_ids": np.where(mask, ids, encoder.pad_id or 0),
-        "attention_mask": mask,
+        **dict.fromkeys(("attention_mask", *get_args(MaskRole)), mask),
         "token_type_ids": mask & (positions > lengths // 2) & has_types,
         "position_ids": positions * mask,
         "task_type_ids": np.full(mask.shape, encoder.task_id or 0),

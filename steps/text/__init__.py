@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from engine import StepError
 
 if TYPE_CHECKING:
+    from steps.artifacts import TextInput
     from steps.text.source import SourceTokenizer
 
 
@@ -22,3 +23,10 @@ def load_tokenizer(folder: Path, special_tokens: Mapping[str, str] | None = None
         raise StepError(
             error.message.replace(f"{folder}/", ""), hint=error.hint, option=error.option
         ) from None
+
+
+def tokenizer_for(folder: Path, text: "TextInput | None") -> "SourceTokenizer":
+    """The one that a model's attached graph must agree with, or the files' own if none is attached."""
+    from steps.text.setup import set_up
+
+    return set_up(load_tokenizer(folder, text.special_tokens), text) if text else load_tokenizer(folder)

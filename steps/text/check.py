@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from steps.artifacts import OnnxModel
 from steps.onnx.session import open_session, run_session
-from steps.text import load_tokenizer
+from steps.text import tokenizer_for
 from steps.text.feeds import token_feeds
 from steps.text.source import SourceTokenizer
 
@@ -36,7 +36,7 @@ def first_difference(
 ) -> Difference | None:
     """The first row for which the tokenizer attached to `model` does not feed it what the source's would."""
     assert model.info.text is not None
-    source = load_tokenizer(model.tokenizer_folder, model.info.text.special_tokens)
+    source = tokenizer_for(model.tokenizer_folder, model.info.text)
     return compare(model, source, texts, pairs)
 
 

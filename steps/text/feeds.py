@@ -7,7 +7,7 @@ import numpy as np
 from engine import StepError
 from steps.artifacts import ModelInfo, TensorSpec
 from steps.families import families
-from steps.model.roles import InputRole
+from steps.model.roles import InputRole, MaskRole
 from steps.model.tensor import Tensors
 from steps.text.source import SourceTokenizer, Tokens
 
@@ -19,12 +19,15 @@ def token_feeds(info: ModelInfo, tokens: Tokens) -> Tensors:
     """Each of the core's inputs, by its role, dtype and rank. A fixed sequence axis is padded to its size."""
     check_token_inputs(info)
     ids, mask, type_ids = tokens.ids, tokens.mask, tokens.type_ids
+    masks = dict.fromkeys(get_args(MaskRole), mask) | tokens.masks
     if (length := fixed_length(info)) and length > ids.shape[1]:
         widths = ((0, 0), (0, length - ids.shape[1]))
         ids = np.pad(ids, widths, constant_values=tokens.pad_id)
         mask, type_ids = np.pad(mask, widths), np.pad(type_ids, widths)
+        masks = {role: np.pad(each, widths) for role, each in masks.items()}
     first, padding = position_numbering(info)
     by_role = {
+        **masks,
         "input_ids": ids,
         "attention_mask": mask,
         "token_type_ids": type_ids * tokens.feeds_types,

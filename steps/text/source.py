@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -32,6 +32,8 @@ class Tokens:
     type_ids: NDArray[np.int64]
     pad_id: int = 0
     feeds_types: bool = True
+    masks: dict[str, NDArray[np.int64]] = field(default_factory=dict)
+    """By role, the other masks that differ from `mask`."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,6 +63,10 @@ class SourceTokenizer:
     """Its tokens are the lines of a file, which shows no sign of having lost its end."""
     notes: list[str]
     """What the files left open, and how it was settled."""
+    prompt: str = ""
+    """Goes before each row's first text."""
+    is_paired: bool = False
+    """The graph that adds the prompt takes pairs."""
 
     @cached_property
     def compiled(self) -> CompiledTokenizer:
@@ -103,7 +109,22 @@ class SourceTokenizer:
         """How many tokens the template adds to a row."""
         return sum(len(part.get("ids", ())) for part in self.template(pairs))
 
+    @cached_property
+    def prompt_length(self) -> int:
+        """The tokens at a row's start that sentence-transformers takes for the prompt's."""
+        if not self.prompt:
+            return 0
+        ids = self._encodings([[self.prompt]], 2**31)[0].ids
+        special = [[token["id"]] for token in self.spec["added_tokens"] if token["special"]]
+        return len(ids) - (ids[-1:] in special)
+
+    def without_prompt(self, tokens: Tokens) -> Tokens:
+        """With an `output_mask` that leaves the prompt out."""
+        counted = tokens.mask * (np.arange(tokens.mask.shape[1]) >= self.prompt_length)
+        return replace(tokens, masks=tokens.masks | {"output_mask": counted}) if self.prompt else tokens
+
     def encode(self, texts: Sequence[str], pairs: Sequence[str] | None = None, *, max_length: int) -> Tokens:
+        texts = [self.prompt + text for text in texts]
         try:
             rows = self._encodings([texts] if pairs is None else [texts, pairs], max_length)
         except ValueError as error:  # Such as a missing unknown token, which shows only once it is needed.
@@ -114,7 +135,7 @@ class SourceTokenizer:
         for index, row in enumerate(rows):
             real = np.s_[index, : len(row)]
             tokens.ids[real], tokens.mask[real], tokens.type_ids[real] = row.ids, 1, row.type_ids
-        return tokens
+        return self.without_prompt(tokens)
 
     def _prepared(self, text: str) -> str:
         text = text.strip() if self.strips else text

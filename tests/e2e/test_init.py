@@ -6,6 +6,7 @@ import onnx
 import pytest
 import yaml
 
+from tests.around import AROUND, stored
 from tests.checkpoints import FIXTURES, HF
 
 
@@ -81,16 +82,19 @@ def test_what_cannot_work_is_an_error_and_no_recipe(project, arguments, message)
     assert not (project / "new.yaml").exists()
 
 
-def test_a_default_prompt_is_handed_to_the_caller_in_plain_sight(project):
-    shutil.copytree(HF["sentence-dense"], project / "model")
-    prompts = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
-    project.write("model/config_sentence_transformers.json", json.dumps(prompts))
-    recipe = project.engine("init", "model").stdout
-    assert "  # Put 'query: ' before every text.\n" in recipe
-    assert yaml.safe_load(recipe)["steps"][2]["with"]["prompt_by_caller"] is True
+def test_a_source_with_prompts_gets_a_query_model_and_a_document_model(project):
+    recipe = project.engine("init", AROUND / "prompts").stdout
+    project.write("search.yaml", recipe)
+    project.run("search.yaml")
+    assert 'It puts "the fox: " before every text.' in project.released("prompts", "README.md")
+    for side, answer in (("query", "query"), ("document", "default")):
+        found = project.engine("infer", f"dist/prompts/{side}.onnx", "--json", "a").json["results"][0]
+        assert np.dot(found["embedding"], stored("prompts")[answer][2]) > 0.999
 
-    project.write("e5.yaml", recipe.partition("  # Fuses")[0])
+
+def test_without_a_tokenizer_the_prompt_is_the_callers(project):
+    project.write("e5.yaml", project.engine("init", AROUND / "prompts").stdout.partition("  # Fuses")[0])
     project.run("e5.yaml")
-    assert 'Put "query: " before every text.' in project.released("model", "README.md")
-    assert "expects 'query: ' before" in project.engine("infer", "dist/model", "cats").stderr
-    assert project.engine("infer", "dist/model", "query: cats").stderr == ""
+    assert 'Put "over " before every text.' in project.released("prompts", "README.md")
+    assert "expects 'over ' before" in project.engine("infer", "dist/prompts", "cats").stderr
+    assert project.engine("infer", "dist/prompts", "over cats").stderr == ""

@@ -25,20 +25,13 @@ class Verdict(NamedTuple):
 
 
 def release(source, work, pairs):
-    checkpoint = run_step(load, work, source=source).artifact
-    try:
-        model = run_step(export, work, checkpoint).artifact
-    except StepError as error:
-        if "prompt_by_caller" not in (error.hint or ""):
-            raise
-        model = run_step(export, work, checkpoint, prompt_by_caller=True).artifact
+    model = run_step(export, work, run_step(load, work, source=source).artifact).artifact
     return run_step(attach_tokenizer, work, model, pairs=pairs, expose_tokens=True).artifact
 
 
 def answers(model, feed):
     """Each row's outputs, from one padded batch."""
-    texts = [(model.info.prompt or "") + text for text in feed["text"]]
-    outputs = open_text_model(model.path)(texts, feed.get("text_pair"))
+    outputs = open_text_model(model.path)(feed["text"], feed.get("text_pair"))
     by_token = {spec.name for spec in model.info.released_outputs if spec.shape[1:2] == ["sequence"]}
     return [
         {name: array[i][real == 1] if name in by_token else array[i] for name, array in outputs.items()}

@@ -47,7 +47,7 @@ def _modules(base, limit, dice, settings):
         pooling = {"pooling_mode": dice.choice(_POOLINGS)}
     else:
         pooling = {f"pooling_mode_{flag}": True for flag in dice.sample(_FLAGS, 2)}
-    pooling |= dice.some(0.05, include_prompt=[False])
+    pooling |= dice.some(0.3, include_prompt=[False])
     modules.append(_made(models.Pooling, 8, settings=settings, **pooling))
     width = modules[-1].pooling_output_dimension
     tokens = {"module_input_name": ["token_embeddings"], "module_output_name": ["token_embeddings", "other"]}

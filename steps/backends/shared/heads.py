@@ -9,6 +9,7 @@ from steps.backends.shared import parts
 from steps.backends.shared.writer import Writer
 from steps.model import encoder as e
 from steps.model.roles import Pooling
+from steps.model.rounded import BYTE_OFFSET, INT8_SCALE
 from steps.onnx.builder import Builder
 
 _ONE = np.float32(1)
@@ -29,8 +30,14 @@ def _stage(writer: Writer, x: ir.Value, stage: e.Stage) -> ir.Value:
         case e.Norm():
             return parts.norm(b, x, stage)
         case e.Pool(modes):
-            pooled = [_pool(writer, b, x, mode) for mode in modes]
+            pooled = [_pool(writer, b, x, stage, mode) for mode in modes]
             return b.op("Concat", *pooled, axis=1) if len(pooled) > 1 else pooled[0]
+        case e.Residual(linear, activation, shortcut):
+            branch = _stage(writer, _stage(writer, x, linear), activation)
+            return b.op("Add", branch, _stage(writer, x, shortcut) if shortcut else x)
+        case e.Round(precision):
+            levels = _bytes(b, x) if precision == "binary" else b.op("Mul", x, np.float32(INT8_SCALE))
+            return b.op("Cast", b.op("Round", levels), to=ir.DataType.INT8)
         case e.UnitLength():
             length = b.op("Sqrt", b.reduce("ReduceSum", b.op("Mul", x, x), -1))
             return b.op("Div", x, b.op("Max", length, np.float32(1e-12)))
@@ -43,15 +50,32 @@ def _stage(writer: Writer, x: ir.Value, stage: e.Stage) -> ir.Value:
     return parts.activation(b, x, stage, fused=False)
 
 
-def _pool(writer: Writer, b: Builder, x: ir.Value, mode: Pooling) -> ir.Value:
-    if mode == "cls":
-        return b.op("Gather", x, 0, axis=1)
+def _bytes(b: Builder, x: ir.Value) -> ir.Value:
+    bits = b.op("Cast", b.op("Greater", x, np.float32(0)), to=ir.DataType.FLOAT)
+    worth = b.op("Mul", b.op("Reshape", bits, [0, -1, 8]), 2 ** np.arange(7, -1, -1, dtype=np.float32))
+    return b.op("Sub", b.reduce("ReduceSum", worth, 2, keepdims=0), np.float32(BYTE_OFFSET))
+
+
+def _counted(writer: Writer, b: Builder, name: str | None) -> ir.Value:
+    """The real tokens, without those that the input `name` leaves out."""
     assert writer.real
+    if name is None:
+        return writer.real
+    return b.op("And", writer.real, b.op("Cast", writer.values[name], to=ir.DataType.BOOL))
+
+
+def _pool(writer: Writer, b: Builder, x: ir.Value, pool: e.Pool, mode: Pooling) -> ir.Value:
+    if mode == "cls" and not pool.first_is_counted:
+        return b.op("Gather", x, 0, axis=1)
+    counted = writer.once(("counted", pool.counted), partial(_counted, writer, b, pool.counted))
     if mode == "max":
-        real = b.op("Where", b.unsqueeze(writer.real, 2), x, np.float32(-1e9))
+        real = b.op("Where", b.unsqueeze(counted, 2), x, np.float32(-1e9))
         return b.reduce("ReduceMax", real, 1, keepdims=0)
-    shares = b.op("Cast", writer.real, to=ir.DataType.FLOAT)
-    if mode == "weightedmean":
+    shares = b.op("Cast", counted, to=ir.DataType.FLOAT)
+    if mode == "cls":
+        first = b.op("Equal", writer.grid.positions, b.op("ArgMax", shares, axis=1))
+        shares = b.op("Cast", first, to=ir.DataType.FLOAT)
+    elif mode == "weightedmean":
         shares = b.op(
             "Mul", shares, b.op("Cast", b.op("Add", writer.grid.positions, 1), to=ir.DataType.FLOAT)
         )

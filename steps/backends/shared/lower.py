@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import onnx_ir as ir
 
 from steps.backends import find_backend
@@ -49,7 +50,7 @@ def lower(
         for output in encoder.head:
             result = write_output(writer, states[output.block], output)
             if description.is_whole:
-                result.name, result.dtype = output.name, ir.DataType.FLOAT
+                result.name, result.dtype = output.name, ir.DataType.from_numpy(np.dtype(output.dtype))
                 result.shape = ir.Shape(encoder.shape_of(output))
                 graph.outputs.append(result)
             else:

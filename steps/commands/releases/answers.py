@@ -4,6 +4,7 @@ import numpy as np
 
 from engine import Json
 from steps.commands.releases.model import ReleasedModel
+from steps.model.rounded import restored
 from steps.tasks import task_named
 from steps.tasks.parts.reading import Row
 
@@ -19,11 +20,11 @@ def answer(model: ReleasedModel, row: Row) -> Json:
     return found | {"outputs": {role: values.tolist() for role, values in row.outputs.items()}}
 
 
-def similarities(answers: list[Json]) -> list[list[float]] | None:
+def similarities(answers: list[Json], precision: str | None = None) -> list[list[float]] | None:
     """The cosine of every two embeddings, unless there are too many to list."""
     if not 2 <= len(answers) <= MOST_COMPARED or "embedding" not in answers[0]:
         return None
-    vectors = np.array([found["embedding"] for found in answers])
+    vectors = restored(np.array([found["embedding"] for found in answers]), precision)
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
     cosines: list[list[float]] = (vectors @ vectors.T).tolist()
     return cosines

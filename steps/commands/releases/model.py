@@ -19,7 +19,7 @@ from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
 from steps.tasks import task_named
 from steps.tasks.parts.decisions import as_logits
 from steps.tasks.parts.reading import Row
-from steps.text import load_tokenizer
+from steps.text import tokenizer_for
 from steps.text.feeds import token_feeds
 from steps.text.passage import PassageFinder
 from steps.text.source import SourceTokenizer
@@ -49,6 +49,7 @@ class ReleasedModel:
             **{key: entry[key] for key in ("task", "labels", "precision", "encoder")},
             problem_type=entry.get("problem_type") or (MULTI_LABEL if self._has_sigmoids else None),
             prompt=entry.get("prompt"),  # Older releases lack these two.
+            output_precision=entry.get("output_precision"),
             text=tokenizer and TextInput(**tokenizer),
         )
 
@@ -96,7 +97,7 @@ class ReleasedModel:
     @cached_property
     def tokenizer(self) -> SourceTokenizer:
         folder = self.release / f"{self.stem}.tokenizer"
-        return load_tokenizer(folder, self.info.text.special_tokens if self.info.text else None)
+        return tokenizer_for(folder, self.info.text)
 
     @cached_property
     def passages(self) -> PassageFinder:
@@ -132,6 +133,8 @@ class ReleasedModel:
             limits = task_named(self.info.task).text_limits(self.info, self.tokenizer)
             limit = min(limits.values(), default=_USUAL_MAX_LENGTH)
             encoded = self.tokenizer.encode(texts, pairs, max_length=limit)
+            if self.info.prompt:  # The caller has put it there.
+                encoded = replace(self.tokenizer, prompt=self.info.prompt).without_prompt(encoded)
             outputs, ids, mask = self.run(token_feeds(self.info, encoded)), encoded.ids, encoded.mask
         for index, text in enumerate(texts):
             length = None if mask is None else int(mask[index].sum())

@@ -10,6 +10,7 @@ from engine import Context, Json, StepError
 from steps.artifacts import OnnxModel
 from steps.checkpoint.store import read_contents
 from steps.measure.library.interpreter import serving
+from steps.model.rounded import rounded
 from steps.model.tensor import Tensors
 from steps.samples.batches import Batch
 from steps.sources.correspondence import Correspondence
@@ -54,6 +55,9 @@ def job_for(model: OnnxModel, versions: Json, note: Callable[[str], None]) -> Js
         "rename": [f"{old} to {new}" for old, new in source.renamed.items()],
         "pooling": pooling and [pooling],
         "normalize": normalize is not None and [str(normalize).lower()],
+        "truncate_dim": (width := source.plan.get("truncate_dim")) and [str(width)],
+        "output_precision": info.output_precision and [info.output_precision],
+        "prompt": info.text and info.text.prompt and [repr(info.text.prompt)],
         "max_length": info.text and [str(info.text.max_length)],
         "pairs": info.text and info.text.pairs and ["true"],
     }
@@ -67,7 +71,9 @@ def job_for(model: OnnxModel, versions: Json, note: Callable[[str], None]) -> Js
         "inputs": [spec.role for spec in info.inputs],
         "outputs": ["last_hidden_state"] if pools_plainly else list(task.outputs),
         "pooling": pooling,
-        "normalize": normalize,
+        "normalize": info.normalize if width else normalize,
+        "truncate_dim": width,
+        "prompt": info.text.prompt if info.text else "",
         "max_length": info.text and info.text.max_length,
     }
 
@@ -92,7 +98,9 @@ def open_library(
                 if lacking := [spec.role for spec in info.outputs if spec.role not in answer]:
                     hint = "Leave it out with export's `outputs`."
                     raise _refusal(f"{job['library']} gives no {lacking[0]} for this model", hint)
-                return dict(answer) | {spec.name: answer[spec.role] for spec in info.outputs}
+                return dict(answer) | {
+                    spec.name: rounded(answer[spec.role], info.output_precision) for spec in info.outputs
+                }
 
         yield run
 

@@ -47,22 +47,29 @@ def sentence_transformers(job: Any) -> Any:
     ).eval()
     if job["max_length"]:
         model.max_seq_length, model.tokenizer.padding_side = job["max_length"], "right"
-    modules = list(model)
     if job["pooling"]:
-        modules[1] = type(modules[1])(modules[0].auto_model.config.hidden_size, pooling_mode=job["pooling"])
-    if job["normalize"] is not None and type(modules[-1]).__name__ == "Normalize":
-        modules.pop()
+        model[1] = type(model[1])(model[0].auto_model.config.hidden_size, pooling_mode=job["pooling"])
+    if job["normalize"] is not None and type(model[-1]).__name__ == "Normalize":
+        del model[-1]
+    model.truncate_dim = job["truncate_dim"] or getattr(model, "truncate_dim", None)
+    asked: Any = []
 
     def tokenize(texts: Any, pairs: Any) -> Any:
-        features = model.tokenize([(text, pairs[row]) for row, text in enumerate(texts)] if pairs else texts)
+        asked[:] = paired(texts, pairs)
+        features = model.tokenize(paired([job["prompt"] + text for text in texts], pairs))
         return {name: features[name].numpy() for name in TOKENS if name in features}
 
     def run(feeds: Any) -> Any:
-        features = {name: torch.tensor(feed) for name, feed in feeds.items()}
-        with torch.no_grad():
-            for module in modules:
-                features = module(features)
-        vectors = features["sentence_embedding"][:, : getattr(model, "truncate_dim", None)]
+        if job["prompt"]:  # Only this way does its pooling learn how long the prompt is.
+            vectors = model.encode(asked, prompt=job["prompt"], convert_to_tensor=True)
+        else:
+            features = {name: torch.tensor(feed) for name, feed in feeds.items() if name in TOKENS}
+            with torch.no_grad():
+                for module in model:
+                    features = module(features)
+                    if "output_mask" in feeds:
+                        features["attention_mask"] = torch.tensor(feeds["output_mask"])
+            vectors = features["sentence_embedding"][:, : model.truncate_dim]
         return {
             "embedding": (torch.nn.functional.normalize(vectors) if job["normalize"] else vectors).numpy()
         }
@@ -89,10 +96,14 @@ def paddlenlp(job: Any) -> Any:
     return lambda *texts: tokenized(job, tokenizer, *texts), run
 
 
+def paired(texts: Any, pairs: Any) -> Any:
+    return [(text, pairs[row]) for row, text in enumerate(texts)] if pairs else texts
+
+
 def tokenized(job: Any, tokenizer: Any, texts: Any, pairs: Any) -> Any:
     tokenizer.padding_side = "right"
     return tokenizer(
-        texts,
+        [job["prompt"] + text for text in texts],
         pairs,
         padding=True,
         truncation=True,
@@ -112,6 +123,7 @@ def pooled(job: Any, outputs: Any, feeds: Any) -> Any:
     for row, states in enumerate(outputs["last_hidden_state"]):
         real = states[feeds["attention_mask"][row] != 0]
         vector = states[0] if job["pooling"] == "cls" else getattr(real, job["pooling"])(axis=0)
+        vector = vector[: job["truncate_dim"]]
         vectors.append(vector / numpy.linalg.norm(vector) if job["normalize"] else vector)
     return {"embedding": numpy.stack(vectors)}
 

@@ -1,5 +1,6 @@
 """Which files hold sentence-transformers' modules. modules.json names their folders."""
 
+import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath
@@ -15,7 +16,7 @@ from steps.files.text_files import parse_json, read_text, typed
 LISTING = "modules.json"
 SETTINGS = "config_sentence_transformers.json"
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
-_FILES = {"Dense": [CONFIG, WEIGHTS], "Transformer": []}
+_FILES = {"Dense": [CONFIG, WEIGHTS], "LayerNorm": [CONFIG, WEIGHTS], "Transformer": []}
 
 
 class _Settings(BaseModel, defer_build=True):
@@ -92,8 +93,12 @@ def parse_settings(values: Json, note: Callable[[str], None]) -> SentenceSetting
             f"{SETTINGS} has default_prompt_name: {default!r}, but no prompt of that name",
             hint=did_you_mean(default, prompts) if prompts else "Add it under prompts, or remove the key.",
         )
+    versions = values.get("__version__")
+    version = versions.get("sentence_transformers") if isinstance(versions, dict) else None
     return SentenceSettings(
         prompt=prompts.get(default or "") or "",
+        prompts={name: prompt or "" for name, prompt in prompts.items()},
+        version=tuple(map(int, re.findall(r"[0-9]{1,4}", str(version))[:2])),
         truncate_dim=settings.truncate_dim,
         model_type=settings.model_type,
         activation=settings.activation_fn,

@@ -23,6 +23,8 @@ from steps.sources.names import nearest_file
 
 Named = dict[str, tuple[str, NDArray[Any]]]
 """By canonical name: a tensor's name in the source, and its array."""
+Shapes = dict[str, tuple[str, list[int]]]
+"""By the end of its canonical name: a tensor's name in its file, and its shape there."""
 
 _FLAGS = ("pooling_mode_", "include_prompt", "use_residual")
 
@@ -31,12 +33,34 @@ class _Dense(BaseModel):
     in_features: PositiveInt
     out_features: PositiveInt
     bias: bool = True
+    use_residual: bool | None = None
+
+    @property
+    def shapes(self) -> Shapes:
+        matrix = [self.out_features, self.in_features]
+        shapes = {"weight": ("linear.weight", matrix)}
+        if self.bias:
+            shapes["bias"] = "linear.bias", [self.out_features]
+        if self.use_residual and self.in_features != self.out_features:
+            shapes["shortcut.weight"] = "residual.weight", matrix
+        return shapes
+
+
+class _LayerNorm(BaseModel):
+    dimension: PositiveInt
+
+    @property
+    def shapes(self) -> Shapes:
+        return {kind: (f"norm.{kind}", [self.dimension]) for kind in ("weight", "bias")}
+
+
+_WEIGHTED: dict[str, type[_Dense | _LayerNorm]] = {"Dense": _Dense, "LayerNorm": _LayerNorm}
 
 
 def read_sentence_modules(
     folder: Path, names: Collection[str], listing: str
 ) -> tuple[list[SentenceModule], Named]:
-    """The modules that `listing` lists, in order, and the weights of the dense ones. Reads only `names`."""
+    """The modules that `listing` lists, in order, and their weights. Reads only `names`."""
     modules: list[SentenceModule] = []
     tensors: Named = {}
     for kind, place in listed_modules(folder / listing, listing):
@@ -47,21 +71,21 @@ def read_sentence_modules(
         # With no folder of its own, a module would take the encoder's config for its own.
         if config_name and place.strip("/.") != listing.rpartition("/")[0]:
             config = _read_config(folder, config_name)
-        elif kind in ("Pooling", "Dense"):
+        elif kind in ("Pooling", *_WEIGHTED):
             raise StepError(
                 f"modules.json lists a {kind} module, but {place}/{CONFIG} is missing",
                 hint="Download or copy the whole folder, with its subfolders, and name it as the source.",
             )
-        if kind == "Dense":
+        if kind in _WEIGHTED:
             if weights_name is None:
                 raise StepError(
-                    f"modules.json lists a Dense module, but {place}/{WEIGHTS} is missing",
+                    f"modules.json lists a {kind} module, but {place}/{WEIGHTS} is missing",
                     hint="To convert a pytorch_model.bin, load the model with sentence-transformers "
                     "and save it.",
                 )
-            number = sum(module.kind == "Dense" for module in modules)
-            dense = typed(_Dense, config, f"{place}/{CONFIG}")
-            tensors |= _dense_tensors(folder, weights_name, dense, f"dense.{number}")
+            number = sum(module.kind in _WEIGHTED for module in modules)
+            stated: _Dense | _LayerNorm = typed(_WEIGHTED[kind], config, f"{place}/{CONFIG}")
+            tensors |= _tensors(folder, weights_name, stated.shapes, f"dense.{number}")
         modules.append(SentenceModule(kind=kind, config=config))
     return modules, tensors
 
@@ -78,16 +102,13 @@ def _read_config(folder: Path, name: str) -> Json:
     return config | typed(dict[str, bool | None], flags, name)
 
 
-def _dense_tensors(folder: Path, file: str, dense: _Dense, name: str) -> Named:
+def _tensors(folder: Path, file: str, shapes: Shapes, name: str) -> Named:
     arrays = read_safetensors(folder / file)
-    shapes = {"weight": [dense.out_features, dense.in_features]}
-    if dense.bias:
-        shapes["bias"] = [dense.out_features]
-    elif "linear.bias" in arrays:
+    if "linear.bias" in arrays and "bias" not in shapes:
         raise StepError(f"{file} has a bias, but its {CONFIG} has bias: false", hint="Save the model again.")
-    for kind, shape in shapes.items():
-        array = arrays.get(f"linear.{kind}")
+    for own, shape in shapes.values():
+        array = arrays.get(own)
         if array is None or list(array.shape) != shape:
             fault = "is missing" if array is None else f"has shape {list(array.shape)}, not {shape}"
-            raise StepError(f"linear.{kind} in {file} {fault}", hint=f"Check it against its {CONFIG}.")
-    return {f"{name}.{kind}": (f"linear.{kind} in {file}", arrays[f"linear.{kind}"].T) for kind in shapes}
+            raise StepError(f"{own} in {file} {fault}", hint=f"Check it against its {CONFIG}.")
+    return {f"{name}.{end}": (f"{own} in {file}", arrays[own].T) for end, (own, _) in shapes.items()}

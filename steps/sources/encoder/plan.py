@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from engine import StepError, did_you_mean
 from steps.artifacts import EncoderInfo, ModelInfo, Task, TensorSpec
@@ -13,12 +13,12 @@ from steps.checkpoint.family import OpenCheckpoint
 from steps.checkpoint.resolve import describe_blocks, resolve
 from steps.checkpoint.store import Contents, read_config, read_contents
 from steps.families import families
-from steps.model.encoder import FIRST_TOKEN, Encoder, Output, Padding, Pool, UnitLength
-from steps.model.roles import InputRole, Pooling
+from steps.model.encoder import FIRST_TOKEN, Encoder, Output, Padding, Pool, Round, Stage, UnitLength
+from steps.model.roles import TokenRole
 from steps.sources.correspondence import Correspondence
 from steps.sources.encoder import heads
 from steps.tasks import task_named
-from steps.tasks.parts.task import HeadOptions
+from steps.tasks.parts.task import Head, HeadOptions
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,9 @@ def plan_model(
     *,
     task: Task | None = None,
     inputs: Sequence[str] | None = None,
-    pooling: Pooling | None = None,
-    normalize: bool | None = None,
     renamed: Mapping[str, str] | None = None,
     config: Config | None = None,
+    **head_options: Any,
 ) -> ModelPlan:
     """Inputs and outputs are named by their roles, unless `renamed` has other names for them."""
     checkpoint, renamed = open_checkpoint(folder, note, config), renamed or {}
@@ -57,19 +56,20 @@ def plan_model(
     if task is None:
         note(f"no task was given; exporting the checkpoint as {name}")
     chosen = task_named(name)
-    if not chosen.reads_modules and (pooling is not None or normalize is not None):
-        option = "pooling" if pooling else "normalize"
+    option = next((key for key, value in head_options.items() if value is not None), None)
+    if option and not chosen.reads_modules:
         raise StepError(
             f"{option} applies to sentence embeddings, but the task is {name}",
             hint="Add `task: sentence-embedding`, or remove it.",
             option=option,
         )
-    head = chosen.head(checkpoint, HeadOptions(pooling, normalize))
+    head = chosen.head(checkpoint, HeadOptions(**head_options))
     labels = heads.labels(head, checkpoint) if chosen.has_labels else None
     if labels and not config.get("id2label"):
         note(f"{config.name} names no labels; using LABEL_0 and so on (patch_config can set id2label)")
 
-    fed = {role: renamed.get(role, role) for role in _input_names(inputs, info, contents)}
+    roles = (*_input_names(inputs, info, contents), *_masks(head))
+    fed = {role: renamed.get(role, role) for role in roles}
     checkpoint.positions = positions_of(checkpoint, fed)
     mask, pad_id = fed.get("attention_mask"), config.get("pad_token_id")
     encoder = Encoder(
@@ -78,27 +78,45 @@ def plan_model(
         embeddings=describe_embeddings(checkpoint, fed, info.task_id),
         blocks=describe_blocks(checkpoint),
         final_norm=checkpoint.norm("final_norm") if checkpoint.has("final_norm.weight") else None,
-        head=tuple(Output(renamed.get(role, role), stages) for role, stages in head.items()),
+        head=tuple(
+            Output(renamed.get(role, role), tuple(_reading(fed, stage) for stage in stages))
+            for role, stages in head.items()
+        ),
     )
-    embedding = head.get("embedding", ())
+    embedding = [stage for stage in head.get("embedding", ()) if not isinstance(stage, Round)]
+    precision, prompt = head_options.get("output_precision"), _prompt(contents, name)
     model = ModelInfo(
         step="export",
         inputs=[
             TensorSpec(name=fed[role], dtype="int64", shape=["batch", "sequence"], role=role) for role in fed
         ],
         outputs=[
-            TensorSpec(name=output.name, dtype="float32", shape=encoder.shape_of(output), role=role)
+            TensorSpec(name=output.name, dtype=output.dtype, shape=encoder.shape_of(output), role=role)
             for role, output in zip(head, encoder.head, strict=True)
         ],
         task=name,
         labels=labels,
         problem_type=config.get("problem_type") if chosen.has_problem_type else None,
-        prompt=_prompt(contents, name),
+        prompt=prompt,
+        default_prompt=prompt,
+        prompts=contents.sentence_settings.prompts,
         pooling=next((list(stage.modes) for stage in embedding if isinstance(stage, Pool)), None),
         normalize=isinstance(embedding[-1], UnitLength) if embedding else None,
+        output_precision=None if precision == "float32" else precision,
         encoder=info,
     )
     return ModelPlan(model, keeping(encoder, [output.name for output in encoder.head]))
+
+
+def _masks(head: Head) -> list[str]:
+    """The inputs that its stages read."""
+    named = (getattr(stage, "counted", None) for stages in head.values() for stage in stages)
+    return list(dict.fromkeys(filter(None, named)))
+
+
+def _reading(fed: Mapping[str, str], stage: Stage) -> Stage:
+    """A task names an input by its role."""
+    return replace(stage, counted=fed[stage.counted]) if isinstance(stage, Pool) and stage.counted else stage
 
 
 def _prompt(contents: Contents, task: Task) -> str | None:
@@ -145,8 +163,8 @@ def _input_names(wanted: Sequence[str] | None, info: EncoderInfo, contents: Cont
         return StepError(message, hint=hint, option="inputs")
 
     for name in wanted:
-        if name not in get_args(InputRole):
-            raise refuse(f'an encoder has no input "{name}"', did_you_mean(name, get_args(InputRole)))
+        if name not in get_args(TokenRole):
+            raise refuse(f'an encoder has no input "{name}"', did_you_mean(name, get_args(TokenRole)))
         if wanted.count(name) > 1:
             raise refuse(f"inputs names {name} twice", "Remove one.")
     if "input_ids" not in wanted:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steps.artifacts import ModelInfo, TensorSpec
+from steps.model.rounded import restored
 from steps.model.tensor import Tensors
 from steps.tasks.parts import labels, metrics
 from steps.tasks.parts.decisions import Decider
@@ -43,7 +44,7 @@ def similarity_metrics(data: Labelled) -> dict[str, Callable[[], Score]]:
     def score() -> Score:
         truth = labels.scores(data.labels, data.place)
         return Score(
-            lambda answer: row_vector(answer[output.name], output),
+            lambda answer: row_vector(restored(answer[output.name], data.info.output_precision), output),
             lambda rows: metrics.spearman(truth, list(map(metrics.cosine, rows, rows[len(truth) :]))),
         )
 

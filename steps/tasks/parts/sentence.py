@@ -7,8 +7,8 @@ from engine import Json, StepError
 from steps.checkpoint.family import OpenCheckpoint
 from steps.checkpoint.sentence_keys import ACCOUNTS, EMBEDDING, POOLING_FLAGS, note_unknown, off_default
 from steps.checkpoint.store import SentenceModule
-from steps.model.encoder import Activation, Pool, Stage, Stages, Truncate, UnitLength
-from steps.model.roles import Pooling
+from steps.model.encoder import Activation, Norm, Pool, Residual, Round, Stage, Stages, Truncate, UnitLength
+from steps.model.roles import OutputPrecision, Pooling
 from steps.tasks.parts.task import HeadOptions
 from steps.text.keys import refuse_other_embeddings
 
@@ -18,44 +18,117 @@ _TORCH_ACTIVATIONS: dict[str, Activation] = {
     "ReLU": "relu",
     "GELU": "gelu",
     "SiLU": "silu",
+    "Sigmoid": "sigmoid",
 }
+_LAYERS = ("Dense", "LayerNorm")
+_TORCH_EPSILON = 1e-5
+_CLS_AFTER_PROMPT = (5, 4)
+"""From this version of sentence-transformers on, `include_prompt: false` moves `cls` too."""
 _WAY_OUT = "Export with `task: feature-extraction`, and apply that module to the token vectors yourself."
 
 
 def sentence_stages(checkpoint: OpenCheckpoint, options: HeadOptions) -> Stages:
     """The checkpoint's own modules, except where the options say otherwise."""
-    contents, note, (pooling, normalize) = checkpoint.contents, checkpoint.note, options
-    if pooling is None:  # With it, the user asks for another embedding than the library's.
+    if options.pooling is None:  # With it, the user asks for another embedding than the library's.
         refuse_other_embeddings(checkpoint.folder / "tokenizer", "Export with `task: feature-extraction`.")
     modules = _acting_modules(checkpoint)
     trained = modules.pop(0).config if modules and modules[0].kind == "Pooling" else None
     own_normalize = bool(modules) and modules[-1].kind == "Normalize"
-    dense = modules[:-1] if own_normalize else modules
-    if misfits := modules if trained is None else [module for module in dense if module.kind != "Dense"]:
+    layers = modules[:-1] if own_normalize else modules
+    if misfits := modules if trained is None else [module for module in layers if module.kind not in _LAYERS]:
         raise StepError(
             f"modules.json has a {misfits[0].kind} module where it is not implemented: "
-            "after the encoder come Pooling, any number of Dense, and Normalize",
+            "after the encoder come Pooling, any number of Dense and LayerNorm, and Normalize",
             hint=_WAY_OUT,
         )
-    modes = _choose_pooling(trained, pooling, note)
-    stages: list[Stage] = [Pool(modes)]
-    width = checkpoint.config.get("hidden_size") * len(modes)
-    for number, module in enumerate(dense):
-        name = f"dense.{number}.weight"
-        if contents.size(name, 0) != width:
+    pool = _pool(checkpoint, trained, options.pooling)
+    width = checkpoint.config.get("hidden_size") * len(pool.modes)
+    stages, width = layer_stages(checkpoint, layers, width, "pooling" if options.pooling else None)
+    is_unit = own_normalize if options.normalize is None else options.normalize
+    ending, width = _ending(checkpoint, options, width, is_unit=is_unit)
+    return pool, *stages, *ending, *_rounding(options.output_precision, ending, width)
+
+
+def layer_stages(
+    checkpoint: OpenCheckpoint, modules: list[SentenceModule], width: int, option: str | None = None
+) -> tuple[Stages, int]:
+    """Those of modules that have weights, on vectors of `width`, and the width that they end with."""
+    contents, stages = checkpoint.contents, list[Stage]()
+    for number, module in enumerate(modules):
+        name = f"dense.{number}"
+        if (taken := contents.size(f"{name}.weight", 0)) != width:
             raise StepError(
-                f"{contents.source_name(name)} takes {contents.size(name, 0)} values, but is given {width}",
-                hint="Check that the pooling is the one that this Dense module was trained with.",
-                option="pooling" if pooling else None,
+                f"{contents.source_name(f'{name}.weight')} takes {taken} values, but is given {width}",
+                hint="Check that what comes before this module is what it was trained with.",
+                option=option,
             )
-        width = contents.size(name, 1)
-        stages += [checkpoint.linear(f"dense.{number}"), _dense_activation(module.config)]
-    unit: Stages = (UnitLength(),) if (own_normalize if normalize is None else normalize) else ()
-    if (kept := contents.sentence_settings.truncate_dim or width) >= width:
-        return *stages, *unit
-    note(f"the embedding is the first {kept} of {width} values, as truncate_dim says")
-    # sentence-transformers cuts what its Normalize module gives, but `normalize` promises unit length.
-    return (*stages, Truncate(kept), *unit) if normalize else (*stages, *unit, Truncate(kept))
+        width = contents.size(f"{name}.weight", -1)
+        if module.kind == "LayerNorm":
+            stages.append(Norm(checkpoint.tensor(f"{name}.weight"), checkpoint.bias(name), _TORCH_EPSILON))
+            continue
+        path = str(module.config.get("activation_function", "torch.nn.Tanh"))
+        linear = checkpoint.linear(name)
+        activation = torch_activation(path, f"a Dense module has activation_function: {path}", _WAY_OUT)
+        if module.config.get("use_residual"):
+            shortcut = checkpoint.linear(f"{name}.shortcut") if taken != width else None
+            stages.append(Residual(linear, activation, shortcut))
+        else:
+            stages += [linear, activation]
+    return tuple(stages), width
+
+
+def torch_activation(path: str, said: str, hint: str) -> Activation:
+    """`path` is a class's, and `said` tells where it stands."""
+    name = path.rpartition(".")[2]
+    if not path.startswith("torch.") or name not in _TORCH_ACTIVATIONS:
+        raise StepError(f"{said}, which is not implemented", hint=hint)
+    return _TORCH_ACTIVATIONS[name]
+
+
+def _pool(checkpoint: OpenCheckpoint, trained: Json | None, wanted: Pooling | None) -> Pool:
+    modes = _choose_pooling(trained, wanted, checkpoint.note)
+    if wanted or not trained or trained.get("include_prompt") is not False:
+        return Pool(modes)
+    is_older = () < checkpoint.contents.sentence_settings.version < _CLS_AFTER_PROMPT
+    return Pool(modes, "output_mask", first_is_counted=not is_older)
+
+
+def _ending(
+    checkpoint: OpenCheckpoint, options: HeadOptions, width: int, *, is_unit: bool
+) -> tuple[Stages, int]:
+    """The cut and the scaling, in their order, and the width that is left."""
+    unit: Stages = (UnitLength(),) if is_unit else ()
+    if (options.truncate_dim or 0) > width:
+        raise StepError(
+            f"truncate_dim is {options.truncate_dim}, but the embedding has {width} values",
+            hint=f"Set it to {width} or less.",
+            option="truncate_dim",
+        )
+    kept = options.truncate_dim or checkpoint.contents.sentence_settings.truncate_dim or width
+    if kept >= width:
+        return unit, width
+    checkpoint.note(f"the embedding is the first {kept} of {width} values, as truncate_dim says")
+    # With its own truncate_dim, sentence-transformers cuts what its Normalize module gives.
+    is_cut_first = options.normalize or options.truncate_dim
+    return ((Truncate(kept), *unit) if is_cut_first else (*unit, Truncate(kept))), kept
+
+
+def _rounding(precision: OutputPrecision | None, ending: Stages, width: int) -> Stages:
+    if precision is None or precision == "float32":
+        return ()
+    if precision == "int8" and UnitLength() not in ending:
+        raise StepError(
+            "int8 holds values from -1 to 1, but this embedding is not normalised",
+            hint="Add `normalize: true`.",
+            option="output_precision",
+        )
+    if precision == "binary" and width % 8:
+        raise StepError(
+            f"the embedding has {width} values, which do not fill whole bytes",
+            hint="Set `truncate_dim` to a multiple of 8.",
+            option="output_precision",
+        )
+    return (Round(precision),)
 
 
 def _acting_modules(checkpoint: OpenCheckpoint) -> list[SentenceModule]:
@@ -70,7 +143,7 @@ def _acting_modules(checkpoint: OpenCheckpoint) -> list[SentenceModule]:
         acting.append(module)
         if kind in ACCOUNTS:
             note_unknown(kind, config, f"the {kind} module", checkpoint.note)
-            if kind != "Pooling" and (refused := off_default(kind, config)):
+            if refused := off_default(kind, config):
                 raise StepError(f"a {kind} module has {refused[0]}, which is not implemented", hint=_WAY_OUT)
     return acting
 
@@ -86,8 +159,8 @@ def _choose_pooling(
     flagged += [key for key, on in trained.items() if on and "_mode_" in key and key not in POOLING_FLAGS]
     stated = trained.get("pooling_mode") or flagged or "mean"
     modes: list[Any] = stated if isinstance(stated, list) else [stated]
-    modes = [*modes, *off_default("Pooling", trained)]
     if wanted:
+        modes = [*modes, *["include_prompt: false"] * (trained.get("include_prompt") is False)]
         if modes != [wanted]:
             note(f"pooling is {wanted}, but the checkpoint was trained with {' and '.join(map(str, modes))}")
         return (wanted,)
@@ -97,13 +170,3 @@ def _choose_pooling(
             hint="Choose another with export's `pooling`, which changes the embeddings.",
         )
     return tuple(modes)
-
-
-def _dense_activation(config: Json) -> Activation:
-    path = str(config.get("activation_function", "torch.nn.Tanh"))
-    name = path.rpartition(".")[2]
-    if not path.startswith("torch.") or name not in _TORCH_ACTIVATIONS:
-        raise StepError(
-            f"a Dense module has activation_function: {path}, which is not implemented", hint=_WAY_OUT
-        )
-    return _TORCH_ACTIVATIONS[name]

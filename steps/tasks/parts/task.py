@@ -11,7 +11,7 @@ from engine import Json
 from steps.artifacts import EncoderInfo, ModelInfo
 from steps.checkpoint.family import OpenCheckpoint
 from steps.model.encoder import Stages
-from steps.model.roles import Pooling
+from steps.model.roles import OutputPrecision, Pooling
 from steps.tasks.parts.decisions import Decider, Evidence
 from steps.tasks.parts.reading import Reader, Row
 from steps.tasks.parts.scores import Labelled, Score
@@ -25,6 +25,8 @@ Shapes = Mapping[str | None, list[int | str]]
 class HeadOptions(NamedTuple):
     pooling: Pooling | None = None
     normalize: bool | None = None
+    truncate_dim: int | None = None
+    output_precision: OutputPrecision | None = None
 
 
 Head = dict[str, Stages]

@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from engine import Json
 from steps.onnx.builder import Builder
-from steps.text.graph import probing, strings
+from steps.text.graph import probing, prompts, strings
 from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import CLOSE, EDGE_ID, MARK, MARK_ID, OPEN, escape
 from steps.text.graph.strings import SPACES
@@ -38,7 +38,7 @@ def mark(
     b: Builder, rows: ir.Value, source: SourceTokenizer, normalize: Callable[[ir.Value], ir.Value]
 ) -> tuple[ir.Value, ir.Value]:
     """`rows` as one normalised string with a mark for each edge and added token, and the marks' ids."""
-    spec, text = source.spec, strings.flatten(b, rows)
+    spec, text = source.spec, prompts.in_marked(b, strings.flatten(b, rows), source)
     if source.spaces_start:
         text = strings.replace(b, text, rf"{MARK}([^{MARK}{_STRIPPED}])", rf"{MARK} \1")
     if source.lowers:

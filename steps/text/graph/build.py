@@ -38,7 +38,7 @@ def build_graph(source: SourceTokenizer, info: ModelInfo, text: TextInput) -> ir
     tokens = frame(b, _token_ids(b, _rows(b, inputs), source), source, text, feeds.fixed_length(info))
     by_role = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": tokens.type_ids}
     for spec in info.inputs:
-        value = by_role.get(feeds.role_of(spec)) or _derived(b, feeds.role_of(spec), tokens, info)
+        value = by_role.get(feeds.role_of(spec)) or _derived(b, feeds.role_of(spec), tokens, info, source)
         if value is tokens.type_ids and not source.feeds_types:
             value = b.op("Mul", value, 0)
         if len(spec.shape) == 3:
@@ -82,7 +82,9 @@ def _token_ids(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
     return added_tokens.fill_marks(b, ids, marks)
 
 
-def _derived(b: Builder, role: str, tokens: Frame, info: ModelInfo) -> ir.Value:
+def _derived(b: Builder, role: str, tokens: Frame, info: ModelInfo, source: SourceTokenizer) -> ir.Value:
+    if role == "output_mask":
+        return b.op("Where", b.op("Less", tokens.columns, source.prompt_length), 0, tokens.mask)
     if role == "task_type_ids":
         return b.op("Expand", info.encoder.task_id or 0, b.op("Shape", tokens.ids))
     first, padding = feeds.position_numbering(info)

@@ -151,14 +151,12 @@ def test_options_override_the_checkpoints_modules_aloud(tmp_path):
     assert "pooling is max, but the checkpoint was trained with mean" in notes
 
 
-def test_a_default_prompt_is_refused_until_the_caller_takes_it_on(tmp_path):
+def test_a_default_prompt_can_be_left_to_the_caller(tmp_path):
     with pytest.raises(StepError, match="has no default prompt"):
         exported(tmp_path, HF["sentence-dense"], prompt_by_caller=True)
     source = copied(HF["sentence-dense"], tmp_path)
     settings = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
     (source / "config_sentence_transformers.json").write_text(json.dumps(settings))
-    with pytest.raises(StepError, match=r"default_prompt_name .* 'query: '"):
-        exported(tmp_path, source)
     outcome = run_step(export, tmp_path, loaded(tmp_path, source), prompt_by_caller=True)
     assert "the caller must put 'query: ' before every text" in outcome.findings.notes
 
@@ -194,11 +192,10 @@ def test_the_older_pooling_flags(tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("modules.json", '.Normalize"', '.LayerNorm"', "LayerNorm module"),
+        ("modules.json", '.Normalize"', '.LSTM"', "LSTM module"),
         ("modules.json", '.Pooling"', '.WeightedLayerPooling"', "WeightedLayerPooling module"),
         ("1_Pooling/config.json", '"mean"', '"median"', "median"),
         ("1_Pooling/config.json", '"mean"', '["mean", "max"]', "takes 16 values, but is given 32"),
-        ("1_Pooling/config.json", "true", "false", "include_prompt: false"),
         ("2_Dense/config.json", "Tanh", "Mish", "activation_function: .*Mish"),
         ("2_Dense/config.json", '"sentence_embedding"', '"token_embeddings"', "module_input_name"),
     ],

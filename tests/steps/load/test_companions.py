@@ -43,7 +43,7 @@ def planned(work, source, **options):
     [
         ("untied-head", "logits", {"pooling": None, "normalize": None, "activation": None}),
         ("normalized-tokens", "embedding", {"pooling": ["mean"], "normalize": False}),
-        ("reranker-prompt", "logits", {"prompt": "query: ", "activation": "Sigmoid"}),
+        ("reranker-prompt", "logits", {"prompt": None, "activation": "Sigmoid"}),
     ],
 )
 def test_the_release_answers_as_the_library_that_saved_it(name, output, facts, tmp_path):
@@ -54,9 +54,8 @@ def test_the_release_answers_as_the_library_that_saved_it(name, output, facts, t
     assert model.info.model_dump(include=set(facts)) == facts
 
 
-def test_a_rerankers_prompt_is_refused_until_the_caller_takes_it_on(tmp_path):
-    with pytest.raises(StepError, match="'query: ' before the first text of every pair"):
-        exported(tmp_path, RERANKER)
+def test_a_rerankers_prompt_is_the_callers_until_a_tokenizer_is_attached(tmp_path):
+    assert exported(tmp_path, RERANKER).info.prompt == "query: "
 
 
 @pytest.mark.parametrize(
@@ -160,9 +159,9 @@ def test_another_kind_of_model_is_not_taken_for_an_embedder(tmp_path):
 
 def test_a_module_after_a_cross_encoder_is_refused(tmp_path):
     source = copied(RERANKER, tmp_path)
-    module = {"name": "1", "path": "1_LayerNorm", "type": "sentence_transformers.models.LayerNorm"}
+    module = {"name": "1", "path": "1_LSTM", "type": "sentence_transformers.models.LSTM"}
     edit(source / "modules.json", lambda modules: [*modules, module])
-    with pytest.raises(StepError, match="LayerNorm module after the cross-encoder"):
+    with pytest.raises(StepError, match="LSTM module after the cross-encoder"):
         planned(tmp_path, source, task="text-classification")
 
 

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from engine import Json
 from steps.onnx.builder import Builder
 from steps.text.forms import SYMBOL_SPLIT, UNASSIGNED
-from steps.text.graph import added_tokens, normalizers, probing, strings
+from steps.text.graph import added_tokens, normalizers, probing, prompts, strings
 from steps.text.graph.components import stages, unsupported
 from steps.text.graph.reserved import ESCAPES, MARK, MARK_ID
 from steps.text.graph.wordpiece.matching import Matcher, match
@@ -48,9 +48,9 @@ def tokenize(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
         raw = {text: token for text, token in raw.items() if text == text.lower()}
     is_plain = not (normalized or (source.lowers and raw)) and all(map(_PLAIN.fullmatch, raw))
     # Stripping changes nothing here: white space is dropped or parts words.
-    if is_plain and changes.get("\0") == changes.get(_FILLER) == "":
+    if is_plain and prompts.suits_rows(source) and changes.get("\0") == changes.get(_FILLER) == "":
         added = {text: token["id"] for text, token in raw.items()}
-        rows = _without_nul(b, rows, dropped)
+        rows = prompts.in_rows(b, _without_nul(b, rows, dropped), source)
         if source.lowers:
             rows = added_tokens.with_final_sigmas(b, rows)
         return match(b, rows, Matcher(model, changes, breaks, added), raw_rows=True)
