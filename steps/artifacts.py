@@ -21,6 +21,8 @@ Precision = Literal["fp32", "fp16", "int8", "int4"]
 Layout = Literal["packed", "standard"]
 ORIGINAL = "original"
 """The folder in a checkpoint that leads back to the files that it was read from."""
+WINDOWS = "rows"
+"""Names the first axis where a text may give several rows."""
 _VALIDATIONS = "validations.json"
 
 
@@ -61,8 +63,13 @@ class TextInput(Record):
     special_tokens: dict[str, str] = {}
     prompt: str = ""
     """The model puts it before every text, or before the first of a pair."""
+    stride: int | None = None
+    """How many tokens the windows of a long text share. None if it is cut."""
     exposed: list[TensorSpec] = []
-    """The token tensors that follow the model's own outputs."""
+    """The tokenizer's outputs, which follow the model's own."""
+
+    def exposes(self, role: str) -> bool:
+        return any(spec.role == role for spec in self.exposed)
 
 
 class ModelInfo(Record):
@@ -121,7 +128,14 @@ class ModelInfo(Record):
 
     @property
     def released_outputs(self) -> list[TensorSpec]:
-        return self.outputs + (self.text.exposed if self.text else [])
+        if self.text is None or self.text.stride is None:
+            return self.outputs + (self.text.exposed if self.text else [])
+        # The core's batch is one of windows.
+        batch = self.inputs[0].shape[:1]
+        return [
+            spec.model_copy(update={"shape": [WINDOWS, *spec.shape[1:]]}) if spec.shape[:1] == batch else spec
+            for spec in self.outputs
+        ] + self.text.exposed
 
 
 class Validation(Record):

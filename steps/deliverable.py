@@ -11,7 +11,9 @@ def deliverable(model: OnnxModel) -> Deliverable:
     info = model.info
     files = {"{stem}.onnx": model.path.name, **{data.name: data.name for data in model.files[1:]}}
     # Whoever tokenizes, or reads the outputs token by token, needs the vocabulary.
-    needs_vocabulary = info.text is None or bool(info.text.exposed) or task_named(info.task).needs_vocabulary
+    needs_vocabulary = (
+        info.text is None or info.text.exposes("input_ids") or task_named(info.task).needs_vocabulary
+    )
     vocabulary = sorted(model.tokenizer_folder.glob("*")) if needs_vocabulary else []
     if not has_tokenizer(model.tokenizer_folder):  # Its settings travel without one too.
         vocabulary = []

@@ -69,6 +69,7 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
         "max_length": text.max_length,
         "pairs": text.pairs,
         "prompt": text.prompt,
+        "stride": text.stride,
         "pad_id": source.pad_id,
         "template": source.template(text.pairs),
         "exposed": [spec.name for spec in text.exposed],

@@ -21,6 +21,12 @@ class AttachTokenizerOptions(Options):
     """Do not add the source's default prompt: you put it before every text."""
     expose_tokens: bool | None = Field(None, examples=[True])
     """Append the token tensors to the outputs. Default: on for tasks that are read token by token."""
+    offsets: bool = Field(False, examples=[True])
+    """Append `offsets`: each token's start and end in the caller's text, in code points."""
+    stride: int | None = Field(None, ge=0, examples=[128])
+    """Make a long text into windows that overlap by this many tokens, and append `text_index`."""
+    expose_truncated: bool = Field(False, examples=[True])
+    """Append `truncated`, which is true for each text that was cut."""
     tokenizer: InputPath | None = Field(None, examples=["tokenizer/"])
     """A folder of tokenizer files, or one vocabulary file, to use in place of the model's own."""
     special_tokens: dict[Role, Annotated[str, Field(min_length=1)]] = Field(

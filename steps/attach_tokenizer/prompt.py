@@ -29,6 +29,12 @@ def choose_prompt(info: ModelInfo, options: AttachTokenizerOptions) -> Prompts:
 
 
 def check_room(source: SourceTokenizer, text: TextInput) -> None:
+    if text.prompt and text.stride is not None and not text.pairs:
+        raise StepError(
+            f"with stride, only the first window of a text would have the prompt {text.prompt!r}",
+            hint='Leave stride out and divide long texts yourself, or set `prompt: ""`.',
+            option="stride",
+        )
     if not text.prompt:
         return
     taken = source.encode([""], [""] if text.pairs else None, max_length=2**31).ids.shape[1]

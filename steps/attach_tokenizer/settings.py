@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from engine import Context, StepError
-from steps.artifacts import ModelInfo, TensorSpec, TextInput
+from steps.artifacts import WINDOWS, ModelInfo, TensorSpec, TextInput
 from steps.attach_tokenizer.options import AttachTokenizerOptions
 from steps.tasks import task_named
 from steps.text import feeds
@@ -16,19 +16,43 @@ def text_input(
     _check_fit(info, source, options)
     for doubt in _doubts(info, source, options):
         context.note(doubt)
-    expose = task_named(info.task).by_token if options.expose_tokens is None else options.expose_tokens
-    roles = ["input_ids", "attention_mask"]
-    if options.pairs or "token_type_ids" in map(feeds.role_of, info.inputs):
-        roles.append("token_type_ids")
+    max_length = _max_length(info, source, options, context)
+    _check_stride(max_length, source, options)
     return TextInput(
-        max_length=_max_length(info, source, options, context),
+        max_length=max_length,
         pairs=options.pairs,
         special_tokens={str(role): token for role, token in options.special_tokens.items()},
-        exposed=[
-            TensorSpec(name=role, dtype="int64", shape=["batch", "sequence"], role=role)
-            for role in (roles if expose else ())
-        ],
+        stride=options.stride,
+        exposed=list(_exposed(info, options)),
     )
+
+
+def _exposed(info: ModelInfo, options: AttachTokenizerOptions) -> Iterator[TensorSpec]:
+    def spec(role: str, *shape: int | str, dtype: str = "int64") -> TensorSpec:
+        return TensorSpec(name=role, dtype=dtype, shape=list(shape), role=role)
+
+    rows = "batch" if options.stride is None else WINDOWS
+    if task_named(info.task).by_token if options.expose_tokens is None else options.expose_tokens:
+        yield from (spec(role, rows, "sequence") for role in ("input_ids", "attention_mask"))
+        if options.pairs or "token_type_ids" in map(feeds.role_of, info.inputs):
+            yield spec("token_type_ids", rows, "sequence")
+    if options.offsets:
+        yield spec("offsets", rows, "sequence", 2)
+    if options.stride is not None:
+        yield spec("text_index", rows)
+    if options.expose_truncated:
+        yield spec("truncated", "batch", dtype="bool")
+
+
+def _check_stride(max_length: int, source: SourceTokenizer, options: AttachTokenizerOptions) -> None:
+    # A window must hold a new token, and a pair's one of the first text too.
+    most = max_length - source.special_count(options.pairs) - (2 if options.pairs else 1)
+    if options.stride is not None and options.stride > most:
+        raise StepError(
+            f"stride is {options.stride}, so a window of {max_length} tokens would hold nothing new",
+            hint=f"It is the windows' overlap. Set it to {most} or less, such as {most // 4}.",
+            option="stride",
+        )
 
 
 def _doubts(info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOptions) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Puts a tokenizer graph in front of a model's core.
 
-The tokenizer graph has one output for each of the core's inputs, of the same name; the token tensors, named
-`TOKENS` and their role; and `ROWS`. Its standard ops mean the same in every opset from its own on.
+The tokenizer graph has one output for each of the core's inputs, of the same name; those that can be exposed,
+named `TOKENS` and their role; and `ROWS`. Its standard ops mean the same in every opset from its own on.
 """
 
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from engine import StepError
+from steps.artifacts import WINDOWS, TextInput
 from steps.onnx.builder import Builder
 
 TOKENS = "tokenizer/tokens/"
@@ -16,10 +17,12 @@ ROWS = "tokenizer/rows"
 """How many texts came in. For none, the core is fed one row, as most kernels refuse an empty batch."""
 
 
-def join(tokenizer: ir.Model, core: ir.Model, exposed: list[str]) -> ir.Model:
-    """Feed `core` from `tokenizer`, and append the `exposed` token tensors. Both models are used up."""
+def join(tokenizer: ir.Model, core: ir.Model, text: TextInput) -> ir.Model:
+    """Feed `core` from `tokenizer`, and append the tensors that are exposed. Both models are used up."""
     _merge_versions(tokenizer, core)
     front, graph = tokenizer.graph, core.graph
+    if text.stride is not None:
+        _rename_batch_axis(graph)
     produced = {value.name: value for value in front.outputs}
     texts, nodes = list(front.inputs), list(front)
     front.outputs.clear()
@@ -36,7 +39,7 @@ def join(tokenizer: ir.Model, core: ir.Model, exposed: list[str]) -> ir.Model:
     graph.extend([*nodes, *body])
 
     results = [(value.name, fed.get(value, value), value.shape) for value in graph.outputs]
-    results += [(name, produced[TOKENS + name], ir.Shape(["batch", "sequence"])) for name in exposed]
+    results += [(spec.name, produced[TOKENS + spec.name], ir.Shape(spec.shape)) for spec in text.exposed]
     bounds = _row_bounds(core, produced[ROWS])
     graph.outputs.clear()
     for name, value, shape in results:
@@ -63,6 +66,14 @@ def _merge_versions(tokenizer: ir.Model, core: ir.Model) -> None:
             )
         core.opset_imports[domain] = max(version, core.opset_imports.get(domain, version))
     core.ir_version = max(core.ir_version, tokenizer.ir_version)
+
+
+def _rename_batch_axis(graph: ir.Graph) -> None:
+    """onnxruntime takes axes of one name to be of one size, and there are more windows than texts."""
+    batch = {value.shape[0] for value in graph.inputs if value.shape and not value.is_initializer()}
+    for value in _values(graph):
+        if value.shape:
+            value.shape = ir.Shape([WINDOWS if size in batch else size for size in value.shape])
 
 
 def _row_bounds(model: ir.Model, rows: ir.Value) -> list[ir.Value]:

@@ -34,9 +34,7 @@ def _complete(
         assert info.text is not None
         save_streaming(tokenizer, model.tokenizer_graph_path)
         # The joined graph refers to the core's data file, so the weights are written once.
-        core = join(
-            tokenizer, ir.load(core_path) if data else core, [spec.name for spec in info.text.exposed]
-        )
+        core = join(tokenizer, ir.load(core_path) if data else core, info.text)
         save_streaming(core, model.path)
         if data:
             link(data, out / data.name)

@@ -17,6 +17,7 @@ from steps.text import tokenizer_for
 from steps.text.feeds import ROLES, fixed_length, role_of, token_feeds
 from steps.text.files import has_tokenizer
 from steps.text.source import SourceTokenizer, Tokens
+from steps.text.windows import first_windows
 
 # Bounds memory: logits over a vocabulary take up to a megabyte for each token.
 TOKENS_PER_BATCH = 512
@@ -77,7 +78,14 @@ class TextBatcher:
     def _encode(self, data: Texts, rows: list[int]) -> tuple[dict[str, list[str]], Tokens]:
         given = {"text": data.texts, "text_pair": data.pairs}
         texts = {name: [column[row] for row in rows] for name, column in given.items() if column}
-        return texts, self.tokenizer.encode(texts["text"], texts.get("text_pair"), max_length=self.max_length)
+        return texts, self.tokens(texts)
+
+    def tokens(self, texts: dict[str, list[str]]) -> Tokens:
+        """A row for each text. Of one that is windowed, it is the first window."""
+        firsts, seconds, setup = texts["text"], texts.get("text_pair"), self.info.text
+        if setup and setup.stride is not None:
+            return first_windows(self.tokenizer, firsts, seconds, setup)
+        return self.tokenizer.encode(firsts, seconds, max_length=self.max_length)
 
 
 def reads_text(model: OnnxModel) -> bool:

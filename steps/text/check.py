@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steps.artifacts import OnnxModel
+from steps.artifacts import ModelInfo, OnnxModel
+from steps.model.tensor import Tensors
+from steps.onnx.join import TOKENS
 from steps.onnx.session import open_session, run_session
 from steps.text import tokenizer_for
 from steps.text.feeds import token_feeds
 from steps.text.source import SourceTokenizer
+from steps.text.windows import Rows, rows_of
 
 _BATCH = 64
 _SHOWN_VALUES = 8
@@ -51,20 +54,29 @@ def compare(
         if pairs is not None:
             feeds["text_pair"] = np.array(pairs[batch], object)
         made = run_session(session, feeds)
-        tokens = source.encode(texts[batch], pairs and pairs[batch], max_length=info.text.max_length)
-        wanted = token_feeds(info, tokens)
-        # A row's wrong length changes every row's padding, so shapes come last.
-        for row in range(len(tokens.ids)):
-            for name in wanted:
-                if detail := _describe(name, made[name][row].ravel(), wanted[name][row].ravel()):
-                    return Difference(
-                        start + row, texts[start + row], pairs[start + row] if pairs else None, detail
-                    )
+        rows = rows_of(source, texts[batch], pairs and pairs[batch], info.text)
+        if wrong := _first_wrong(made, rows, info):
+            index = start + wrong[0]
+            return Difference(index, texts[index], pairs[index] if pairs else None, wrong[1])
+    return None
+
+
+def _first_wrong(made: Tensors, rows: Rows, info: ModelInfo) -> tuple[int, str] | None:
+    """Which text of the batch, and how."""
+    wanted = token_feeds(info, rows.tokens)
+    # A row's wrong length changes every row's padding, so shapes come last.
+    for row, index in enumerate(rows.text_index.tolist()):
         for name in wanted:
-            if made[name].shape != wanted[name].shape:
-                row = start + int(tokens.mask.sum(axis=1).argmax())
-                detail = f"its batch's {name} has the shape {made[name].shape}, not {wanted[name].shape}"
-                return Difference(row, texts[row], pairs[row] if pairs else None, detail)
+            if detail := _describe(name, made[name][row : row + 1].ravel(), wanted[name][row].ravel()):
+                return index, detail
+    for name in wanted:
+        if made[name].shape != wanted[name].shape:
+            longest = int(rows.text_index[rows.tokens.mask.sum(axis=1).argmax()])
+            return longest, f"its batch's {name} has the shape {made[name].shape}, not {wanted[name].shape}"
+    owners = {"text_index": rows.text_index, "truncated": np.arange(len(rows.truncated))}
+    for role, values in (("text_index", rows.text_index), ("truncated", rows.truncated)):
+        for place in np.flatnonzero(made.get(TOKENS + role, values) != values):
+            return int(owners[role][place]), f"{role} is not {values[place]}"
     return None
 
 

@@ -26,7 +26,7 @@ class Suite:
     texts: Texts | None = None
     tokenizer: SourceTokenizer | None = None
     labels: list[Any] | None = None
-    max_length: int | None = None
+    batcher: TextBatcher | None = None
 
     @property
     def rows(self) -> list[int]:
@@ -34,10 +34,8 @@ class Suite:
         return [row for batch in self.batches.main for row in batch.rows]
 
     def tokens(self, batch: Batch) -> Tokens:
-        assert self.tokenizer
-        assert self.max_length
-        texts = batch.texts
-        return self.tokenizer.encode(texts["text"], texts.get("text_pair"), max_length=self.max_length)
+        assert self.batcher
+        return self.batcher.tokens(batch.texts)
 
     def place(self, row: int) -> str:
         return f"line {self.texts.lines[row]}" if self.texts and self.texts.lines else f"row {row}"
@@ -107,9 +105,14 @@ def _text_suite(model: OnnxModel, data: Texts, origin: str, context: Context) ->
     if max_length is None:
         max_length = _CAUTIOUS_LENGTH
         context.note(f"The model does not say how many tokens it takes, so texts were cut at {max_length}.")
-    batches = validation.of_texts(data, TextBatcher(info, tokenizer, max_length))
+    if info.text and info.text.stride is not None:
+        context.note(
+            "Every window's tokens are checked. Outputs are compared and scored in each text's first."
+        )
+    batcher = TextBatcher(info, tokenizer, max_length)
+    batches = validation.of_texts(data, batcher)
     return Suite(
-        origin.format("pairs" if data.pairs else "texts"), batches, data, tokenizer, data.labels, max_length
+        origin.format("pairs" if data.pairs else "texts"), batches, data, tokenizer, data.labels, batcher
     )
 
 

@@ -11,8 +11,9 @@ from steps.onnx.builder import CONTRIB, Builder
 from steps.onnx.join import ROWS, TOKENS
 from steps.text import feeds
 from steps.text.graph import added_tokens, bpe, normalizers, strings, unigram, wordpiece
-from steps.text.graph.components import unsupported
+from steps.text.graph.components import no_offsets, unsupported
 from steps.text.graph.framing import Frame, frame
+from steps.text.graph.offsets import Pieces
 from steps.text.graph.tensors import END, flat
 from steps.text.source import SourceTokenizer
 
@@ -35,7 +36,8 @@ def build_graph(source: SourceTokenizer, info: ModelInfo, text: TextInput) -> ir
         result.name, result.dtype, result.shape = name, element, ir.Shape(shape)
         graph.outputs.append(result)
 
-    tokens = frame(b, _token_ids(b, _rows(b, inputs), source), source, text, feeds.fixed_length(info))
+    pieces = _pieces(b, _rows(b, inputs), source, offsets=text.exposes("offsets"))
+    tokens = frame(b, pieces.ids, source, text, feeds.fixed_length(info))
     by_role = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": tokens.type_ids}
     for spec in info.inputs:
         value = by_role.get(feeds.role_of(spec)) or _derived(b, feeds.role_of(spec), tokens, info, source)
@@ -46,6 +48,12 @@ def build_graph(source: SourceTokenizer, info: ModelInfo, text: TextInput) -> ir
         output(value, spec.name, spec.dtype, [*_AXES, *spec.shape[2:]])
     for role, value in by_role.items():
         output(value, TOKENS + role, "int64", _AXES)
+    if pieces.offsets is not None:
+        output(tokens.arrange(pieces.offsets), TOKENS + "offsets", "int64", [*_AXES, 2])
+    if tokens.text_index is not None:
+        output(tokens.text_index, TOKENS + "text_index", "int64", _AXES[:1])
+    if text.exposes("truncated"):
+        output(tokens.truncated, TOKENS + "truncated", "bool", ["tokenizer/texts"])
     output(b.op("Shape", inputs[0]), ROWS, "int64", [1])
     RemoveUnusedNodesPass()(model)
     return model
@@ -65,21 +73,22 @@ def _rows(b: Builder, inputs: list[ir.Value]) -> ir.Value:
     return b.op("Slice", padded, b.op("Mul", skipped, 2) if pairs else skipped, [END])
 
 
-def _token_ids(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
-    """The ids of all `rows` in one vector, with an edge before each row."""
+def _pieces(b: Builder, rows: ir.Value, source: SourceTokenizer, *, offsets: bool) -> Pieces:
     spec = source.spec
     kind = spec["model"]["type"]
     if kind == "WordPiece":
-        return wordpiece.tokenize(b, rows, source)
+        return wordpiece.tokenize(b, rows, source, offsets=offsets)
     if kind not in _AFTER_NORMALIZING:
         raise unsupported(f"the tokenizer model {kind}")
+    if offsets:
+        raise no_offsets(f"the tokenizer model {kind}")
     text, marks = added_tokens.mark(
         b, rows, source, lambda text: normalizers.normalize(b, text, spec["normalizer"])
     )
     ids = _AFTER_NORMALIZING[kind](b, text, marks, spec)
     if source.recuts:
         ids = unigram.recut(b, ids, source.recuts, len(spec["model"]["vocab"]))
-    return added_tokens.fill_marks(b, ids, marks)
+    return Pieces(added_tokens.fill_marks(b, ids, marks))
 
 
 def _derived(b: Builder, role: str, tokens: Frame, info: ModelInfo, source: SourceTokenizer) -> ir.Value:

@@ -27,3 +27,11 @@ def unsupported(what: str, component: Json | None = None) -> StepError:
         hint="Leave attach_tokenizer out and tokenize in the application. "
         "docs/tokenizers.md lists what is supported.",
     )
+
+
+def no_offsets(what: str) -> StepError:
+    return StepError(
+        f"the graph cannot give offsets with {what}",
+        hint="Leave `offsets` out. `engine infer` finds spans without it.",
+        option="offsets",
+    )

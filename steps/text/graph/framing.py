@@ -1,24 +1,31 @@
 """Cuts the batch's ids into rows, truncates them, adds the template's tokens and pads."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import onnx_ir as ir
 
 from steps.artifacts import TextInput
 from steps.onnx.builder import Builder
 from steps.text.graph.reserved import EDGE_ID
-from steps.text.graph.tensors import END, as_int64
+from steps.text.graph.tensors import END, as_int64, flat
+from steps.text.graph.windows import windows
 from steps.text.source import SourceTokenizer
 
 
 @dataclass(frozen=True)
 class Frame:
-    """Each is `[batch, sequence]`, but `columns`, which counts along the sequence."""
+    """The first three are `[rows, sequence]`, and `columns` counts along the sequence."""
 
     ids: ir.Value
     mask: ir.Value
     type_ids: ir.Value
     columns: ir.Value
+    arrange: Callable[[ir.Value], ir.Value]
+    """Lays a pair of numbers for each id out as the ids are. The template's tokens and padding get zeros."""
+    truncated: ir.Value
+    text_index: ir.Value | None
 
 
 def frame(b: Builder, ids: ir.Value, source: SourceTokenizer, text: TextInput, width: int | None) -> Frame:
@@ -29,7 +36,13 @@ def frame(b: Builder, ids: ir.Value, source: SourceTokenizer, text: TextInput, w
     for index, side in enumerate(sides):
         starts[side] = b.op("Add", b.op("Slice", edges, [index], [-1], [0], [len(sides)]), 1)
         lengths[side] = b.op("Sub", b.op("Slice", edges, [index + 1], [END], [0], [len(sides)]), starts[side])
+    whole, text_index = lengths, None
+    if text.stride is not None:
+        room, from_end = text.max_length - source.special_count(text.pairs), source.truncation_side == "left"
+        starts, lengths, text_index, seen = windows(b, starts, lengths, room, text.stride, from_end=from_end)
     kept, total = _truncate(b, lengths, source, text)
+    cut = [b.op("Less", (kept if text_index is None else seen)[side], whole[side]) for side in sides]
+    truncated = flat(b, b.op("Or", *cut) if text.pairs else cut[0])
     if source.truncation_side == "left":
         starts = {side: b.op("Add", starts[side], b.op("Sub", lengths[side], kept[side])) for side in starts}
     longest = b.op("ReduceMax", total, keepdims=0)
@@ -60,8 +73,13 @@ def frame(b: Builder, ids: ir.Value, source: SourceTokenizer, text: TextInput, w
             type_ids = b.op("Where", earlier, type_ids, part["type_id"])
         cursor = _add(b, cursor, length)
     mask = as_int64(b, b.op("Less", columns, total))
-    padded = b.op("Gather", b.op("Concat", fixed, ids, axis=0), b.op("Mul", indices, mask))
-    return Frame(padded, mask, b.op("Mul", type_ids, mask), columns)
+    pool, places = b.op("Concat", fixed, ids, axis=0), b.op("Mul", indices, mask)
+    padded = b.op("Gather", pool, places)
+
+    def arrange(pairs: ir.Value) -> ir.Value:
+        return b.op("Gather", b.op("Concat", np.zeros((len(fixed), 2), np.int64), pairs, axis=0), places)
+
+    return Frame(padded, mask, b.op("Mul", type_ids, mask), columns, arrange, truncated, text_index)
 
 
 def _truncate(

@@ -37,3 +37,15 @@ def look_up(b: Builder, table: Sequence[int], indices: ir.Value) -> ir.Value:
     # The narrowest type, since the table is read from cold caches.
     narrow = np.array(table, np.min_scalar_type(-max(map(abs, table)) - 1))
     return as_int64(b, b.op("Gather", narrow, indices))
+
+
+def column(b: Builder, value: ir.Value) -> ir.Value:
+    return b.op("Reshape", value, [-1, 1])
+
+
+def repeat(b: Builder, counts: ir.Value) -> ir.Value:
+    """Each index of `counts`, as often as it says. None may be 0."""
+    ends = b.op("CumSum", counts, 0)
+    zeros = b.op("Expand", 0, b.op("Slice", ends, [-1], [END]))
+    lasts = b.op("ScatterElements", zeros, b.op("Sub", ends, 1), b.op("Sign", counts))
+    return b.op("CumSum", lasts, 0, exclusive=1)

@@ -29,7 +29,7 @@ from steps.sources.paddle.runtime import (
     paddle_reason,
     paddle_threads,
 )
-from steps.validate.running.rows import may_be_per_token, real_part, row_of, saved_row
+from steps.validate.running.rows import may_be_per_token, of_first_windows, real_part, row_of, saved_row
 from steps.validate.suite import Suite
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -163,7 +163,7 @@ def record_model(
             except _RUN_ERRORS as error:
                 failures[batch.digest] = _reason(error)
             else:
-                _save(folder, batch, outputs, info)
+                _save(folder, batch, of_first_windows(outputs, info), info)
         latency = None if failures else _latency_ms(session, _feeds(timed, info))
         return Run(provider=session.get_providers()[0], latency_ms=latency, failures=failures)
 

@@ -6,11 +6,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine import StepError
-from steps.artifacts import TensorSpec
+from steps.artifacts import ModelInfo, TensorSpec
 from steps.measure.compare import is_per_token
 from steps.measure.saved import Saved, runs_along_tokens
 from steps.model.tensor import Array, Tensors
 from steps.samples.batches import Batch
+from steps.text.windows import first_rows
+
+
+def of_first_windows(outputs: Tensors, info: ModelInfo) -> Tensors:
+    """A row for each text, as the source is given."""
+    if info.text is None or info.text.stride is None:
+        return outputs
+    index = outputs["text_index"]
+    return {
+        name: each[first_rows(index)] if each.shape[:1] == index.shape else each
+        for name, each in outputs.items()
+    }
 
 
 def row_of(output: NDArray[Any], spec: TensorSpec, batch: Batch, row: int) -> NDArray[Any]:

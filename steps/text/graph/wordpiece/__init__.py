@@ -12,8 +12,10 @@ from engine import Json
 from steps.onnx.builder import Builder
 from steps.text.forms import SYMBOL_SPLIT, UNASSIGNED
 from steps.text.graph import added_tokens, normalizers, probing, prompts, strings
-from steps.text.graph.components import stages, unsupported
+from steps.text.graph.components import no_offsets, stages, unsupported
+from steps.text.graph.offsets import Pieces
 from steps.text.graph.reserved import ESCAPES, MARK, MARK_ID
+from steps.text.graph.wordpiece import widths
 from steps.text.graph.wordpiece.matching import Matcher, match
 from steps.text.source import SourceTokenizer
 
@@ -32,7 +34,7 @@ _FILLER = "\x01"
 _PLAIN = re.compile("[!-~]{1,31}")
 
 
-def tokenize(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
+def tokenize(b: Builder, rows: ir.Value, source: SourceTokenizer, *, offsets: bool) -> Pieces:
     spec, dropped = source.spec, ""
     if stages(spec["normalizer"])[:1] == [UNASSIGNED]:  # As rules, they would treble the time of a build.
         spec = spec | {"normalizer": {"type": "Sequence", "normalizers": stages(spec["normalizer"])[1:]}}
@@ -44,28 +46,36 @@ def tokenize(b: Builder, rows: ir.Value, source: SourceTokenizer) -> ir.Value:
     changes = (
         _respell(probing.changes(normalizer), known | breaks.keys()) if normalizer and by_character else {}
     )
+    if offsets and not by_character:
+        raise no_offsets("WordPiece after a normaliser that looks at a character's neighbours")
+
+    def placed(ids: ir.Value, taken: ir.Value) -> Pieces:
+        if not offsets:
+            return Pieces(ids)
+        table = widths.of_characters(changes, breaks, drops_unassigned=bool(dropped))
+        return Pieces(ids, widths.locate(b, rows, source, table, ids, taken))
+
     if source.lowers:  # No token with a capital is found, and the others only on the longer route.
         raw = {text: token for text, token in raw.items() if text == text.lower()}
     is_plain = not (normalized or (source.lowers and raw)) and all(map(_PLAIN.fullmatch, raw))
     # Stripping changes nothing here: white space is dropped or parts words.
     if is_plain and prompts.suits_rows(source) and changes.get("\0") == changes.get(_FILLER) == "":
         added = {text: token["id"] for text, token in raw.items()}
-        rows = prompts.in_rows(b, _without_nul(b, rows, dropped), source)
+        texts = prompts.in_rows(b, _without_nul(b, rows, dropped), source)
         if source.lowers:
-            rows = added_tokens.with_final_sigmas(b, rows)
-        return match(b, rows, Matcher(model, changes, breaks, added), raw_rows=True)
+            texts = added_tokens.with_final_sigmas(b, texts)
+        return placed(*match(b, texts, Matcher(model, changes, breaks, added, offsets), raw_rows=True))
 
     def normalize(text: ir.Value) -> ir.Value:
         if not by_character:
             return normalizers.normalize(b, text, normalizer)
         return strings.change_characters(b, text, changes) if changes and normalized else text
 
-    rows = _without_nul(b, rows, dropped) if dropped else rows
-    text, marks = added_tokens.mark(b, rows, source, normalize)
-    ids = match(
-        b, text, Matcher(model, {} if normalized else changes, breaks, {MARK: MARK_ID}), raw_rows=False
-    )
-    return added_tokens.fill_marks(b, ids, marks)
+    texts = _without_nul(b, rows, dropped) if dropped else rows
+    text, marks = added_tokens.mark(b, texts, source, normalize)
+    matcher = Matcher(model, {} if normalized else changes, breaks, {MARK: MARK_ID}, offsets)
+    ids, taken = match(b, text, matcher, raw_rows=False)
+    return placed(added_tokens.fill_marks(b, ids, marks), taken)
 
 
 def _without_nul(b: Builder, rows: ir.Value, dropped: str) -> ir.Value:
