@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from steps.backends.shared import parts
+from steps.backends.shared.by_head import fed_by_value, full_bias, has_work_by_head, spread
 from steps.backends.shared.packing import Packing
 from steps.backends.shared.products import bias_of
 from steps.backends.shared.rotary import rotate
@@ -17,6 +18,9 @@ from steps.backends.shared.writer import Writer, block_scope
 from steps.model.encoder import Attention, Block, Given, Linear
 from steps.model.tensor import Array, Tensor
 from steps.onnx.builder import CONTRIB, Builder
+
+_Projected = tuple[ir.Value, ir.Value, ir.Value | None]
+"""Each token's query and key side by side, its value, and what is added to the scores of whole rows."""
 
 
 def write(writer: Writer) -> dict[int, ir.Value]:
@@ -52,24 +56,18 @@ def _attend(writer: Writer, packing: Packing, attention: Attention, layer: Build
         attention.head_size,
     )
     masks_itself = attention.window is None
-    projections = _masking_query_key(attention) if masks_itself else (attention.query, attention.key)
-    pairs = linear(layer.within("query_key"), x, *projections)
-    values = b.op(
-        "Reshape", linear(layer.within("value"), x, attention.value, feeds=attention.out), [-1, heads, size]
-    )
-    if attention.rotary:
-        pairs = rotate(
-            writer, b, b.unsqueeze(pairs, 1), 2 * heads, attention.rotary, partial(packing.pack, b)
-        )
+    project = _project_by_head if has_work_by_head(attention) else _project
+    pairs, values, bias = project(writer, packing, attention, layer, x)
     pairs = b.op("Reshape", pairs, [-1, heads, size + masks_itself])
+    values = b.op("Reshape", values, [-1, heads, size])
 
-    if masks_itself and attention.rotary and not attention.biases:
+    if masks_itself and attention.rotary and bias is None:
         context = _mix_long_rows(writer, packing, attention, b, pairs, values)
     else:
         if masks_itself:
             rows = [packing.even_rows, packing.key_rows, packing.rows]
             merge = writer.once(("merge", heads), partial(packing.merge, heads))
-            scale, bias = -attention.scale, writer.score_bias(attention)
+            scale = -attention.scale
         else:
             tiles = writer.tiles(attention)
             *rows, merge = writer.once((tiles, heads), partial(packing.tiled, tiles, heads))
@@ -79,6 +77,52 @@ def _attend(writer: Writer, packing: Packing, attention: Attention, layer: Build
     return linear(
         layer.within("attention_out"), b.op("Reshape", context, [-1, attention.width]), attention.out
     )
+
+
+def _project(
+    writer: Writer, packing: Packing, attention: Attention, layer: Builder, x: ir.Value
+) -> _Projected:
+    linear, masks_itself = writer.products.linear, attention.window is None
+    projections = _masking_query_key(attention) if masks_itself else (attention.query, attention.key)
+    pairs = linear(layer.within("query_key"), x, *projections)
+    values = linear(layer.within("value"), x, attention.value, feeds=attention.out)
+    pairs = _turn(writer, packing, attention, layer.within("attention"), pairs, 2 * attention.heads)
+    return pairs, values, writer.score_bias(attention) if masks_itself else None
+
+
+def _project_by_head(
+    writer: Writer, packing: Packing, attention: Attention, layer: Builder, x: ir.Value
+) -> _Projected:
+    """The same, where the masking channel cannot come from the weights, and so is added to their results."""
+    b, linear, heads = layer.within("attention"), writer.products.linear, attention.heads
+    projected = [
+        linear(layer.within("query"), x, attention.query),
+        linear(layer.within("key"), x, attention.key),
+        linear(layer.within("value"), x, attention.value, feeds=fed_by_value(attention)),
+    ]
+    query, key, values = spread(b, projected, attention, rank=2)
+    query, key = (
+        b.op("Reshape", _turn(writer, packing, attention, b, each, heads), [-1, heads, attention.head_size])
+        for each in (query, key)
+    )
+    if attention.window is not None:
+        return b.op("Concat", query, key, axis=1), values, None
+    bias = full_bias(writer, b, attention, *(b.op("Gather", each, packing.slots) for each in (query, key)))
+    one_more = [0, 0, 0, 0, 0, 1]
+    query = b.op("Pad", query, one_more, np.float32(_masking_constant(attention)))
+    return b.op("Concat", query, b.op("Pad", b.op("Neg", key), one_more), axis=1), values, bias
+
+
+def _turn(
+    writer: Writer, packing: Packing, attention: Attention, b: Builder, x: ir.Value, heads: int
+) -> ir.Value:
+    if attention.rotary is None:
+        return x
+    return rotate(writer, b, b.unsqueeze(x, 1), heads, attention.rotary, partial(packing.pack, b))
+
+
+def _masking_constant(attention: Attention) -> float:
+    return math.sqrt(-parts.MASKED / attention.scale)
 
 
 def _masking_query_key(attention: Attention) -> tuple[Linear, Linear]:
@@ -93,7 +137,7 @@ def _masking_query_key(attention: Attention) -> tuple[Linear, Linear]:
         column = np.full_like(heads[..., :1], extra)
         return Tensor.of(np.concatenate([heads, column], axis=-1).reshape(*array.shape[:-1], -1))
 
-    query, key, large = attention.query, attention.key, math.sqrt(-parts.MASKED / attention.scale)
+    query, key, large = attention.query, attention.key, _masking_constant(attention)
     return (
         Linear(query.id, widened(query.weight.array, 0), widened(bias_of(query), large)),
         Linear(key.id, widened(-key.weight.array, 0), widened(-bias_of(key), 0)),
@@ -131,7 +175,7 @@ def _mix_long_rows(
 def _first_tokens(writer: Writer, packing: Packing, block: Block, layer: Builder, x: ir.Value) -> ir.Value:
     """The first half of a block for each row's first position alone: [batch, hidden]."""
     attention, linear = block.attention, writer.products.linear
-    if block.pre_norm or attention.rotary or attention.window is not None:
+    if block.pre_norm or attention.rotary or attention.window is not None or has_work_by_head(attention):
         x = writer.residual(layer, "attention", x, partial(_attend, writer, packing, attention), block)
         return layer.op("Gather", x, packing.first_tokens)
 

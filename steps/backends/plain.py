@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from steps.backends.shared import parts
+from steps.backends.shared.by_head import fed_by_value, full_bias, spread
 from steps.backends.shared.windows import to_tiles
 from steps.backends.shared.writer import Writer, block_scope
 from steps.model.encoder import Attention, Embeddings, Rotary
@@ -34,11 +35,12 @@ def _attend(writer: Writer, attention: Attention, layer: Builder, x: ir.Value) -
         linear(layer.within("query"), x, attention.query),
         linear(layer.within("key"), x, attention.key),
     )
-    value = linear(layer.within("value"), x, attention.value, feeds=attention.out)
+    value = linear(layer.within("value"), x, attention.value, feeds=fed_by_value(attention))
+    query, key, value = spread(b, [query, key, value], attention, rank=3)
     if attention.rotary:
         query, key = (_rotate(writer, b, each, attention, attention.rotary) for each in (query, key))
     if attention.window is None:
-        biases = [writer.score_bias(attention), writer.once("mask", partial(_mask, writer))]
+        biases = [full_bias(writer, b, attention, query, key), writer.once("mask", partial(_mask, writer))]
     else:
         tiles = writer.tiles(attention)
         query, biases = to_tiles(b, query, tiles.queries), [tiles.bias]
@@ -81,7 +83,7 @@ def _mix_by_head(b: Builder, inputs: list[ir.Value], biases: list[ir.Value], hea
 
 def _rotate(writer: Writer, b: Builder, x: ir.Value, attention: Attention, rotary: Rotary) -> ir.Value:
     """Each channel times a cosine, plus its twin times a sine."""
-    half = attention.head_size // 2
+    half, size = len(rotary.frequencies), attention.head_size
 
     def factors() -> list[ir.Value]:
         shared = writer.builder.within("rotary")
@@ -90,9 +92,12 @@ def _rotate(writer: Writer, b: Builder, x: ir.Value, attention: Attention, rotar
         return [shared.unsqueeze(shared.op("Concat", *pair, axis=-1), -2) for pair in halves]
 
     cosines, sines = writer.once(rotary, factors)
-    heads = b.op("Reshape", x, [0, 0, attention.heads, 2 * half])
+    heads = b.op("Reshape", x, [0, 0, attention.heads, size])
     twins = b.op(
         "Concat", *(b.op("Slice", heads, [start], [start + half], [3]) for start in (half, 0)), axis=3
     )
-    turned = b.op("Add", b.op("Mul", heads, cosines), b.op("Mul", twins, sines))
+    turning = heads if 2 * half == size else b.op("Slice", heads, [0], [2 * half], [3])
+    turned = b.op("Add", b.op("Mul", turning, cosines), b.op("Mul", twins, sines))
+    if 2 * half < size:
+        turned = b.op("Concat", turned, b.op("Slice", heads, [2 * half], [size], [3]), axis=3)
     return b.op("Reshape", turned, [0, 0, attention.width])

@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from steps.backends.shared import parts
+from steps.backends.shared.by_head import full_bias, has_work_by_head, spread
 from steps.backends.shared.embed_layer_norm import embed, fits_the_operator, for_each_token
 from steps.backends.shared.products import bias_of, side_by_side
 from steps.backends.shared.rotary import rotate
@@ -39,11 +40,13 @@ def _embed(writer: Writer, b: Builder) -> ir.Value:
 
 def _block(writer: Writer, layer: Builder, x: ir.Value, block: Block) -> ir.Value:
     attention, feed = block.attention, block.feed_forward
+    is_berts = not (block.pre_norm or block.attention_result_norm or block.feed_forward_result_norm)
+    skips = is_berts and writer.fusions.enable_skip_layer_norm
     for name, inner, out, norm in (
         ("attention", partial(_attend, writer, attention), attention.out, block.attention_norm),
         ("ffn", partial(_activate, writer, feed), feed.down, block.feed_forward_norm),
     ):
-        if norm and writer.fusions.enable_skip_layer_norm and not block.pre_norm:
+        if norm and norm.centered and skips:
             x = _skip_layer_norm(writer, layer, name, inner(layer, x), out, x, norm)
         else:
             x = writer.residual(layer, name, x, partial(_branch, writer, name, inner, out), block)
@@ -62,8 +65,8 @@ def _attend(writer: Writer, attention: Attention, layer: Builder, x: ir.Value) -
     settings = {"num_heads": attention.heads, "scale": attention.scale}
     # A flag for each key. The operators also take lengths, but those need the padding on the right.
     mask = writer.real and writer.once("mask", lambda: b.op("Cast", writer.real, to=ir.DataType.INT32))
-    bias, added = writer.score_bias(attention), None
-    is_usual = attention.rotary is None and attention.window is None
+    is_usual = attention.rotary is None and attention.window is None and not has_work_by_head(attention)
+    added = None
     if is_usual and not fusions.multi_head_attention:
         if not writer.for_quantizing:
             qkv = side_by_side(*projections.values())
@@ -73,7 +76,7 @@ def _attend(writer: Writer, attention: Attention, layer: Builder, x: ir.Value) -
                 b.constant("bias", bias_of(qkv)),
                 mask,
                 None,
-                bias,
+                writer.score_bias(attention),
             )
             return b.op("Attention", *inputs, domain=CONTRIB, **settings)
         projected = b.ops(
@@ -86,9 +89,11 @@ def _attend(writer: Writer, attention: Attention, layer: Builder, x: ir.Value) -
         ]
     else:
         projected = [linear(layer.within(name), x, each) for name, each in projections.items()]
+    projected = spread(b, projected, attention, rank=3)
     if attention.rotary:
         projected[:2] = (_rotate(writer, b, each, attention, attention.rotary) for each in projected[:2])
     if attention.window is None:
+        bias = full_bias(writer, b, attention, *projected[:2])
         return b.op("MultiHeadAttention", *projected, added, mask, bias, domain=CONTRIB, **settings)
     tiles = writer.tiles(attention)
     tiled = map(partial(to_tiles, b), projected, (tiles.queries, tiles.keys, tiles.keys))

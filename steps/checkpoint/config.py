@@ -22,6 +22,7 @@ LIBRARY_NAMES: dict[Library, str] = {
     "paddlenlp": "PaddleNLP",
     "huggingface": "transformers",
 }
+DEFAULT_IN_TRANSFORMERS = "the default in transformers"
 # How every encoder's constructor started in older PaddleNLP. What follows differs between releases.
 _ARGUMENTS = (
     *("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"),
@@ -51,6 +52,12 @@ class Dialect:
     """The row of the position table that position 0 uses."""
     zero_pad_row: bool = False
     """The pad id's word vector is zero, whatever is stored."""
+    stored_layers: str = "num_hidden_layers"
+    """The key that counts the layers in the weights. If it is another, runs of blocks share each of them."""
+    published_code: str = "(?!)"
+    """A pattern for the classes in `auto_map` that are the family's own, as its makers published them."""
+    claims: Callable[[Json], bool] = lambda _values: False
+    """Whether a config is this family's, although its `model_type` is another's."""
 
 
 @dataclass
@@ -65,6 +72,11 @@ class Config:
     @property
     def model_class(self) -> str:
         return str((self.get("architectures") or [""])[0])
+
+    @property
+    def is_older(self) -> bool:
+        """Whether transformers 4 saved it."""
+        return str(self.values.get("transformers_version")).startswith("4.")
 
     def spelling(self, key: str) -> str:
         """The key as this config has it, or would."""
@@ -103,7 +115,7 @@ class Config:
         found = [
             f"{self.shown(key)} ({meaning})"
             for key, (harmless, meaning) in self.family.unsupported.items()
-            if key in self.values and _in_effect(key, self.values[key]) not in (None, harmless)
+            if key in self.values and _in_effect(key, self.values[key], self.family) not in (None, harmless)
         ]
         if found:
             raise StepError(
@@ -118,13 +130,14 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def _in_effect(key: str, value: Any) -> Any:
+def _in_effect(key: str, value: Any, family: Dialect) -> Any:
     if key == "quantization_config" and isinstance(value, dict) and "weight_quantize_algo" in value:
         return value["weight_quantize_algo"]  # PaddleNLP writes the section for float models too.
     if key == "position_embedding_type":
         return str(value)  # Null makes transformers 4 add no positions.
     if key == "auto_map" and isinstance(value, dict):
-        return {name: code for name, code in value.items() if name.startswith("AutoModel")}
+        models = {name: str(code) for name, code in value.items() if name.startswith("AutoModel")}
+        return {name: code for name, code in models.items() if not re.fullmatch(family.published_code, code)}
     return value
 
 

@@ -31,6 +31,7 @@ def describe_embeddings(
             lookups.append(Lookup(table, checkpoint.tensor(table), Given(fed[role])))
         elif checkpoint.has(table) and row is not None:
             constant_rows.append((checkpoint.tensor(table), row))
+    offset = None
     if checkpoint.has("positions"):
         stored, first = checkpoint.tensor("positions"), checkpoint.family.first_position
 
@@ -40,10 +41,12 @@ def describe_embeddings(
 
         positions = Tensor(stored.name, (stored.shape[0] - first, stored.shape[1]), read)
         lookups.insert(1, Lookup("positions", positions, checkpoint.positions))
-    else:
-        assert not constant_rows, "no family has token types without a position table"
+    elif constant_rows:
+        [(types, row)] = constant_rows
+        offset = Tensor("offset", types.shape[1:], lambda: types.array[row])
     projection = checkpoint.linear("projection") if checkpoint.has("projection.weight") else None
-    return Embeddings(tuple(lookups), checkpoint.norm("embedding_norm"), projection=projection)
+    norm = checkpoint.norm("embedding_norm") if checkpoint.has("embedding_norm.weight") else None
+    return checkpoint.family.embeddings(checkpoint, Embeddings(tuple(lookups), norm, offset, projection))
 
 
 def _without_row(table: Tensor, row: int) -> Array:

@@ -1,9 +1,10 @@
 """What a family is, and the checkpoint that it and a task read their parts of a description from."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from safetensors import safe_open
 
@@ -11,11 +12,21 @@ from engine import StepError, did_you_mean
 from steps.checkpoint.config import Config, Dialect
 from steps.checkpoint.store import WEIGHTS_FILE, Contents
 from steps.checkpoint.tensors import template
-from steps.model.encoder import FIRST_TOKEN, Activation, Block, Indices, Linear, Norm, Places, Stages
+from steps.model.encoder import (
+    FIRST_TOKEN,
+    Activation,
+    Block,
+    Embeddings,
+    Indices,
+    Linear,
+    Norm,
+    Places,
+    Stages,
+)
 from steps.model.tensor import Array, Tensor
 
 # By the libraries' names for them.
-_ACTIVATIONS: dict[str, Activation] = {
+ACTIVATIONS: dict[str, Activation] = {
     "gelu": "gelu",
     "gelu_python": "gelu",
     "gelu_new": "gelu_tanh",
@@ -25,7 +36,7 @@ _ACTIVATIONS: dict[str, Activation] = {
     "silu": "silu",
     "swish": "silu",
 }
-_POOLER_ACTIVATIONS: dict[str, Activation] = {"tanh": "tanh", "linear": "identity"}
+POOLER_ACTIVATIONS: dict[str, Activation] = {"tanh": "tanh", "linear": "identity"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +49,12 @@ class Family(Dialect):
     """The same for a head that answers for each token."""
     words: Callable[["OpenCheckpoint"], Stages]
     """The same for the masked word head."""
+    embeddings: Callable[["OpenCheckpoint", Embeddings], Embeddings] = lambda _checkpoint, usual: usual
+    """How its embeddings differ from those that its tables make in BERT's way."""
+    norms: Literal["layer", "rms", "rms_from_one"] = "layer"
+    """`rms_from_one` stores each scale less 1."""
+    unread: Callable[[Config], Collection[str]] = lambda _config: ()
+    """Stored tensors that its library does not load under this config."""
 
 
 @dataclass
@@ -60,7 +77,7 @@ class OpenCheckpoint:
         return [name for name in self.asked if not self.has(name)]
 
     def has(self, name: str) -> bool:
-        return name in self.contents.tensors
+        return name in self.contents.tensors and name not in self.family.unread(self.config)
 
     def tensor(self, name: str) -> Tensor:
         self.asked.append(name)
@@ -70,25 +87,51 @@ class OpenCheckpoint:
     def bias(self, module: str) -> Tensor | None:
         name, naming = f"{module}.bias", self.family.naming
         switch = naming.switches.get(template(name))
-        is_needed = self.config.get(switch) if switch else template(name) in naming.names
+        is_usual = template(name) in naming.names and template(name) not in naming.optional
+        is_needed = self.config.get(switch) if switch else is_usual
         return self.tensor(name) if is_needed or self.has(name) else None
 
     def linear(self, module: str, id: str | None = None) -> Linear:
         return Linear(id or module, self.tensor(f"{module}.weight"), self.bias(module))
 
     def norm(self, module: str) -> Norm:
-        return Norm(self.tensor(f"{module}.weight"), self.bias(module), self.config.get("layer_norm_eps"))
+        stored, kind = self.tensor(f"{module}.weight"), self.family.norms
+        scale = replace(stored, read=lambda: stored.read() + 1) if kind == "rms_from_one" else stored
+        return Norm(scale, self.bias(module), self.config.get("layer_norm_eps"), centered=kind == "layer")
+
+    def stored_layer(self, number: int) -> int:
+        """The layer of the weights that this block runs."""
+        return int(number / (self.config.get("num_hidden_layers") / self.contents.layers))
+
+    def output_table(self) -> Tensor:
+        """[vocabulary, width]: the rows that give each word's score, tied to the word embedding or not."""
+        # `load` keeps a decoder only where it differs from the word embedding.
+        config, contents, separate = self.config, self.contents, self.has("decoder")
+        if separate and config.get("tie_word_embeddings") is not False:
+            raise StepError(
+                f"{contents.source_name('decoder')} differs from {contents.source_name('words')}, "
+                f"but {config.name} leaves the two tied",
+                hint=f"If they were trained apart, say so. {config.fix('tie_word_embeddings', 'false')}",
+            )
+        if config.get("tie_word_embeddings") is False and not (separate or contents.decoder_is_words):
+            raise StepError(
+                f"{config.says('tie_word_embeddings')}, "
+                f"but the weights lack {contents.source_name('decoder')}",
+                hint=config.fix("tie_word_embeddings", "true"),
+            )
+        return self.tensor("decoder" if separate else "words")
 
     def pooler(self) -> Stages:
-        activation = self.config.get("pool_act") and self.activation("pool_act", _POOLER_ACTIVATIONS)
+        activation = self.config.get("pool_act") and self.activation("pool_act", POOLER_ACTIVATIONS)
         return FIRST_TOKEN, self.linear("pooler"), activation or "tanh"
 
     def classifier(self, module: str) -> Linear:
         """A head's last layer: `module`, unless the library calls that of every task its classifier."""
-        return self.linear(module if f"{module}.weight" in self.family.naming.names else "classifier")
+        naming = self.family.naming
+        return self.linear(module if f"{module}.weight" in (*naming.names, *naming.lacks) else "classifier")
 
     def activation(
-        self, key: str = "hidden_act", known: Mapping[str, Activation] = _ACTIVATIONS
+        self, key: str = "hidden_act", known: Mapping[str, Activation] = ACTIVATIONS
     ) -> Activation:
         config, name = self.config, self.config.get(key)
         if name is None:

@@ -26,6 +26,7 @@ Unsupported = Mapping[str, tuple[Any, str]]
 NUMBER = BeforeValidator(_not_a_flag)
 COUNT = (Annotated[int, Field(gt=0), NUMBER], "a whole number above 0")
 INDEX = (Annotated[int, Field(ge=0), NUMBER], "a whole number, 0 or more")
+DISTANCE = (Annotated[int, Field(gt=0, le=2**16), NUMBER], "a whole number from 1 to 65536")
 FLAG = (bool, "true or false")
 NAME = (str, "a name")
 
@@ -75,6 +76,12 @@ UNSUPPORTED: Unsupported = {
     "relative_attention_num_buckets": (32, "another number of position buckets"),
     "use_sent_id": (True, "an encoder that skips its sentence embedding"),
 }
+
+
+def unsupported_but(*keys: str) -> dict[str, tuple[Any, str]]:
+    """For a family that honours these keys, or whose library does not read them."""
+    return {key: entry for key, entry in UNSUPPORTED.items() if key not in keys}
+
 
 HARMLESS = frozenset(
     {

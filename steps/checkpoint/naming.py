@@ -23,7 +23,13 @@ class Naming:
     switches: dict[str, str] = field(default_factory=dict)
     """For a tensor that a model may lack: the config's key that says whether it has it."""
     lacks: tuple[str, ...] = ()
-    """Tensors of single layers that no model has."""
+    """Tensors that no model has: those of single layers, and heads that `classifier` does not stand for."""
+    optional: tuple[str, ...] = ()
+    """Tensors that only some models have. The family asks for them where the config does."""
+    ignored: tuple[str, ...] = ()
+    """How the names end of stored tensors that the library does not load."""
+    shares_keys: bool = False
+    """Keys and values may have fewer heads than queries."""
 
     def plus(self, names: Names) -> "Naming":
         return replace(self, names=self.names | names)
@@ -40,7 +46,9 @@ class Naming:
         """Those of a part's tensors that the library has."""
         shapes = part_shapes(part, layers).items()
         return {
-            name: axes for name, axes in shapes if template(name) in self.names and name not in self.lacks
+            name: axes if self.shares_keys else tuple(axis.replace("keys", "attention") for axis in axes)
+            for name, axes in shapes
+            if template(name) in self.names and name not in self.lacks
         }
 
 
@@ -50,6 +58,20 @@ def modules(own_names: dict[str, str], weight: str = ".weight", bias: str = ".bi
         f"{name}.{kind}": tuple(own + suffix for suffix in suffixes.split("|"))
         for name, own in own_names.items()
         for kind, suffixes in (("weight", weight), ("bias", bias))
+    }
+
+
+def weights(own_names: dict[str, str]) -> Names:
+    """For modules that never have a bias."""
+    return {f"{name}.weight": (f"{own}.weight",) for name, own in own_names.items()}
+
+
+def side_by_side(*names: str) -> dict[str, tuple[int, int]]:
+    """The `slices` of a layer's modules that are stored as one, in this order."""
+    return {
+        f"layers.{{i}}.{name}.{kind}": (index, len(names))
+        for index, name in enumerate(names)
+        for kind in ("weight", "bias")
     }
 
 

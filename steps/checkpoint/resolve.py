@@ -6,7 +6,9 @@ from steps.checkpoint.config import LIBRARY_NAMES, Config
 from steps.checkpoint.family import OpenCheckpoint
 from steps.checkpoint.sizes import settle_heads, settle_sizes
 from steps.checkpoint.store import Contents
+from steps.checkpoint.tensors import template
 from steps.model.encoder import Block
+from steps.wording import some
 
 
 def resolve(checkpoint: OpenCheckpoint) -> EncoderInfo:
@@ -26,7 +28,11 @@ def resolve(checkpoint: OpenCheckpoint) -> EncoderInfo:
     task_id = _settle_task_embedding(config, contents)
     settle_sizes(config, contents)
     heads = [block.attention.heads for block in describe_blocks(checkpoint)]
-    _row(config, "pad_token_id", contents, "words")
+    _check_optional_tensors(checkpoint)
+    if config.get("pad_token_id") is not None:
+        _row(config, "pad_token_id", contents, "words")
+    if any(str(name).startswith("AutoModel") for name in config.values.get("auto_map") or ()):
+        note(f"the code that auto_map names is not run: the model is built as {contents.model_type}")
     for key, reason in config.reasons.items():
         note(f"{config.name} has no {key}; using {config.shown(key)} ({reason})")
     for key, value in family.fixed.items():
@@ -39,7 +45,7 @@ def resolve(checkpoint: OpenCheckpoint) -> EncoderInfo:
             "task_id": task_id,
         }
     )
-    if not info.max_length:
+    if info.max_length == 0:
         raise StepError(
             f"{config.says('pad_token_id')}, which leaves no row in {contents.source_name('positions')}",
             hint=config.fix("pad_token_id"),
@@ -49,7 +55,24 @@ def resolve(checkpoint: OpenCheckpoint) -> EncoderInfo:
 
 def describe_blocks(checkpoint: OpenCheckpoint) -> tuple[Block, ...]:
     heads = settle_heads(checkpoint.config, checkpoint.contents)
-    return tuple(checkpoint.family.block(checkpoint, number, count) for number, count in enumerate(heads))
+    return tuple(
+        checkpoint.family.block(checkpoint, number, heads[checkpoint.stored_layer(number)])
+        for number in range(checkpoint.config.get("num_hidden_layers"))
+    )
+
+
+def _check_optional_tensors(checkpoint: OpenCheckpoint) -> None:
+    """A library would make up those that its blocks lack, and drop those that they do not ask for."""
+    contents, naming = checkpoint.contents, checkpoint.family.naming
+    in_layers = [name for name in contents.tensors if name.startswith("layers.")]
+    lacking = [name for name in checkpoint.missing if name not in naming.lacks]
+    spare = [name for name in in_layers if template(name) in naming.optional and name not in checkpoint.asked]
+    for state, names in (("asks for {}, which the weights lack", lacking), ("has no use for {}", spare)):
+        if found := [contents.source_name(name) for name in dict.fromkeys(names)]:
+            raise StepError(
+                f"{checkpoint.config.name} {state.format(some(found))}",
+                hint="Check that the two belong to one model. If they do, patch_config can mend the config.",
+            )
 
 
 def encoder_info(config: Config, model_type: str | None) -> EncoderInfo:

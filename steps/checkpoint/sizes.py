@@ -49,16 +49,17 @@ def settle_sizes(config: Config, contents: Contents) -> None:
 
 
 def _layer_faults(config: Config, contents: Contents) -> list[str]:
-    config.fill("num_hidden_layers", contents.layers, "the number of layers in the weights")
-    stated = config.get("num_hidden_layers")
+    key = config.family.stored_layers
+    config.fill(key, contents.layers, "the number of layers in the weights")
+    stated = config.get(key)
     if stated == contents.layers:
         return []
-    fault = f"{config.shown('num_hidden_layers')}, but the weights have {contents.layers}"
+    fault = f"{config.shown(key)}, but the weights have {contents.layers}"
     if stated > contents.layers:
         absent = [
             name
             for name in contents.naming.shapes("layers", contents.layers + 1)
-            if name not in contents.tensors
+            if name not in contents.tensors and template(name) not in contents.naming.optional
         ]
         fault += f" (the next layer lacks {some([contents.source_name(name) for name in absent])})"
     return [fault]
@@ -109,7 +110,8 @@ def settle_heads(config: Config, contents: Contents) -> tuple[int, ...]:
     pruned = config.get("pruned_heads") or {}
     for i, width in enumerate(widths):
         expected = stated - len(pruned.get(i, ()))
-        exact = pruned or width == hidden or "relative_bias" in contents.tensors
+        is_never_narrowed = "relative_bias" in contents.tensors or contents.naming.shares_keys
+        exact = pruned or width == hidden or is_never_narrowed
         if size % 1 or width % size or (exact and width != expected * size):
             keys = [key for key in ("num_attention_heads", "head_dim", "pruned_heads") if config.get(key)]
             raise StepError(

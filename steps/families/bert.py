@@ -57,6 +57,7 @@ TRANSFORMERS: Names = {
     **torch_norms({"embedding_norm": "{p}embeddings.LayerNorm"}),
     **modules({"span_head": "qa_outputs"}),
 }
+_GATE = "layers.{i}.gate.weight"
 LAYER = "{p}encoder.layer.{i}."
 
 NAMING = Naming(
@@ -87,17 +88,25 @@ NAMING = Naming(
 )
 
 
-def block(checkpoint: OpenCheckpoint, number: int, heads: int) -> Block:
+def block(checkpoint: OpenCheckpoint, number: int, heads: int, activation: Activation | None = None) -> Block:
+    """With a gate, if the family's checkpoints all have one."""
+    stored, naming = f"layers.{checkpoint.stored_layer(number)}", checkpoint.family.naming
+
     def linear(module: str, role: str) -> Linear:
-        return checkpoint.linear(f"layers.{number}.{module}", f"{number}.{role}")
+        return checkpoint.linear(f"{stored}.{module}", f"{number}.{role}")
+
+    is_gated = _GATE in naming.names and _GATE not in naming.optional
+    gate = linear("gate", "gate") if is_gated else None
 
     query, key, value = (linear(role, role) for role in ("query", "key", "value"))
     return Block(
         number,
         Attention(query, key, value, linear("attention_out", "out"), heads, (query.width // heads) ** -0.5),
-        checkpoint.norm(f"layers.{number}.attention_norm"),
-        FeedForward(linear("expand", "up"), checkpoint.activation(), linear("contract", "down")),
-        checkpoint.norm(f"layers.{number}.output_norm"),
+        checkpoint.norm(f"{stored}.attention_norm"),
+        FeedForward(
+            linear("expand", "up"), activation or checkpoint.activation(), linear("contract", "down"), gate
+        ),
+        checkpoint.norm(f"{stored}.output_norm"),
     )
 
 
@@ -112,6 +121,11 @@ def word_head(activation: Activation | None, checkpoint: OpenCheckpoint) -> Stag
     return transform, activation or checkpoint.activation(), checkpoint.norm("word_head.norm")
 
 
+SUMMARY_KEYS = {
+    f"summary_{name}"
+    for name in ("activation", "first_dropout", "last_dropout", "proj_to_labels", "type", "use_proj")
+}
+"""Those of the multiple choice head, in families that have it."""
 TANH_POOLER = {"pool_act": "tanh"}
 DEFAULTS = {"hidden_act": "gelu", "layer_norm_eps": 1e-12, "pad_token_id": 0}
 

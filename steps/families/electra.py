@@ -22,12 +22,7 @@ FAMILIES = {
     ("huggingface", "electra"): replace(
         bert.BERT,
         naming=_NAMING,
-        # The multiple choice head's.
-        harmless=HARMLESS
-        | {
-            f"summary_{name}"
-            for name in ("activation", "first_dropout", "last_dropout", "proj_to_labels", "type", "use_proj")
-        },
+        harmless=HARMLESS | bert.SUMMARY_KEYS,
         pooled=partial(bert.pre_classifier, "gelu"),
         words=partial(bert.word_head, "gelu"),
     )

@@ -1,31 +1,25 @@
 """ModernBERT: norms first, rotary positions, a gate, and a window in most blocks."""
 
-import math
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from engine import StepError
-from steps.checkpoint.config import Config
+from steps.checkpoint.config import DEFAULT_IN_TRANSFORMERS, Config
 from steps.checkpoint.family import Family, OpenCheckpoint
-from steps.checkpoint.keys import COUNT, FLAG, HARMLESS, KEYS, NAME, NUMBER, UNSUPPORTED
-from steps.checkpoint.naming import Naming, layer, modules
+from steps.checkpoint.keys import COUNT, FLAG, HARMLESS, KEYS, NAME, unsupported_but
+from steps.checkpoint.layer_types import LAYER_TYPES, LayerType, stated_type
+from steps.checkpoint.naming import Naming, layer, modules, side_by_side
+from steps.checkpoint.rotary import THETA, WHOLE_HEADS, Rope, Theta, turned
 from steps.families import bert
-from steps.model.encoder import Block, Pool, Rotary, Stages
-
-_Kind = Literal["full_attention", "sliding_attention"]
-_Theta = Annotated[float, Field(gt=1, allow_inf_nan=False), NUMBER]
+from steps.model.encoder import Block, Pool, Stages
 
 
 class _Rope(BaseModel, extra="forbid"):
     rope_type: Literal["default"] = "default"
-    rope_theta: _Theta | None = None
+    rope_theta: Theta | None = None
 
 
-# `Wqkv` and `Wi` each hold several linear layers.
-_SLICES = {"query": (0, 3), "key": (1, 3), "value": (2, 3), "gate": (0, 2), "expand": (1, 2)}
 _ATTENTION = layer("{p}layers.{i}.attn.", query="Wqkv", key="Wqkv", value="Wqkv", attention_out="Wo")
 _FEED_FORWARD = layer("{p}layers.{i}.mlp.", gate="Wi", expand="Wi", contract="Wo")
 _NORMS = layer("{p}layers.{i}.", attention_norm="attn_norm", output_norm="mlp_norm") | {
@@ -50,9 +44,7 @@ _NAMING = Naming(
     },
     encoder_scopes=("{p}embeddings.", "{p}layers.", "{p}final_norm."),
     transposed=True,
-    slices={
-        f"layers.{{i}}.{name}.{kind}": cut for name, cut in _SLICES.items() for kind in ("weight", "bias")
-    },
+    slices=side_by_side("query", "key", "value") | side_by_side("gate", "expand"),
     switches={f"{module}.bias": key for key, biased in _BIASED.items() for module in biased},
     lacks=("layers.0.attention_norm.weight", "layers.0.attention_norm.bias"),
 )
@@ -60,12 +52,12 @@ _KEYS = {
     **KEYS,
     **dict.fromkeys(_BIASED, FLAG),
     **dict.fromkeys(["global_attn_every_n_layers", "local_attention", "sliding_window"], COUNT),
-    **dict.fromkeys(["global_rope_theta", "local_rope_theta"], (_Theta, "a number above 1")),
+    **dict.fromkeys(["global_rope_theta", "local_rope_theta"], THETA),
     "classifier_activation": NAME,
     "classifier_pooling": (Literal["cls", "mean"], "cls or mean"),
-    "layer_types": (list[_Kind], "a list of full_attention and sliding_attention"),
+    "layer_types": LAYER_TYPES,
     "rope_parameters": (
-        dict[_Kind, _Rope | None],
+        dict[LayerType, _Rope | None],
         "a rope_theta for each layer type, with the default rope_type",
     ),
 }
@@ -75,43 +67,28 @@ _SUCCESSORS = {
     "local_rope_theta": "rope_parameters",
     "global_rope_theta": "rope_parameters",
 }
-_DEFAULT = "the default in transformers"
 
 
 def _block(checkpoint: OpenCheckpoint, number: int, heads: int) -> Block:
     config, block = checkpoint.config, bert.block(checkpoint, number, heads)
-    kind, size = _kind(config, number), block.attention.head_size
-    if size % 2:
-        message = f"{config.says('num_attention_heads')}, so a head has {size} channels, which do not pair up"
-        raise StepError(message, hint=config.fix("num_attention_heads"))
-    # Each step in float32, as in transformers: at position 8,000 a last bit is a visible angle.
-    powers = [np.float32(math.pow(_theta(config, kind), np.float32(i / size))) for i in range(0, size, 2)]
-    rotary = Rotary(tuple(float(1 / power) for power in powers), checkpoint.positions)
+    kind = _kind(config, number)
+    attention = turned(block.attention, checkpoint, Rope(rope_theta=_theta(config, kind)))
     window = _newer(config, "sliding_window") or config.get("local_attention") // 2
     return replace(
         block,
-        attention=replace(
-            block.attention, rotary=rotary, window=window if kind == "sliding_attention" else None
-        ),
+        attention=replace(attention, window=window if kind == "sliding_attention" else None),
         attention_norm=block.attention_norm if number else None,
-        feed_forward=replace(
-            block.feed_forward, gate=checkpoint.linear(f"layers.{number}.gate", f"{number}.gate")
-        ),
         pre_norm=True,
     )
 
 
 def _newer(config: Config, key: str) -> Any:
     """A key of transformers 5. Version 4 ignores it, yet saves it again with a model that it has trained."""
-    return None if _is_older(config) else config.get(key)
-
-
-def _is_older(config: Config) -> bool:
-    return str(config.values.get("transformers_version")).startswith("4.")
+    return None if config.is_older else config.get(key)
 
 
 def _overruled(config: Config) -> dict[str, str]:
-    if _is_older(config):
+    if config.is_older:
         return {newer: older for older, newer in _SUCCESSORS.items()}
     ropes = config.get("rope_parameters") or {}
     thetas = {"global_rope_theta": "full_attention", "local_rope_theta": "sliding_attention"}
@@ -122,23 +99,20 @@ def _overruled(config: Config) -> dict[str, str]:
     }
 
 
-def _kind(config: Config, number: int) -> _Kind:
-    kinds: list[_Kind] | None = _newer(config, "layer_types")
-    if kinds is None:
-        config.fill("global_attn_every_n_layers", 3, _DEFAULT)
-        return "sliding_attention" if number % config.get("global_attn_every_n_layers") else "full_attention"
-    if len(kinds) != (layers := config.get("num_hidden_layers")):
-        raise StepError(f"{config.says('layer_types')}, for {layers} layers", hint=config.fix("layer_types"))
-    return kinds[number]
+def _kind(config: Config, number: int) -> LayerType:
+    if not config.is_older and (kind := stated_type(config, number)):
+        return kind
+    config.fill("global_attn_every_n_layers", 3, DEFAULT_IN_TRANSFORMERS)
+    return "sliding_attention" if number % config.get("global_attn_every_n_layers") else "full_attention"
 
 
-def _theta(config: Config, kind: _Kind) -> float:
+def _theta(config: Config, kind: LayerType) -> float:
     """transformers 5 has it under `rope_parameters`. In 4, a local one that is null is the global one."""
     if (rope := (_newer(config, "rope_parameters") or {}).get(kind)) and rope.rope_theta:
         return float(rope.rope_theta)
     is_local = kind == "sliding_attention" and config.values.get("local_rope_theta", ...) is not None
     key, default = ("local_rope_theta", 10_000.0) if is_local else ("global_rope_theta", 160_000.0)
-    config.fill(key, default, _DEFAULT)
+    config.fill(key, default, DEFAULT_IN_TRANSFORMERS)
     return float(config.get(key))
 
 
@@ -154,8 +128,8 @@ _MODERNBERT = Family(
     naming=_NAMING,
     keys=_KEYS,
     unsupported={
-        **{key: entry for key, entry in UNSUPPORTED.items() if key != "position_embedding_type"},
-        "partial_rotary_factor": (1, "channels that are not turned"),
+        **unsupported_but("position_embedding_type"),
+        **WHOLE_HEADS,
         "rope_scaling": ({}, "scaled rotary positions"),
     },
     harmless=HARMLESS

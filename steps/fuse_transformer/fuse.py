@@ -70,7 +70,9 @@ def _refuse_unfit(info: ModelInfo, options: FuseOptions) -> None:
 
 
 def _fused(model: OnnxModel, core: ir.Model, options: FuseOptions, context: Context) -> Outcome:
-    model_type = options.model_type or model.info.encoder.family or "bert"
+    # A checkpoint's model is described, even where onnxruntime's optimizer knows its type too.
+    family = None if model.info.reference.get("kind") == "encoder" else model.info.encoder.family
+    model_type = options.model_type or family or "bert"
     switch = "only_onnxruntime" if options.only_onnxruntime else options.fusions.needs_onnxruntime
     if model_type not in OTHER_TYPES and not switch:
         return fuse_encoders(model, core, options, context)

@@ -232,6 +232,13 @@ class Round:
 
 
 @dataclass(frozen=True)
+class LastToken:
+    """Each row's last real token that is not `pad_id`, or else its first position."""
+
+    pad_id: int
+
+
+@dataclass(frozen=True)
 class UnitLength:
     pass
 
@@ -253,7 +260,19 @@ class Reshape:
     axes: tuple[Axis, ...]
 
 
-Stage = Linear | Norm | Activation | Pool | Residual | UnitLength | Truncate | Round | Channel | Reshape
+Stage = (
+    Linear
+    | Norm
+    | Activation
+    | Pool
+    | LastToken
+    | Residual
+    | UnitLength
+    | Truncate
+    | Round
+    | Channel
+    | Reshape
+)
 Stages = tuple[Stage, ...]
 FIRST_TOKEN = Pool(("cls",))
 
@@ -307,6 +326,8 @@ class Encoder:
             match stage:
                 case Pool(modes):
                     shape, width = ["batch"], width * len(modes)
+                case LastToken():
+                    shape = ["batch"]
                 case Linear() | Truncate():
                     width = stage.width
                 case Residual(linear):

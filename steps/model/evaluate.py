@@ -29,7 +29,9 @@ def evaluate(
     """The outputs of an encoder that is described whole. Those at padded positions mean nothing."""
     assert encoder.padding
     assert isinstance(encoder.embeddings, e.Embeddings)
-    run = _Run(feeds, feeds[encoder.padding.name] != encoder.padding.marker, dtype, observe)
+    run = _Run(
+        feeds, feeds[encoder.tokens], feeds[encoder.padding.name] != encoder.padding.marker, dtype, observe
+    )
     x = run.embed(encoder.embeddings)
     for block in encoder.blocks:
         x = run.block(x, block, only_first=encoder.first_token_only and block is encoder.blocks[-1])
@@ -48,6 +50,7 @@ class _Run:
     """One batch. Up to the head, its tokens are the rows of one matrix, without padding."""
 
     feeds: Mapping[str, Array]
+    ids: Array
     real: Array
     dtype: type[np.floating]
     observe: Observer
@@ -148,6 +151,9 @@ class _Run:
                 return np.asarray(activate(self.stage(x, linear), activation) + beside)
             case e.Round(precision):
                 return rounded(x, precision)
+            case e.LastToken(pad_id):
+                counts = self.real & (self.ids != pad_id)
+                return np.asarray(x[np.arange(len(x)), (self.places * counts).max(axis=1)])
             case e.UnitLength():
                 return np.asarray(x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-12))
             case e.Truncate(width):

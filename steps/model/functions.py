@@ -59,6 +59,21 @@ def layer_norm(x: Array, scale: Array, bias: Array | None, epsilon: float, cente
     return x
 
 
+def exact_product(x: Array, weight: Array) -> Array:
+    """x @ weight in float64, with the same bits on every CPU.
+
+    Both are first rounded to whole steps, about as fine as float32's, so that no sum is ever rounded.
+    """
+    bits = (53 - len(weight).bit_length()) // 2
+
+    def in_steps(matrix: Array, axis: int) -> tuple[Array, Array]:
+        steps = np.ldexp(1.0, np.frexp(np.abs(matrix).max(axis=axis, keepdims=True))[1] - bits)
+        return np.rint(matrix / steps), steps
+
+    (rows, row_steps), (columns, column_steps) = in_steps(x, 1), in_steps(weight, 0)
+    return np.asarray(rows @ columns * row_steps * column_steps)
+
+
 def softmax(scores: Array) -> Array:
     shares: Array = np.exp(scores - scores.max(axis=-1, keepdims=True))
     shares /= shares.sum(axis=-1, keepdims=True)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from engine import Json, StepError
+from engine import Json
 from steps.checkpoint.family import OpenCheckpoint
 from steps.model.encoder import Linear
 from steps.model.tensor import Tensor
@@ -60,20 +60,7 @@ def _show(model: Reader, answer: Json) -> list[str]:
 
 def _head(checkpoint: OpenCheckpoint, _options: HeadOptions) -> Head:
     neck, bias = checkpoint.family.words(checkpoint), checkpoint.bias("word_head")
-    # `load` keeps a decoder only where it differs from the word embedding.
-    config, contents, separate = checkpoint.config, checkpoint.contents, checkpoint.has("decoder")
-    if separate and config.get("tie_word_embeddings") is not False:
-        raise StepError(
-            f"{contents.source_name('decoder')} differs from {contents.source_name('words')}, "
-            f"but {config.name} leaves the two tied",
-            hint=f"If they were trained apart, say so. {config.fix('tie_word_embeddings', 'false')}",
-        )
-    if config.get("tie_word_embeddings") is False and not (separate or contents.decoder_is_words):
-        raise StepError(
-            f"{config.says('tie_word_embeddings')}, but the weights lack {contents.source_name('decoder')}",
-            hint=config.fix("tie_word_embeddings", "true"),
-        )
-    rows = checkpoint.tensor("decoder" if separate else "words")
+    rows = checkpoint.output_table()
     weight = Tensor("decoder", rows.shape[::-1], lambda: np.ascontiguousarray(rows.read().T))
     return {"logits": (*neck, Linear("decoder", weight, bias))}
 

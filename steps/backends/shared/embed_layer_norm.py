@@ -16,6 +16,8 @@ _MOST_JOINED_ROWS = 256
 
 def fits_the_operator(embeddings: Embeddings) -> bool:
     """It adds two or three tables. More must be joined into the third, whose rows then multiply."""
+    if not (embeddings.norm and embeddings.norm.centered):
+        return False
     rows = sorted((lookup.table.shape[0] for lookup in embeddings.lookups), reverse=True)
     return len(rows) in (2, 3) or (len(rows) > 3 and math.prod(rows[2:]) <= _MOST_JOINED_ROWS)
 

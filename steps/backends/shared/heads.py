@@ -38,6 +38,8 @@ def _stage(writer: Writer, x: ir.Value, stage: e.Stage) -> ir.Value:
         case e.Round(precision):
             levels = _bytes(b, x) if precision == "binary" else b.op("Mul", x, np.float32(INT8_SCALE))
             return b.op("Cast", b.op("Round", levels), to=ir.DataType.INT8)
+        case e.LastToken(pad_id):
+            return _last_token(writer, b, x, pad_id)
         case e.UnitLength():
             length = b.op("Sqrt", b.reduce("ReduceSum", b.op("Mul", x, x), -1))
             return b.op("Div", x, b.op("Max", length, np.float32(1e-12)))
@@ -62,6 +64,16 @@ def _counted(writer: Writer, b: Builder, name: str | None) -> ir.Value:
     if name is None:
         return writer.real
     return b.op("And", writer.real, b.op("Cast", writer.values[name], to=ir.DataType.BOOL))
+
+
+def _last_token(writer: Writer, b: Builder, x: ir.Value, pad_id: int) -> ir.Value:
+    grid, ids = writer.grid, writer.values[writer.encoder.tokens]
+    counts = b.op("And", writer.real, b.op("Not", b.op("Equal", ids, pad_id)))
+    places = b.op("Cast", b.op("Where", counts, grid.positions, 0), to=ir.DataType.FLOAT)
+    starts = b.op("Mul", b.op("Range", 0, b.op("Gather", grid.shape, 0), 1), grid.length)
+    return b.op(
+        "Gather", b.op("Flatten", x, axis=2), b.op("Add", starts, b.op("ArgMax", places, axis=1, keepdims=0))
+    )
 
 
 def _pool(writer: Writer, b: Builder, x: ir.Value, pool: e.Pool, mode: Pooling) -> ir.Value:

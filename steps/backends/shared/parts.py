@@ -27,13 +27,19 @@ def norm_weights(b: Builder, norm: Norm) -> tuple[ir.Value, ir.Value]:
 def norm(b: Builder, x: ir.Value, norm: Norm | None) -> ir.Value:
     if norm is None:
         return x
+    if not norm.centered:  # onnxruntime makes one operator of these when it loads the model.
+        scaled = b.op("Mul", _standardised(b, x, norm.epsilon), b.constant("scale", norm.scale.array))
+        return b.op("Add", scaled, b.constant("bias", norm.bias.array)) if norm.bias else scaled
     scale, bias = norm_weights(b, norm)
     if b.opset >= _HAS_LAYER_NORM:
         return b.op("LayerNormalization", x, scale, bias, axis=-1, epsilon=norm.epsilon)
     centred = b.op("Sub", x, b.reduce("ReduceMean", x, -1))
-    variance = b.reduce("ReduceMean", b.op("Pow", centred, np.float32(2)), -1)
-    deviation = b.op("Sqrt", b.op("Add", variance, np.float32(norm.epsilon)))
-    return b.op("Add", b.op("Mul", b.op("Div", centred, deviation), scale), bias)
+    return b.op("Add", b.op("Mul", _standardised(b, centred, norm.epsilon), scale), bias)
+
+
+def _standardised(b: Builder, x: ir.Value, epsilon: float) -> ir.Value:
+    mean_square = b.reduce("ReduceMean", b.op("Pow", x, np.float32(2)), -1)
+    return b.op("Div", x, b.op("Sqrt", b.op("Add", mean_square, np.float32(epsilon))))
 
 
 def activation(b: Builder, x: ir.Value, name: Activation, *, fused: bool) -> ir.Value:
@@ -54,6 +60,11 @@ def activation(b: Builder, x: ir.Value, name: Activation, *, fused: bool) -> ir.
 def mask_bias(b: Builder, seen: ir.Value) -> ir.Value:
     """Added to scores, it hides the keys where `seen` is false."""
     return b.op("Where", seen, np.float32(0), MASKED)
+
+
+def causal_bias(b: Builder, distances: ir.Value) -> ir.Value:
+    """Hides the keys after the query, and deeper than padding, so that even padding sees none of them."""
+    return b.op("Where", b.op("Less", distances, 1), np.float32(0), 2 * MASKED)
 
 
 def turns(b: Builder, positions: ir.Value, frequencies: Sequence[float]) -> tuple[ir.Value, ir.Value]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from steps.backends.shared.parts import mask_bias
+from steps.backends.shared.parts import causal_bias, mask_bias
 from steps.onnx.builder import Builder
 from steps.onnx.grid import Grid
 
@@ -24,19 +24,20 @@ class Tiles(NamedTuple):
     """The queries in a tile."""
 
 
-def cut_tiles(b: Builder, grid: Grid, real: ir.Value, window: int) -> Tiles:
+def cut_tiles(b: Builder, grid: Grid, real: ir.Value, window: int, *, causal: bool) -> Tiles:
     """A row that is no longer than one tile's keys stays whole."""
     run, sequence = max(window, 1), grid.length
-    span = b.smaller(sequence, run + 2 * window)
+    span = b.smaller(sequence, run + (window if causal else 2 * window))
     length = b.op("Where", b.op("Equal", span, sequence), sequence, run)
     starts = b.unsqueeze(b.op("Range", 0, sequence, length), 1)
     queries = b.smaller(b.op("Add", starts, b.op("Range", 0, length, 1)), b.op("Sub", sequence, 1))
     first_keys = b.smaller(b.larger(b.op("Sub", starts, window), 0), b.op("Sub", sequence, span))
     keys = b.op("Add", first_keys, b.op("Range", 0, span, 1))
-    distances = b.op("Abs", b.op("Sub", b.unsqueeze(queries, 2), b.unsqueeze(keys, 1)))
-    seen = b.op(
-        "And", b.op("Less", distances, window + 1), b.unsqueeze(b.op("Gather", real, keys, axis=1), 2)
-    )
+    distances = b.op("Sub", b.unsqueeze(keys, 1), b.unsqueeze(queries, 2))
+    in_reach = b.op("Less", b.op("Abs", distances), window + 1)
+    bias = mask_bias(b, b.op("And", in_reach, b.unsqueeze(b.op("Gather", real, keys, axis=1), 2)))
+    if causal:
+        bias = b.op("Add", bias, causal_bias(b, distances))
 
     rows = b.unsqueeze(b.op("Range", 0, b.op("Gather", grid.shape, 0), 1), 1)
     offsets = b.unsqueeze(b.op("Mul", rows, sequence), 2)
@@ -45,7 +46,7 @@ def cut_tiles(b: Builder, grid: Grid, real: ir.Value, window: int) -> Tiles:
         keys=b.op("Flatten", b.op("Add", offsets, keys), axis=2),
         bias=b.op(
             "Reshape",
-            mask_bias(b, seen),
+            bias,
             b.op("Concat", [-1, 1], b.op("Slice", b.op("Shape", distances), [1], [3]), axis=0),
         ),
         back=b.op("Add", b.op("Mul", rows, b.op("Size", queries)), grid.positions),

@@ -106,27 +106,41 @@ class Writer:
         return self.products.linear(b.within("projection"), x, embeddings.projection)
 
     def score_bias(self, attention: e.Attention) -> ir.Value | None:
-        """The sum of its biases, as [batch or 1, heads or 1, sequence, sequence]."""
-        if not attention.biases:
+        """What the tokens' places add to the scores, as [batch or 1, heads or 1, sequence, sequence]."""
+        biases = tuple(bias for bias in attention.biases if not isinstance(bias, e.ContentBias))
+        if not biases and not attention.causal:
             return None
-        return self.once(attention.biases, lambda: self._score_bias(attention.biases))
+        return self.once((biases, attention.causal), lambda: self._score_bias(biases, attention.causal))
+
+    @cached_property
+    def distances(self) -> ir.Value:
+        """[sequence, sequence]: how far each key lies after each query."""
+        b, places = self.builder.within("score_bias"), self.grid.positions
+        return b.op("Sub", places, b.unsqueeze(places, 1))
+
+    def offsets(self, farthest: int) -> ir.Value:
+        """`distances`, as rows of a table that reaches that far each way."""
+        b = self.builder.within("score_bias")
+        return b.smaller(b.larger(b.op("Add", self.distances, farthest), 0), 2 * farthest)
 
     def tiles(self, attention: e.Attention) -> Tiles:
         window, real = attention.window, self.real
         assert window is not None
         if attention.biases or real is None:
             raise StepError("no back end writes a `window` beside `biases`, or without `padding`")
+        b, causal = self.builder.within("tiles"), attention.causal
         return self.once(
-            ("tiles", window), lambda: cut_tiles(self.builder.within("tiles"), self.grid, real, window)
+            ("tiles", window, causal), lambda: cut_tiles(b, self.grid, real, window, causal=causal)
         )
 
     def residual(self, layer: Builder, name: str, x: ir.Value, branch: Branch, block: e.Block) -> ir.Value:
         """One half of a block, by the `name` attention or ffn."""
         b = layer.within(f"{name}_norm")
         norm = block.attention_norm if name == "attention" else block.feed_forward_norm
-        if block.pre_norm:
-            return b.op("Add", branch(layer, parts.norm(b, x, norm)), x)
-        return parts.norm(b, b.op("Add", branch(layer, x), x), norm)
+        result_norm = block.attention_result_norm if name == "attention" else block.feed_forward_result_norm
+        result = branch(layer, parts.norm(b, x, norm) if block.pre_norm else x)
+        total = b.op("Add", parts.norm(layer.within(f"{name}_result_norm"), result, result_norm), x)
+        return total if block.pre_norm else parts.norm(b, total, norm)
 
     def inner(self, layer: Builder, x: ir.Value, feed: e.FeedForward, *, fused: bool) -> ir.Value:
         """The feed-forward branch, up to its last linear layer."""
@@ -149,16 +163,19 @@ class Writer:
 
         return self.residual(layer, "ffn", x, branch, block)
 
-    def _score_bias(self, biases: tuple[e.Bias, ...]) -> ir.Value:
-        b, places = self.builder.within("score_bias"), self.grid.positions
-        terms = []
+    def _score_bias(
+        self, biases: tuple[e.DistanceBias | e.SlopeBias | e.Given, ...], causal: bool
+    ) -> ir.Value:
+        b = self.builder.within("score_bias")
+        terms = [parts.causal_bias(b, self.distances)] if causal else []
         for bias in biases:
             if isinstance(bias, e.Given):
                 terms.append(self.values[bias.name])
-                continue
-            assert isinstance(bias, e.DistanceBias)
-            rows = b.op("Add", b.op("Sub", places, b.unsqueeze(places, 1)), bias.farthest)
-            by_head = b.constant("bias_by_distance", bias.table.array.T)
-            terms.append(b.op("Gather", by_head, b.smaller(b.larger(rows, 0), 2 * bias.farthest), axis=1))
+            elif isinstance(bias, e.SlopeBias):
+                lengths = b.op("Abs", b.op("Cast", self.distances, to=ir.DataType.FLOAT))
+                terms.append(b.op("Mul", lengths, -np.array(bias.slopes, np.float32).reshape(-1, 1, 1)))
+            else:
+                by_head = b.constant("bias_by_distance", bias.table.array.T)
+                terms.append(b.op("Gather", by_head, self.offsets(bias.farthest), axis=1))
         finite = b.op("Max", parts.total(b, terms), LOWEST_BIAS)
         return b.op("Expand", finite, self.grid.shape_of([e.Axis(1), e.Axis(1), SEQUENCE, SEQUENCE]))

@@ -51,7 +51,7 @@ def _shape_faults(contents: Contents, source: Source) -> list[str]:
     for name, axes in expected.items():
         if name not in contents.tensors:
             # Published encoders keep remnants of pre-training. Export refuses them for fill-mask.
-            if name not in PARTS["word_head"] and template(name) not in naming.switches:
+            if name not in PARTS["word_head"] and template(name) not in (*naming.switches, *naming.optional):
                 faults.append(f"{contents.source_name(name)} is missing")
             continue
         shape, wanted = list(contents.tensors[name].shape), [sizes.get(axis, axis) for axis in axes]

@@ -1,5 +1,6 @@
 """From a source's files to the canonical checkpoint."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
 from posixpath import basename
@@ -95,11 +96,12 @@ def convert(
 def _read_arrays(source: Source, note: Callable[[str], None]) -> Arrays:
     arrays: Arrays = {}
     joined: Arrays = {}
-    naming = source.config.family.naming
+    naming, uses = source.config.family.naming, Counter(source.match.names.values())
     for name, source_name in source.match.names.items():
         array = joined.pop(source_name) if source_name in joined else source.loaders[source_name]()
         index, count = naming.slices.get(template(name), (0, 1))
-        if index + 1 < count:
+        uses[source_name] -= 1
+        if uses[source_name]:
             joined[source_name] = array
         if count > 1:
             array = np.array_split(np.atleast_1d(array), count, axis=0 if naming.transposed else -1)[index]

@@ -27,11 +27,10 @@ class Match:
 
 
 def find_library(names: Collection[str]) -> Library | None:
-    """The library whose names for an encoder's layers these are."""
-    for (library, _), family in families().items():
-        if _layers(names, family.naming):
-            return library
-    return None
+    """The library whose names for an encoder's layers these are. Some share a few, so the most decide."""
+    counts = {key: len(_in_layers(names, family.naming)) for key, family in families().items()}
+    best = max(counts, key=counts.__getitem__)
+    return best[0] if counts[best] else None
 
 
 def match_names(names: Collection[str], naming: Naming, weights_name: str) -> Match:
@@ -59,19 +58,25 @@ def match_names(names: Collection[str], naming: Naming, weights_name: str) -> Ma
     scopes = tuple(scope.format(p=prefix) for scope in naming.encoder_scopes)
     others = [name for name in names if name not in known]
     # What extends a known tensor's name is state that training kept for it.
-    foreign = [name for name in others if name.startswith(scopes) and not name.startswith(tuple(known))]
+    inside = [name for name in others if name.startswith(scopes) and not name.endswith(naming.ignored)]
+    foreign = [name for name in inside if not name.startswith(tuple(known))]
     return Match(prefix, count, found, foreign, [name for name in others if name not in foreign])
 
 
 def _layers(names: Collection[str], naming: Naming) -> dict[str, int]:
     """How many layers lie under each prefix."""
+    counts: dict[str, int] = {}
+    for match in _in_layers(names, naming):
+        counts[match[1]] = max(counts.get(match[1], 0), int(match[2]) + 1)
+    return counts
+
+
+def _in_layers(names: Collection[str], naming: Naming) -> list[re.Match[str]]:
+    """Each has a prefix and a layer's number."""
     templates = [own for name in PARTS["layers"] for own in naming.names.get(name, ())]
     # All of a layer's tensors start alike, up to its number.
     start = templates[0].partition("{i}")[0]
     ends = "|".join(re.escape(own.partition("{i}")[2]) for own in templates)
     prefix = r"(|.*\.)" if "{p}" in start else "()"
     pattern = re.compile(rf"{prefix}{re.escape(start.removeprefix('{p}'))}([0-9]{{1,3}})(?:{ends})")
-    counts: dict[str, int] = {}
-    for match in filter(None, map(pattern.fullmatch, names)):
-        counts[match[1]] = max(counts.get(match[1], 0), int(match[2]) + 1)
-    return counts
+    return list(filter(None, map(pattern.fullmatch, names)))

@@ -70,7 +70,8 @@ def _find_config(names: Collection[str], weights: str, library: Library | None) 
 
 def _model_type(library: Library, values: Json, config_name: str) -> str:
     known = [model_type for owner, model_type in families() if owner == library]
-    model_type = model_type_of(values) if len(known) > 1 else known[0]
+    claimed = next((name for name in known if families()[library, name].claims(values)), None)
+    model_type = claimed or (model_type_of(values) if len(known) > 1 else known[0])
     if model_type is None:
         raise StepError(
             f"{config_name} has no model_type, and the families differ in ways that the weights do not show",

@@ -12,6 +12,8 @@ from steps.model.encoder import Linear, Stages
 from steps.tasks import all_tasks, task_named
 from steps.tasks.parts.task import HeadOptions
 
+_GENERATORS = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
+
 
 def stated_task(config: Config) -> Task | None:
     """The task that the config's model class is for."""
@@ -58,10 +60,14 @@ def _default_task(checkpoint: OpenCheckpoint, available: list[Task]) -> Task:
     if stated and task_named(stated).is_trained:
         return stated
     tuned = [task for task in available if not task_named(task).is_left_by_pretraining]
-    unknown_class = stated is None and config.get("architectures")
+    unknown_class = config.model_class.endswith(_GENERATORS) or (
+        stated is None and config.get("architectures")
+    )
     if not unknown_class and len(tuned) <= 1:
         return tuned[0] if tuned else untrained[False]
     cause = f"{config.says('architectures')}, a head that is not implemented"
+    if config.model_class.endswith(_GENERATORS):
+        cause = f"{config.says('architectures')}, and text generation is out of scope"
     raise StepError(
         cause if unknown_class else f"{config.name} does not say which task the checkpoint's head is for",
         hint=_choices(available),

@@ -72,6 +72,9 @@ def plan_model(
     fed = {role: renamed.get(role, role) for role in roles}
     checkpoint.positions = positions_of(checkpoint, fed)
     mask, pad_id = fed.get("attention_mask"), config.get("pad_token_id")
+    if not mask and pad_id is None:
+        message = f"inputs lacks attention_mask, and {config.name} has no pad_token_id to tell padding by"
+        raise StepError(message, hint=f"Add it to inputs. Or: {config.fix('pad_token_id')}", option="inputs")
     encoder = Encoder(
         tokens=fed["input_ids"],
         padding=Padding(mask, 0) if mask else Padding(fed["input_ids"], pad_id),

@@ -30,14 +30,16 @@ def lowered(plan, backend, opset=17):
     return lambda arrays: run_session(session, {spec.name: arrays[spec.name] for spec in plan.info.inputs})
 
 
-def with_window(plan, window):
+def with_attention(plan, change):
     blocks = [
-        replace(block, attention=replace(block.attention, window=window))
-        if block.attention.window is not None
-        else block
-        for block in plan.encoder.blocks
+        replace(each, attention=replace(each.attention, **change(each.attention)))
+        for each in plan.encoder.blocks
     ]
     return replace(plan, encoder=replace(plan.encoder, blocks=tuple(blocks)))
+
+
+def with_window(plan, window):
+    return with_attention(plan, lambda attention: {} if attention.window is None else {"window": window})
 
 
 @pytest.mark.parametrize("name", WRITTEN)
@@ -47,7 +49,18 @@ def test_each_answers_as_the_library(name, tmp_path):
         assert_close(lowered(plan, backend)(arrays), arrays)
 
 
-@pytest.mark.parametrize("name", ["modernbert-qa", "mpnet-model", "ernie-gelu-new", "sentence-poolings"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "modernbert-qa",
+        "mpnet-model",
+        "ernie-gelu-new",
+        "sentence-poolings",
+        "gemma3_text-sequence",
+        "deberta-v2-qa",
+        "jina_bert-model",
+    ],
+)
 def test_plain_takes_every_opset_and_only_standard_operators(name, tmp_path):
     plan, arrays = planned(tmp_path, HF[name]), expected(HF[name])
     for opset in range(11, 22):
@@ -56,17 +69,19 @@ def test_plain_takes_every_opset_and_only_standard_operators(name, tmp_path):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_rotary_rows_padded_on_the_left(backend, tmp_path):
-    stored = expected(HF["modernbert-model"])
+@pytest.mark.parametrize("source", [name for name, path in HF.items() if "left_input_ids" in expected(path)])
+def test_rows_padded_on_the_left(backend, source, tmp_path):
+    stored = expected(HF[source])
     arrays = {name.removeprefix("left_"): stored[name] for name in stored if name.startswith("left_")}
-    assert_close(lowered(planned(tmp_path, HF["modernbert-model"]), backend)(arrays), arrays)
+    assert_close(lowered(planned(tmp_path, HF[source]), backend)(arrays), arrays)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("window", [0, 1, 4])
-def test_windows_at_every_length_with_holes_and_fed_positions(backend, window, tmp_path):
+@pytest.mark.parametrize("name", ["modernbert-model", "qwen2-model"])
+def test_windows_at_every_length_with_holes_and_fed_positions(backend, window, name, tmp_path):
     inputs = ["input_ids", "attention_mask", "position_ids"]
-    plan = with_window(planned(tmp_path, HF["modernbert-model"], inputs=inputs), window)
+    plan = with_window(planned(tmp_path, HF[name], inputs=inputs), window)
     run, random = lowered(plan, backend), np.random.default_rng(0)
     for length in range(1, 30):
         mask = (random.random((3, length)) < [[1.0], [0.7], [0.3]]).astype(np.int64)
@@ -90,6 +105,15 @@ def test_a_local_block_holds_scores_in_proportion_to_length_times_window(backend
         for length in (100, 400)
     )
     assert long == 4 * short
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", ["llama-v5", "nomic_bert-model"])
+def test_channels_beyond_the_frequencies_stay(backend, name, tmp_path):
+    plan, arrays = planned(tmp_path, HF[name]), expected(HF[name])
+    rotary = plan.encoder.blocks[0].attention.rotary
+    plan = with_attention(plan, lambda _: {"rotary": replace(rotary, frequencies=rotary.frequencies[:3])})
+    assert_close(lowered(plan, backend)(arrays), arrays | evaluate(plan.encoder, arrays))
 
 
 def test_a_field_that_paddle_lacks_is_refused_by_name(tmp_path):

@@ -20,9 +20,7 @@ from tests.checkpoints import (
     run_model,
 )
 
-NOT_OUTPUTS = {"text", "text_pair", "input_ids", "attention_mask", "token_type_ids"} | {
-    f"left_{name}" for name in ("input_ids", "attention_mask", "last_hidden_state")
-}
+NOT_OUTPUTS = {"text", "text_pair", "input_ids", "attention_mask", "token_type_ids"}
 WRITTEN = {f"hf/{name}": path for name, path in HF.items()} | {
     f"paddlenlp/{name}": path for name, path in PADDLENLP.items()
 }
@@ -50,7 +48,7 @@ EXPORTED = [
 def test_answers_as_its_library_with_no_options(name, tmp_path):
     arrays = expected(WRITTEN[name])
     outputs = evaluated(loaded(tmp_path, WRITTEN[name]), arrays)
-    assert outputs.keys() == arrays.keys() - NOT_OUTPUTS
+    assert outputs.keys() == {key for key in arrays if not key.startswith("left_")} - NOT_OUTPUTS
     assert_close(outputs, arrays)
 
 

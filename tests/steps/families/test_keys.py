@@ -27,7 +27,8 @@ def test_every_key_is_accounted_for(version, library, model_type, keys):
     assert keys.keys() - honoured - family.unsupported.keys() - family.harmless == set()
     assert honoured.isdisjoint(family.harmless)
     for key, default in keys.items():
-        if key in family.unsupported and default is not None:
+        # DeBERTa's convolution has a size of 3 by default, but is built only where the key is there.
+        if key in family.unsupported and default is not None and key != "conv_kernel_size":
             assert family.unsupported[key][0] == default, key
     for key, default in family.defaults.items():
         stated = [keys[own] for own in family.spellings.get(key, (key,)) if keys.get(own) is not None]
@@ -36,8 +37,9 @@ def test_every_key_is_accounted_for(version, library, model_type, keys):
 
 def test_every_family_of_those_libraries_is_listed():
     listed = {(library, model_type) for _, library, model_type, _ in READ}
+    in_no_library = {("huggingface", "jina_bert"), ("huggingface", "new")}
     ours = {(library, name.partition("-2.4")[0]) for library, name in families()}
-    assert {name for name in ours if name[0] in ("huggingface", "paddlenlp")} == listed
+    assert {name for name in ours if name[0] in ("huggingface", "paddlenlp")} == listed | in_no_library
 
 
 def test_distilberts_other_name_for_its_heads_wins_as_in_transformers(tmp_path):
