@@ -134,7 +134,7 @@ def test_two_encoders_in_one_file(tmp_path):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"model_type": "deberta-v2"}, '"deberta-v2" model, not an encoder family'),
+        ({"model_type": "big_bird"}, '"big_bird" model, not an encoder family'),
         ({"model_type": "distilbert"}, "other tensor names than its config's model_type uses"),
         ({"model_type": None, "architectures": None}, "no model_type"),
     ],
