@@ -58,7 +58,7 @@ test-sources: $(READY) $(patsubst $(PINS)/%.txt,.venv-sources/%.ready,$(wildcard
 	@touch $@
 
 # It needs Node.js 20 or later.
-test-consumers: $(READY) $(patsubst %,.venv-consumers/%.ready,fastembed model-signing node optimum triton)
+test-consumers: $(READY) $(patsubst %,.venv-consumers/%.ready,fastembed model-signing node opensearch optimum triton)
 	$(BIN)/python -m pytest -m consumers tests/consumers
 
 .venv-consumers/%.ready: $(CONSUMERS)/%.txt

@@ -1,5 +1,6 @@
 """The kinds of artifact that the built-in steps exchange."""
 
+import json
 import pkgutil
 from collections.abc import Callable
 from functools import cached_property
@@ -231,3 +232,22 @@ class OnnxModel(Artifact):
     def stages(self) -> list["OnnxModel"]:
         """The models that this one was made from, oldest first. Each has `path`, `files` and `info` only."""
         return [OnnxModel(folder) for folder in sorted(self.folder.glob("stages/*"))]
+
+
+class Package(Artifact):
+    """A model in the folder that another program loads."""
+
+    noun = "a packaged model"
+
+    @property
+    def files(self) -> Path:
+        return self.folder / "files"
+
+    @property
+    def description_path(self) -> Path:
+        """Holds all of its deliverable but the files."""
+        return self.folder / "package.json"
+
+    def deliverable(self) -> Deliverable:
+        files = {key: f"files/{name}" for key, name in Artifact(self.files).deliverable().files.items()}
+        return Deliverable(files=files, **json.loads(self.description_path.read_bytes()))

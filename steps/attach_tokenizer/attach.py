@@ -5,7 +5,6 @@ from importlib.metadata import version
 
 from engine import Context, StepError, link
 from steps.artifacts import OnnxModel
-from steps.attach_tokenizer.hard_texts import hard_texts
 from steps.attach_tokenizer.options import AttachTokenizerOptions
 from steps.attach_tokenizer.prompt import check_room, choose_prompt
 from steps.attach_tokenizer.replacement import difference, own_tokenizer
@@ -15,6 +14,7 @@ from steps.onnx import store
 from steps.text import check, load_tokenizer
 from steps.text.files import replace_tokenizer, tokenizer_files
 from steps.text.graph.build import build_graph
+from steps.text.hard_texts import hard_texts
 from steps.text.setup import set_up
 
 

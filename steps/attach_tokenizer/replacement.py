@@ -6,7 +6,6 @@ import numpy as np
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel, TensorSpec, TextInput
-from steps.attach_tokenizer.hard_texts import hard_texts
 from steps.measure.compare import is_per_token
 from steps.model.tensor import Array, Tensors
 from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
@@ -15,6 +14,7 @@ from steps.tasks.parts.metrics import cosine
 from steps.text import load_tokenizer
 from steps.text.feeds import token_feeds
 from steps.text.files import has_tokenizer
+from steps.text.hard_texts import hard_texts
 from steps.text.source import SourceTokenizer, Tokens
 
 _MOST_ROWS = 32

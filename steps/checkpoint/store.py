@@ -39,6 +39,7 @@ class SentenceSettings(Record):
     truncate_dim: int | None = None
     model_type: str = "SentenceTransformer"
     activation: str | None = None
+    similarity: str | None = None
 
 
 class Remarks(Record):

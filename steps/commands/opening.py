@@ -21,7 +21,8 @@ def one_model(path: Path) -> ReleasedModel:
     folder = path.parent if named else path
     models = onnx_models(folder, open_release(folder))
     if not models:
-        raise UsageError(f"{folder} holds no ONNX model", hint="Add `export` to its recipe.")
+        hint = "Add `export` to its recipe or, beside a package, name the validated model in `release`."
+        raise UsageError(f"{folder} holds no ONNX model", hint=hint)
     stem = path.stem if named else next(iter(models)) if len(models) == 1 else "model"
     if stem not in models:
         hint = did_you_mean(str(path), [str(folder / f"{other}.onnx") for other in models])

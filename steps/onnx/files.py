@@ -47,11 +47,18 @@ def _filled(tensor: ir.TensorProtocol, raw: NDArray[np.uint8]) -> ir.TensorProto
     return ir.Tensor(raw.view(tensor.dtype.numpy()).reshape(shape.numpy()), name=tensor.name)
 
 
-def save(model: ir.Model, path: Path, *, external: bool = False, threshold: int = 1024) -> Path | None:
+def save(
+    model: ir.Model,
+    path: Path,
+    *,
+    external: bool = False,
+    threshold: int = 1024,
+    data_name: str | None = None,
+) -> Path | None:
     """Save a graph, with its weights beside it if asked or if they are too large to go inside.
 
-    Returns their file, if any. It is named by its content, so that a release can rename the graph's file
-    without rewriting it, and the models of one release cannot clash.
+    Returns their file, if any. By default it is named by its content, so that a release can rename the
+    graph's file without rewriting it, and the models of one release cannot clash.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     ir.external_data.load_to_model(model)
@@ -64,7 +71,7 @@ def save(model: ir.Model, path: Path, *, external: bool = False, threshold: int 
     if not moved:
         save_streaming(model, path)
         return None
-    data, offsets = _write_data([tensor for tensor, _ in moved], path.parent)
+    data, offsets = _write_data([tensor for tensor, _ in moved], path.parent, data_name)
     try:
         for (tensor, replace), offset in zip(moved, offsets, strict=True):
             shape, name = ir.Shape(tensor.shape.numpy()), tensor.name or ""
@@ -81,7 +88,7 @@ def _is_read_while_loading(tensor: ir.TensorProtocol) -> bool:
     return tensor.dtype == ir.DataType.STRING or tensor.size <= 8
 
 
-def _write_data(tensors: list[ir.TensorProtocol], folder: Path) -> tuple[Path, list[int]]:
+def _write_data(tensors: list[ir.TensorProtocol], folder: Path, name: str | None) -> tuple[Path, list[int]]:
     unnamed, digest, offsets = folder / "weights.part", hashlib.sha256(), []
     with unnamed.open("wb") as file:
         for tensor in tensors:
@@ -91,7 +98,7 @@ def _write_data(tensors: list[ir.TensorProtocol], folder: Path) -> tuple[Path, l
             for piece in (gap, tensor.tobytes()):
                 file.write(piece)
                 digest.update(piece)
-    return unnamed.replace(folder / f"weights-{digest.hexdigest()[:16]}.data"), offsets
+    return unnamed.replace(folder / (name or f"weights-{digest.hexdigest()[:16]}.data")), offsets
 
 
 def _tensors(model: ir.Model) -> Iterator[tuple[ir.TensorProtocol, Callable[[ir.TensorProtocol], None]]]:

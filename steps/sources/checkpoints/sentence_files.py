@@ -25,6 +25,7 @@ class _Settings(BaseModel, defer_build=True):
     truncate_dim: PositiveInt | None = None
     model_type: str = "SentenceTransformer"
     activation_fn: str | None = None
+    similarity_fn_name: str | None = None
 
 
 class Listed(NamedTuple):
@@ -102,6 +103,7 @@ def parse_settings(values: Json, note: Callable[[str], None]) -> SentenceSetting
         truncate_dim=settings.truncate_dim,
         model_type=settings.model_type,
         activation=settings.activation_fn,
+        similarity=settings.similarity_fn_name,
     )
 
 
