@@ -21,11 +21,26 @@ from tests.hub import hub_folder
 FIXTURES = Path(__file__).parent / "fixtures"
 HARD_TEXTS = [json.loads(line)["text"] for line in (FIXTURES / "hard-texts.jsonl").read_bytes().splitlines()]
 TOKEN_ROLES = ("input_ids", "attention_mask", "token_type_ids")
+FROZEN = {
+    f"{path.stem}-{case['name']}": case
+    for path in sorted(FIXTURES.glob("tokenizer-ids/*.jsonl"))
+    for case in map(json.loads, path.read_bytes().splitlines())
+}
 _PADS = ("<pad>", "[PAD]", "<|im_end|>")
 
 
 def hub_tokenizer(repository):
     return hub_folder(repository, *TOKENIZER_FILES)
+
+
+def frozen_files(name, work):
+    case = FROZEN[name]
+    folder = shutil.copytree(FIXTURES / case["folder"], work / "model", ignore=lambda *_: case["without"])
+    (folder / "sentence_bert_config.json").unlink(missing_ok=True)
+    stated = json.loads((folder / "tokenizer_config.json").read_bytes())
+    stated = {key: value for key, value in stated.items() if key not in case["without"]} | case["config"]
+    (folder / "tokenizer_config.json").write_text(json.dumps(stated))
+    return folder
 
 
 def write_files(folder, vocab=None, **files):
@@ -91,8 +106,10 @@ def library_tokenizer(path):
     return Tokenizer.from_file(path).compile()
 
 
-def assert_same_tokens(run, library, texts, pairs=None, *, max_length=512, direction="right"):
-    pad_id = next(index for name in _PADS if (index := library.token_to_id(name)) is not None)
+def assert_same_tokens(run, library, texts, pairs=None, *, max_length=512, direction="right", pad=None):
+    pad_id = next(
+        index for name in ([pad] if pad else _PADS) if (index := library.token_to_id(name)) is not None
+    )
     rows = list(texts) if pairs is None else list(zip(texts, pairs, strict=True))
     cut = Truncation(max_length, direction=direction)
     wanted = library.encode_batch(rows, padding=Padding(pad_id=pad_id), truncation=cut)

@@ -59,7 +59,8 @@ def _doubts(info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOp
     """What is likely a mistake. `validate` cannot find these, since it feeds the source the same tokens."""
     if task_named(info.task).asks_questions and not options.pairs:
         yield f"{info.task} models read a question and a passage: `pairs: true` adds the second input"
-    if not source.special_count(options.pairs):
+    # Qwen's and GPT-2's have none.
+    if not source.special_count(options.pairs) and source.spec["model"]["type"] != "BPE":
         yield "the tokenizer adds no special tokens, such as [CLS]: tokenizer.json has no template"
     rows = info.encoder.vocab_size or 0
     if rows - source.vocab_size > SPARE_ROWS:
@@ -108,6 +109,14 @@ def _max_length(
 
 
 def _check_fit(info: ModelInfo, source: SourceTokenizer, options: AttachTokenizerOptions) -> None:
+    # Its tokenizer.json does not show this: the class puts jieba in as it loads the file.
+    name = source.class_name or ("RoFormerTokenizer" if info.encoder.family == "roformer" else "")
+    if name.startswith("RoFormerTokenizer"):
+        raise StepError(
+            f"the graph cannot reproduce {name}, which finds Chinese words with jieba",
+            hint="Leave attach_tokenizer out and tokenize in the application. If the model was trained on "
+            'single characters, set "tokenizer_class" to "BertTokenizer" in tokenizer_config.json.',
+        )
     feeds.check_token_inputs(info)
     for spec in info.inputs:
         if isinstance(spec.shape[0], int):

@@ -12,7 +12,13 @@ from steps.text.sentence import Length
 
 Note = Callable[[str], None]
 
-SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spiece.model", "sentencepiece.model", "tokenizer.model")
+SENTENCEPIECE_FILES = (
+    "sentencepiece.bpe.model",
+    "spiece.model",
+    "spm.model",
+    "sentencepiece.model",
+    "tokenizer.model",
+)
 VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", *SENTENCEPIECE_FILES)
 SENTENCE_FILE = "sentence_bert_config.json"
 """How sentence-transformers cuts and cases texts. It belongs to the model, whatever tokenizer that gets."""

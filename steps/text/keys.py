@@ -20,11 +20,13 @@ HARMLESS = {
     "are for decoding, offsets or messages": (
         *("clean_up_tokenization_spaces", "errors", "encoding", "trim_offsets", "verbose"),
         "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output",
+        "spaces_between_special_tokens",
     ),
     "are for chats": (
         *("chat_control_tokens", "chat_template", "response_schema", "response_template"),
-        "sanitize_control_tokens",
+        *("sanitize_control_tokens", "use_default_system_prompt"),
     ),
+    "are for the slow classes, whose fast ones we follow": ("remove_space",),
     "say where the tokenizer came from; the folder's files take their place": (
         *("__slow_tokenizer", "_commit_hash", "device_map", "files_loaded", "from_slow", "gguf_file"),
         *("name_or_path", "processor_class", "slow_tokenizer_class", "tokenizer", "tokenizer_object"),
@@ -38,8 +40,8 @@ HARMLESS = {
         *("tokenizer_file", "vocab", "vocab_bpe_path", "vocab_file"),
     ),
     "give way to tokenizer.json, and to each class that we rebuild without one": (
-        *("_json_padding", "_json_truncation", "_spm_precompiled_charsmap", "add_bos_token", "add_eos_token"),
-        *("legacy", "post_processor", "tokenizer_padding", "tokenizer_truncation", "unk_id"),
+        *("_json_padding", "_json_truncation", "_spm_precompiled_charsmap", "post_processor"),
+        *("tokenizer_padding", "tokenizer_truncation", "unk_id"),
     ),
     "are for classes that we do not rebuild": (
         *("fix_mistral_regex", "special_tokens_pattern", "token_type_ids_include_special_tokens"),

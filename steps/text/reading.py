@@ -4,18 +4,19 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from engine import StepError
-from steps.text import forms
+from steps.text import classes, forms
 from steps.text.files import CONFIG_FILE, SENTENCEPIECE_FILES, VOCABULARY_FILES
+from steps.text.sentencepiece_forms import from_sentencepiece, with_class
 from steps.text.settings import read_settings
 from steps.text.source import SourceTokenizer, vocabulary
-from steps.text.special_tokens import amend_spec, check_overrides, complete_spec, overrides
+from steps.text.special_tokens import amend_spec, check_overrides, complete_spec, known_ids, overrides
 from steps.text.tokenizer_json import from_tokenizer_json
 from steps.text.vocabularies import refuse_shared_ids
 
 # The first file that is there decides.
 _FORMS = {
     "tokenizer.json": from_tokenizer_json,
-    **dict.fromkeys(SENTENCEPIECE_FILES, forms.from_sentencepiece),
+    **dict.fromkeys(SENTENCEPIECE_FILES, from_sentencepiece),
     "vocab.txt": forms.from_vocab_lines,
     "vocab.json": forms.from_vocab_json,
 }
@@ -31,9 +32,16 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
     overridden = overrides(special_tokens)
     settings = read_settings(folder).model_copy(update=overridden)
     notes: list[str] = []
+    if name in SENTENCEPIECE_FILES:
+        settings = with_class(folder / name, settings, notes)
     spec = _FORMS[name](folder / name, settings, notes)
     check_overrides(special_tokens, spec, settings)
-    if name == "tokenizer.json":
+    if settings.kind in classes.DEFAULT_TOKENS:
+        ids = known_ids(spec, settings)
+        settings = classes.with_default_tokens(settings, ids)
+        saved = spec["post_processor"]
+        spec["post_processor"] = classes.template(settings, ids, saved, is_json=name == "tokenizer.json")
+    if name == "tokenizer.json" or settings.kind in classes.DEFAULT_TOKENS:
         roles = amend_spec(spec, settings, overridden)
     else:
         roles = complete_spec(spec, settings, notes)
@@ -74,5 +82,6 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
         model_max_length=length,
         sentence_max_length=sentence.length if sentence else None,
         may_be_cut=name == "vocab.txt" or bool(recuts),
+        class_name=settings.tokenizer_class,
         notes=notes,
     )

@@ -17,6 +17,8 @@ Role = Literal["cls_token", "sep_token", "pad_token", "unk_token", "mask_token",
 _PADDLENLP_KINDS = ("Ernie", "ErnieGram", "ErnieM", "RobertaBPE", "RobertaChinese", "TinyBert")
 # transformers' classes whose mask takes in the space before it, as a word does.
 _ROBERTA_KINDS = ("Bart", "Camembert", "Longformer", "MPNet", "Roberta", "XLMRoberta")
+_UNTYPED_KINDS = ("DistilBert", "GPT2", "Gemma", "Llama", "Qwen2", "T5", *_ROBERTA_KINDS)
+_MOST_EXTRA_IDS = 100_000
 
 
 class Token(BaseModel):
@@ -51,6 +53,12 @@ class Settings(StatedLength):
     do_basic_tokenize: bool = True
     never_split: list[str] | None = None
     add_prefix_space: bool | None = None
+    add_bos_token: bool | None = None
+    add_eos_token: bool | None = None
+    legacy: bool | None = None
+    keep_accents: bool | None = None
+    split_by_punct: bool | None = None
+    extra_ids: int = Field(100, ge=0, le=_MOST_EXTRA_IDS)
     truncation_side: Literal["left", "right"] | None = None
     model_input_names: list[str] | None = None
     cls_token: _Token | None = None
@@ -90,7 +98,8 @@ class Settings(StatedLength):
             return "token_type_ids" in self.model_input_names
         if self.is_paddlenlp:
             return self.kind != "DistilBert"
-        return not self.is_generic_of_version_5 and self.kind not in ("DistilBert", *_ROBERTA_KINDS)
+        lost_them = self.is_generic_of_version_5 or (self.backend and self.kind == "Albert")
+        return not lost_them and self.kind not in _UNTYPED_KINDS
 
     def mask_takes_space(self, name: str) -> bool:
         """For a mask token that no file describes. transformers 5 dropped this for RoBERTa and XLM-R."""

@@ -61,6 +61,7 @@ class SourceTokenizer:
     """Where sentence-transformers cuts texts."""
     may_be_cut: bool
     """Its tokens are the lines of a file, which shows no sign of having lost its end."""
+    class_name: str | None
     notes: list[str]
     """What the files left open, and how it was settled."""
     prompt: str = ""

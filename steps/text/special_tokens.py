@@ -18,7 +18,7 @@ _ALIASES = {"cls_token": "bos_token", "sep_token": "eos_token"}
 
 def complete_spec(spec: Json, settings: Settings, notes: list[str]) -> dict[str, int]:
     """Give a spec made from a bare vocabulary its special tokens and template. Returns each role's id."""
-    ids = _known_ids(spec, settings)
+    ids = known_ids(spec, settings)
     named = _with_aliases(settings.named)
     wordpiece = spec["model"]["type"] == "WordPiece"
     needed = ["cls_token", "sep_token", "pad_token", *(["unk_token"] if wordpiece else [])]
@@ -44,7 +44,7 @@ def complete_spec(spec: Json, settings: Settings, notes: list[str]) -> dict[str,
 
 def amend_spec(spec: Json, settings: Settings, overridden: Mapping[str, Token]) -> dict[str, int]:
     """Give tokenizer.json what the other files add and the user overrides. Returns each role's id."""
-    ids = _known_ids(spec, settings)
+    ids = known_ids(spec, settings)
     roles = _add_tokens(spec, settings, _with_aliases(settings.named), ids)
     if "pad_token" not in roles:
         stated = (spec["padding"] or {}).get("pad_token")
@@ -79,7 +79,7 @@ def overrides(special_tokens: Mapping[str, str]) -> dict[str, Token]:
 
 
 def check_overrides(special_tokens: Mapping[str, str], spec: Json, settings: Settings) -> None:
-    ids = _known_ids(spec, settings) if special_tokens else {}
+    ids = known_ids(spec, settings) if special_tokens else {}
     for role, name in special_tokens.items():
         if name not in ids:
             usual = [other for names in _USUAL_NAMES.values() for other in names if other in ids]
@@ -108,7 +108,7 @@ def _with_aliases(named: Mapping[str, Token]) -> dict[str, Token]:
     return {role: named[alias] for role, alias in _ALIASES.items() if alias in named} | dict(named)
 
 
-def _known_ids(spec: Json, settings: Settings) -> dict[str, int]:
+def known_ids(spec: Json, settings: Settings) -> dict[str, int]:
     return (
         vocabulary(spec)
         | settings.added_ids

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 from engine import Json, StepError
 from steps.files.text_files import read_json, read_text, typed
+from steps.text import classes
 from steps.text.forms import prefix_space
 from steps.text.settings import Settings
 from steps.text.source import added_ids, compile_spec, vocabulary
@@ -60,7 +61,9 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
                 normalizer[key] = value
                 notes.append(f"{name} is {str(value).lower()}: tokenizer_config.json overrules {path.name}")
     stages = normalizer.get("normalizers", [normalizer])
-    if settings.backend and settings.kind and stages[:1] == [{"type": "Lowercase"}]:
+    if rebuilt := classes.rebuilt(spec, settings):
+        spec |= rebuilt
+    elif settings.backend and settings.kind and stages[:1] == [{"type": "Lowercase"}]:
         spec["normalizer"] = {"type": "Sequence", "normalizers": stages[1:]} if stages[1:] else None
         if not (settings.sentence and settings.sentence.do_lower_case):
             notes.append(
@@ -68,7 +71,9 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
                 "tokenizer, so this one does too; do_lower_case in sentence_bert_config.json restores it"
             )
     follows_prefix_space = settings.add_prefix_space is not None and not settings.is_generic_of_version_5
-    if spec["model"].get("byte_level") and follows_prefix_space:
+    # transformers 4 does not look for ByteLevel inside a sequence.
+    is_nested = (spec["pre_tokenizer"] or {}).get("type") == "Sequence" and not settings.backend
+    if spec["model"].get("byte_level") and follows_prefix_space and not is_nested:
         spec["piece_normalizer"] = prefix_space(settings)
     return spec
 

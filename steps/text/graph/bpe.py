@@ -12,16 +12,15 @@ import onnx_ir as ir
 from engine import Json
 from steps.onnx.builder import Builder
 from steps.text import sentencepiece
-from steps.text.forms import WORD_START_SPLIT
-from steps.text.graph import probing, splitting, strings, words
-from steps.text.graph.components import stages, unsupported
+from steps.text.components import SPACE_TO_WORD_START, WORD_START_SPLIT, stages
+from steps.text.graph import probing, splitting, strings, word_starts, words
+from steps.text.graph.components import unsupported
 from steps.text.graph.merges import merged_tokens
-from steps.text.graph.reserved import DROP, EDGE_ID, ESCAPES, MARK
+from steps.text.graph.reserved import DROP, ESCAPES, MARK
 from steps.text.graph.tensors import look_up
 from steps.text.sentencepiece import WORD_START, ModelType, PieceType
 
 _NEVER_IN_UTF8 = (0xC0, 0xC1, *range(0xF5, 0x100))
-_SPACE_TO_WORD_START = {"type": "Replace", "pattern": {"String": " "}, "content": WORD_START}
 
 
 def encode(b: Builder, text: ir.Value, marks: ir.Value, spec: Json) -> ir.Value:
@@ -93,31 +92,16 @@ def _over_characters(b: Builder, text: ir.Value, marks: ir.Value, spec: Json) ->
         for piece, token in zip(pieces, own, strict=True):
             model.pieces.add(piece=piece, type=PieceType.USER_DEFINED)
             ids.append(vocab[token])
-    parts = _stretches(b, _with_word_starts(b, text, marks, spec["piece_normalizer"]), spec, merged)
+    parts = _stretches(b, word_starts.add(b, text, marks, spec["piece_normalizer"]), spec, merged)
     return words.encode(b, parts, {token: vocab[token] for token in tokens}, _splitter(b, model, rules, ids))
-
-
-def _with_word_starts(b: Builder, text: ir.Value, marks: ir.Value, metaspace: Json | None) -> ir.Value:
-    if not metaspace:
-        return text
-    if not {"replacement": WORD_START, "whitespace_match": "only_space"}.items() <= metaspace.items():
-        raise unsupported("BPE after the pre-tokenizer", metaspace)
-    text = strings.replace(b, text, " ", WORD_START)
-    if metaspace["prepend"] == "never":
-        return text
-    parts = strings.find_all(b, text, f"{MARK}[^{MARK}]*")
-    started = strings.replace(b, parts, f"^{MARK}([^{WORD_START}])", rf"{MARK}{WORD_START}\1")
-    if metaspace["prepend"] == "first":
-        started = b.op("Where", b.op("Equal", marks, EDGE_ID), started, parts)
-    return strings.join(b, started)
 
 
 def _stretches(b: Builder, text: ir.Value, spec: Json, merged: list[str]) -> ir.Value:
     """These tokenizers merge a whole text at once. It may be cut wherever no token can lie across."""
     split = spec["pre_tokenizer"]
     if split == WORD_START_SPLIT:
-        return strings.find_all(b, text, f"{WORD_START}?[^{WORD_START}{MARK}]+|{WORD_START}|{MARK}")
-    has_spaces = not spec["piece_normalizer"] and stages(spec["normalizer"])[-1:] != [_SPACE_TO_WORD_START]
+        return strings.find_all(b, text, word_starts.WORDS)
+    has_spaces = not spec["piece_normalizer"] and stages(spec["normalizer"])[-1:] != [SPACE_TO_WORD_START]
     if split and (has_spaces or split.get("pattern") != {"String": " "} or split.get("invert")):
         raise unsupported("BPE with byte_fallback after the pre-tokenizer", split)
     inside = f"[^{WORD_START}{MARK}]"

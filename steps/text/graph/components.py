@@ -1,18 +1,8 @@
-"""Looks into a tokenizer's normaliser and pre-tokenizer, and refuses what the graph cannot reproduce."""
+"""Refuses what the graph cannot reproduce."""
 
 import json
 
 from engine import Json, StepError
-
-
-def stages(component: Json | None) -> list[Json]:
-    """A component's steps in order, with nested sequences unpacked."""
-    if not component:
-        return []
-    if component["type"] != "Sequence":
-        return [component]
-    members = next(value for value in component.values() if isinstance(value, list))
-    return [stage for member in members for stage in stages(member)]
 
 
 def unsupported(what: str, component: Json | None = None) -> StepError:

@@ -20,7 +20,8 @@ def merged_tokens(model: Json) -> list[str]:
     for (left, right), rank in ranks.items():
         by_token[left + right].append(rank)
     plain = model | {"byte_level": False, "ignore_merges": False}
-    reached = probing.whole_words(plain, {token: model["vocab"][token] for token in by_token})
+    whole = probing.whole_words(plain, list(by_token))
+    reached = [token for token, index in whole.items() if index == model["vocab"][token]]
 
     def rank_of(token: str) -> int:
         own = by_token[token]

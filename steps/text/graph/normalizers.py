@@ -7,15 +7,16 @@ import onnx_ir as ir
 
 from engine import Json
 from steps.onnx.builder import Builder
+from steps.text.classes import DEBERTA_SPACES
+from steps.text.components import stages
 from steps.text.graph import composition, graphemes, probing, strings
-from steps.text.graph.components import stages, unsupported
+from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import MARK, escape
 from steps.text.graph.strings import SPACES
 
 _BY_CHARACTER = ("BertNormalizer", "Lowercase", "Nmt", "StripAccents", "NFD", "NFKD")
 # Other patterns may mean something else to RE2, or run over a mark.
 _RUNS = {" {2,}": " {2,}", " +": " +", r"\s+": f"[{SPACES}]+"}
-_DEBERTA_SPACES = r"\s{2,}|[\n\r\t]"
 
 
 def works_by_character(normalizer: Json | None) -> bool:
@@ -57,7 +58,7 @@ def _replace(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
         return strings.replace(b, text, strings.literal(escape(old)), _as_replacement(new))
     if pattern in _RUNS:
         return strings.replace_runs(b, text, _RUNS[pattern], escape(new))
-    if pattern == _DEBERTA_SPACES:
+    if pattern == DEBERTA_SPACES:
         return strings.replace(b, text, rf"[{SPACES}]{{2,}}|[\n\r\t]", _as_replacement(new))
     raise unsupported("the normaliser", stage)
 

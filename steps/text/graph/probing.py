@@ -3,7 +3,7 @@
 Python's and RE2's Unicode tables differ from the library's, and between their own versions.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -58,12 +58,10 @@ def word_breaks(pre_tokenizer: Json) -> dict[str, str]:
     return {char: " " if count == 2 else f" {char} " for char, count in counts if count > 1}
 
 
-def whole_words(model: Json, tokens: Mapping[str, int]) -> dict[str, int]:
-    """Those of `tokens` whose own text `model` leaves in one piece."""
-    rows = compile_spec({"version": "2.0", "model": model}).encode_batch(list(tokens))
-    return {
-        token: index for (token, index), row in zip(tokens.items(), rows, strict=True) if row.ids == [index]
-    }
+def whole_words(model: Json, words: Sequence[str]) -> dict[str, int]:
+    """The ids of those `words` that `model` leaves in one piece."""
+    rows = compile_spec({"version": "2.0", "model": model}).encode_batch(words)
+    return {word: row.ids[0] for word, row in zip(words, rows, strict=True) if len(row) == 1}
 
 
 @cache

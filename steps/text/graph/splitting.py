@@ -8,9 +8,10 @@ import onnx_ir as ir
 
 from engine import Json
 from steps.onnx.builder import Builder
+from steps.text.components import stages
 from steps.text.forms import GPT2_WORDS, LLAMA3_WORDS, QWEN_WORDS
 from steps.text.graph import probing, strings
-from steps.text.graph.components import stages, unsupported
+from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import BREAK, ESCAPE, MARK
 from steps.text.graph.strings import SPACES, SPACES_IN_LINE
 

@@ -7,8 +7,8 @@ import onnx_ir as ir
 from engine import Json
 from steps.onnx.builder import Builder
 from steps.text import sentencepiece
-from steps.text.forms import WORD_START_SPLIT
-from steps.text.graph import probing, strings, words
+from steps.text.components import WORD_START_SPLIT
+from steps.text.graph import probing, strings, word_starts, words
 from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import DROP, ESCAPES, MARK, MARK_ID
 from steps.text.graph.scores import exact_scores, rounded
@@ -18,6 +18,11 @@ from steps.text.sentencepiece import WORD_START, ModelType
 
 # Half of an escape could be a piece (XLM-R has U+FDE6), so each becomes one private-use character.
 _STAND_INS = {char: chr(0x10FFF0 + index) for index, char in enumerate(ESCAPES)}
+_WORDS = {
+    "any_unicode": ("", SPACES, f"{WORD_START}?[^{SPACES}{WORD_START}{MARK}]+|{WORD_START}|{MARK}"),
+    "only_space": (" ", " ", f"[ {WORD_START}]?[^ {WORD_START}{MARK}]+|[ {WORD_START}]|{MARK}"),
+}
+"""For each kind of space: what most words then start with, the spaces, and the pattern of a word."""
 
 
 def encode(b: Builder, text: ir.Value, marks: ir.Value, spec: Json) -> ir.Value:
@@ -26,27 +31,30 @@ def encode(b: Builder, text: ir.Value, marks: ir.Value, spec: Json) -> ir.Value:
     numbered = {piece: index for index, (piece, _) in enumerate(vocab) if piece}
     model = _model({piece: vocab[index][1] for piece, index in numbered.items()})
     rules = {ESCAPES[char].encode(): stand_in for char, stand_in in _STAND_INS.items()}
-    # The op puts a ▁ before each word, in place of the one or the space that it may have.
-    rules |= {b" ": "", WORD_START.encode(): ""}
+    metaspace = spec["piece_normalizer"]
+    if metaspace["prepend"] == "always":
+        # The op puts a ▁ before each word, in place of the one or the space that it may have.
+        model.normalizer.add_dummy_prefix = model.normalizer.escape_whitespaces = True
+        rules |= {b" ": "", WORD_START.encode(): ""}
+        usual, spaces, pattern = _WORDS[metaspace["whitespace_match"]]
+    else:
+        text = word_starts.add(b, text, marks, metaspace)
+        usual, spaces, pattern = WORD_START, "", word_starts.WORDS
 
     def split(texts: ir.Value) -> tuple[ir.Value, ir.Value]:
         numbers, starts = strings.encode_each(b, texts, model, rules)
         return look_up(b, [unknown, unknown, unknown, *numbered.values()], numbers), starts
 
-    if spec["piece_normalizer"]["whitespace_match"] == "any_unicode":
-        spaces, usual, pattern = SPACES, "", f"{WORD_START}?[^{SPACES}{WORD_START}{MARK}]+|{WORD_START}"
-    else:
-        spaces, usual, pattern = " ", " ", f"[ {WORD_START}]?[^ {WORD_START}{MARK}]+|[ {WORD_START}]"
     # Every split of a word pays alike for characters that no piece holds, so a free piece can stand for them.
     # Their own low scores would take the sums past what float32 holds exactly.
     known = strings.ranges({*"".join([*numbered, *ESCAPES.values()]), MARK})
     text = strings.replace_runs(b, text, f"[^{known}{spaces}]+", DROP)
 
-    starting = {piece: index for piece, index in numbered.items() if piece.rfind(WORD_START) == 0}
+    starting = [piece for piece in numbered if piece.rfind(WORD_START) == 0]
     whole = {
         usual + piece[1:]: index for piece, index in probing.whole_words(spec["model"], starting).items()
     }
-    ids = words.encode(b, strings.find_all(b, text, f"{pattern}|{MARK}"), whole, split)
+    ids = words.encode(b, strings.find_all(b, text, pattern), whole, split)
     # The unknown token's own spelling fuses with unknown characters beside it.
     repeated = b.op("And", b.op("Equal", ids, unknown), b.op("Equal", previous(b, ids, MARK_ID), unknown))
     return b.op("Compress", ids, b.op("Not", repeated))
@@ -54,7 +62,6 @@ def encode(b: Builder, text: ir.Value, marks: ir.Value, spec: Json) -> ir.Value:
 
 def _model(scores: dict[str, float]) -> sentencepiece.Model:
     model = strings.new_model(ModelType.UNIGRAM)
-    model.normalizer.add_dummy_prefix = model.normalizer.escape_whitespaces = True
     model.pieces.add(piece=DROP, score=0)
     # An unknown character's score follows from the lowest score, which must therefore stay as it was.
     model.pieces.add(piece=MARK, score=rounded(min(scores.values())))
@@ -82,7 +89,7 @@ def _check(spec: Json) -> None:
         raise unsupported("a unigram model with byte_fallback")
     if model["unk_id"] is None or not any(piece == WORD_START for piece, _ in model["vocab"]):
         raise unsupported(f"a unigram model without an unknown token or without {WORD_START}")
-    if not {"type": "Metaspace", "replacement": WORD_START, "prepend": "always"}.items() <= metaspace.items():
+    if not {"type": "Metaspace", "replacement": WORD_START}.items() <= metaspace.items():
         raise unsupported(
             "a unigram model after the pre-tokenizer", metaspace or spec["pre_tokenizer"] or {"type": "none"}
         )

@@ -49,6 +49,13 @@ def random_texts(seed, count, tokens):
     return ["".join(rng.choice(fragments)() for _ in range(rng.randrange(12))) for _ in range(count)]
 
 
+def splitting_texts(seed, count, tokens):
+    """Short texts of the few characters on which the ends of words turn."""
+    rng = random.Random(seed)
+    pool = [*"'''sStrelLvdmſK aab12 3٣ \n\n\r\t\xa0!.▁▁>\0\x04\ufdd0\ufdd1\ufde0é\u0301`", "  ", *tokens[:2]]
+    return ["".join(rng.choices(pool, k=rng.randrange(10))) for _ in range(count)]
+
+
 def composing_texts(seed, count, tokens):
     """Texts for Unicode's normal forms: composed characters taken apart and shuffled, among stray accents."""
     rng = random.Random(seed)

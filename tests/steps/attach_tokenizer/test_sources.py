@@ -16,24 +16,17 @@ from steps.text import load_tokenizer
 from steps.text.check import first_difference
 from steps.text.feeds import token_feeds
 from tests.checkpoints import TOLERANCE, exported, loaded
-from tests.tokenizing import FIXTURES, HARD_TEXTS, TOKEN_ROLES, open_text_model, token_input
+from tests.tokenizing import (
+    FIXTURES,
+    FROZEN,
+    HARD_TEXTS,
+    TOKEN_ROLES,
+    frozen_files,
+    open_text_model,
+    token_input,
+)
 
 FAULTS = FIXTURES / "faults"
-FROZEN = {
-    f"{path.stem}-{case['name']}": case
-    for path in sorted(FIXTURES.glob("tokenizer-ids/*.jsonl"))
-    for case in map(json.loads, path.read_bytes().splitlines())
-}
-
-
-def frozen_files(name, work):
-    case = FROZEN[name]
-    folder = shutil.copytree(FIXTURES / case["folder"], work / "model", ignore=lambda *_: case["without"])
-    (folder / "sentence_bert_config.json").unlink(missing_ok=True)
-    stated = json.loads((folder / "tokenizer_config.json").read_bytes())
-    stated = {key: value for key, value in stated.items() if key not in case["without"]} | case["config"]
-    (folder / "tokenizer_config.json").write_text(json.dumps(stated))
-    return folder
 
 
 def rows_of(ids, mask, types):

@@ -232,7 +232,7 @@ def test_ernie_m_cuts_pieces_again(tmp_path):
         (lambda: bpe(pre_tokenizer=pre.Split(Regex(r"\w+"), "isolated")), r"pre-tokenizer Split.*w\+"),
         (lambda: with_model(bpe(), byte_level=False), "not byte-level"),
         (lambda: with_model(unigram(normalizer=None), byte_fallback=True), "byte_fallback"),
-        (lambda: unigram(normalizer=None, piece_normalizer=pieces.Metaspace(prepend="first")), "first"),
+        (lambda: unigram(normalizer=None, piece_normalizer=pieces.Metaspace("_")), 'Metaspace.*"_"'),
     ],
 )
 def test_what_cannot_be_reproduced_is_refused_by_name(tmp_path, make, named):

@@ -10,9 +10,10 @@ import onnx_ir as ir
 
 from engine import Json
 from steps.onnx.builder import Builder
+from steps.text.components import stages
 from steps.text.forms import SYMBOL_SPLIT, UNASSIGNED
 from steps.text.graph import added_tokens, normalizers, probing, prompts, strings
-from steps.text.graph.components import no_offsets, stages, unsupported
+from steps.text.graph.components import no_offsets, unsupported
 from steps.text.graph.offsets import Pieces
 from steps.text.graph.reserved import ESCAPES, MARK, MARK_ID
 from steps.text.graph.wordpiece import widths
