@@ -42,6 +42,16 @@ class SentenceSettings(Record):
     similarity: str | None = None
 
 
+class SetFitHead(Record):
+    """What goes with the tensors `setfit.weight` and `setfit.bias`."""
+
+    normalize: bool = False
+    shares_sigmoids: bool = False
+    """A class's probability is its share of all classes' sigmoids, and not a softmax."""
+    refusal: str | None = None
+    """Why the head cannot be used."""
+
+
 class Remarks(Record):
     """Fields of `ModelInfo` that the files around a model give."""
 
@@ -68,6 +78,7 @@ class Contents(Record):
     """The source has a decoder equal to the word embedding, so it is stored once."""
     sentence_modules: list[SentenceModule]
     sentence_settings: SentenceSettings
+    setfit: SetFitHead | None = None
 
     def source_name(self, name: str) -> str:
         """What the user's file calls a canonical tensor, or would call it."""

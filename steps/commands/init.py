@@ -107,5 +107,7 @@ def _seen_from(folder: Path, path: Path) -> str:
 
 
 def _name(source: str) -> str:
-    stem = re.sub(r"(\.tar)?\.(gz|tgz|zip|onnx|pdmodel|json|safetensors|pdparams)$", "", source.rstrip("/"))
+    stem = re.sub(
+        r"(\.tar)?\.(gz|tgz|zip|onnx|pdmodel|json|safetensors|pdparams|bin)$", "", source.rstrip("/")
+    )
     return re.sub(r"[^\w.]+", "-", re.split("[/:]", stem)[-1])[:60].strip("-._") or "model"

@@ -37,13 +37,13 @@ def read_head(path: Path, label: str | None = None) -> bytes:
     return head
 
 
-def damaged(path: Path, kind: str, cause: str) -> StepError:
+def damaged(path: Path, kind: str, cause: str, *, may_be_zip: bool = False) -> StepError:
     """Says what a weights file is instead, where its first bytes show that, and otherwise gives `cause`."""
     try:
         head = read_head(path)
     except StepError as error:
         return error
-    if head.startswith(b"PK\x03\x04"):
+    if head.startswith(b"PK\x03\x04") and not may_be_zip:
         return StepError(
             f"{path} is a zip archive or a PyTorch file, not {kind}",
             hint="Renaming a file does not convert it. Use the file that Paddle or transformers saved.",

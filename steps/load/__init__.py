@@ -1,5 +1,6 @@
 """The `load` step."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -11,8 +12,9 @@ from steps.load.companions import remarks
 from steps.load.detect import Found, ProgramFormat
 from steps.load.needed import Needed
 from steps.load.options import LoadOptions
-from steps.load.source import copy_tokenizer, open_source, pin_sources
+from steps.load.source import copy_tokenizer, open_model, pin_sources
 from steps.sources import checkpoints
+from steps.sources.checkpoints.adapter_config import ADAPTER_FOLDER
 from steps.sources.fetch.files import Files, files_beside, folder_files
 from steps.text.files import CONFIG_FILE, record_library
 
@@ -27,6 +29,8 @@ def _gives(options: LoadOptions) -> tuple[type[Artifact], ...]:
     """What the options and a local source's file names tell, with no download or unpacking."""
     if options.layer or options.format:
         return (_kind(options.format or "layer"),)
+    if options.base or options.local_adapter():
+        return (Checkpoint,)
     if (options.file or str(options.source)).lower().endswith(".onnx"):
         return (OnnxModel,)
     if isinstance(options.source, Path) and options.file is None:
@@ -57,7 +61,7 @@ def _gives(options: LoadOptions) -> tuple[type[Artifact], ...]:
 )
 def load(options: LoadOptions, context: Context) -> Checkpoint | Program | OnnxModel:
     """Read a checkpoint, a Paddle inference program, your own Paddle layer or an ONNX file."""
-    files = open_source(options, context)
+    files, adapter = open_model(options, context)
     found = options.model_in(files)
     if options.roles and found.kind != "onnx":
         raise StepError(
@@ -68,13 +72,14 @@ def load(options: LoadOptions, context: Context) -> Checkpoint | Program | OnnxM
     if files.named is None and "/" in found.main:
         context.note(f"the model is taken from {found.main}; `file` can name another")
     needed = options.needed(files, found)
+    needed = replace(needed, names=[*needed.names, *adapter])
     folder = files.fetch_all(needed.names)
     try:
         copy_tokenizer(files, needed.tokenizer, options, context)
         return _read(files, folder, needed, found, options, context)
     except StepError as error:
         # The user knows the source by its own name, not by the folder that it was fetched or unpacked into.
-        message = error.message.replace(str(folder), files.label)
+        message = error.message.replace(f"/{ADAPTER_FOLDER}", "").replace(str(folder), files.label)
         hint = error.hint and error.hint.replace(str(folder), files.label)
         raise StepError(message, hint=hint, option=error.option) from None
 

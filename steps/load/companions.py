@@ -18,7 +18,7 @@ _UNUSED = {
     r"model_head\.pkl$": "a SetFit head, which turns the embedding into classes",
     r"\d+_[A-Z]\w*/": f"a sentence-transformers module; only a checkpoint's {LISTING} brings one in",
     r"config_sentence_transformers\.json$": f"prompts and settings, which count only with a {LISTING}",
-    r"(adapter|lora|prefix)_config\.json$": "an adapter, which must be merged into the weights",
+    r"(adapter|lora|prefix)_config\.json$": "an adapter, which is not merged into these weights",
     r"(template|verbalizer)_config\.json$": "a PaddleNLP prompt model's wording of texts and labels",
     r"(\w+_)?(head|linear|classifier|pooler|projection|crf)\.(bin|pt|pth|pkl|joblib|safetensors|pdparams)$": (
         "a head that is saved apart"

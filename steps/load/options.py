@@ -2,20 +2,25 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from posixpath import normpath
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from engine import InputPath, Location, Options, StepError
+from steps.load.adapter import AdapterFiles, adapter_in
 from steps.load.detect import Format, Found, detect
 from steps.load.needed import Needed, needed_files
 from steps.model.roles import Role
-from steps.sources.fetch.files import Files, files_beside
+from steps.sources.checkpoints.adapter_config import read_base
+from steps.sources.fetch.files import Files, files_beside, folder_files
 
 HUB = "hf:"
-_REPOSITORY = re.compile(r"hf:(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+REPOSITORY = re.compile(r"hf:(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
 class LayerCode(Options):
@@ -51,6 +56,8 @@ class LoadOptions(Options):
     """A config file to use in place of the source's."""
     tokenizer: Location | None = Field(None, examples=["vocab.txt"])
     """A folder, a file or `hf:owner/name` with the tokenizer to use in place of the source's."""
+    base: Location | None = Field(None, examples=["hf:google-bert/bert-base-uncased"])
+    """The model that a PEFT adapter is merged into, given as `source` is. Default: the one that it names."""
     layer: Annotated[
         LayerCode | None, BeforeValidator(_split_layer, json_schema_input_type=LayerCode | str | None)
     ] = Field(None, examples=["model.py:build"])
@@ -58,10 +65,10 @@ class LoadOptions(Options):
     roles: dict[str, Role] = Field(default_factory=dict, examples=[{"x0": "input_ids"}])
     """What an ONNX file's inputs and outputs hold, by name. Inferred by default."""
 
-    @field_validator("source")
+    @field_validator("source", "base")
     @classmethod
-    def _is_known_address(cls, source: Path | str) -> Path | str:
-        if isinstance(source, Path) or _REPOSITORY.fullmatch(source):
+    def _is_known_address(cls, source: Path | str | None) -> Path | str | None:
+        if not isinstance(source, str) or REPOSITORY.fullmatch(source):
             return source
         if source.startswith(HUB):
             raise ValueError("a hub model is written hf:owner/name; `revision` and `file` take the rest")
@@ -75,7 +82,7 @@ class LoadOptions(Options):
     @field_validator("tokenizer")
     @classmethod
     def _is_path_or_repository(cls, tokenizer: Path | str | None) -> Path | str | None:
-        if isinstance(tokenizer, str) and not _REPOSITORY.fullmatch(tokenizer):
+        if isinstance(tokenizer, str) and not REPOSITORY.fullmatch(tokenizer):
             raise ValueError("expected a path or hf:owner/name")
         return tokenizer
 
@@ -107,10 +114,35 @@ class LoadOptions(Options):
     def needed(self, files: Files, found: Found) -> Needed:
         return needed_files(files, found, has_config=bool(self.config), has_tokenizer=bool(self.tokenizer))
 
+    def local_adapter(self) -> AdapterFiles | None:
+        if not isinstance(self.source, Path) or self.layer:
+            return None
+        if self.source.is_file():
+            return adapter_in(files_beside(self.source))
+        return adapter_in(replace(folder_files(self.source), named=self.file and normpath(self.file)))
+
+    def stated_local_base(self) -> Path | None:
+        """The folder that a local adapter names, where that is the base to use."""
+        with suppress(StepError):  # The step reports it.
+            if not self.base and (adapter := self.local_adapter()) and not adapter.has_base:
+                named = read_base(adapter.config).base_model_name_or_path
+                return adapter.local_base(named) if named else None
+        return None
+
     def other_files(self) -> Mapping[str, Path]:
-        """A source that is one file brings those beside it that belong to it: weights, config, tokenizer."""
+        """What goes with a source or base that is one file, and the base that an adapter names."""
+        others = {"(base)": base} if (base := self.stated_local_base()) else {}
+        if isinstance(self.base, Path):
+            others = {
+                f"(base)/{name}": path for name, path in LoadOptions(source=self.base).other_files().items()
+            }
+        return others | self._files_beside()
+
+    def _files_beside(self) -> dict[str, Path]:
         if not (isinstance(self.source, Path) and self.source.is_file()):
             return {}
+        if adapter := self.local_adapter():
+            return {name: adapter.source.fetch(name) for name in adapter.source.names}
         files = files_beside(self.source)
         try:
             needed = self.needed(files, self.model_in(files))

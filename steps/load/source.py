@@ -6,6 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from engine import Context, Json, PinContext, StepError, did_you_mean, digest_file, link
 from steps.files.damage import read_head
+from steps.load.adapter import adapter_in, on_base
+from steps.load.base import hub_base, unknown_base
 from steps.load.needed import tokenizer_names
 from steps.load.options import HUB, LoadOptions
 from steps.sources.fetch.files import Files, files_beside, folder_files
@@ -14,22 +16,56 @@ from steps.text.files import copy_tokenizer_files, replace_tokenizer, tokenizer_
 
 def pin_sources(options: LoadOptions, context: PinContext) -> Json | None:
     """The exact version of each remote thing that the options name."""
-    pin: Json = {}
-    if isinstance(options.source, str) and options.source.startswith(HUB):
-        pin = _pin_repository(options.source, options.revision, context, "source")
-    elif isinstance(options.source, str):
-        from steps.sources.fetch import http, web
-
-        sha256 = options.sha256 or web.current_digest(options.source, context)
-        pin = {"url": http.public(options.source), "sha256": sha256}
+    pin = _pin(options, context, "source")
+    if isinstance(options.base, str):
+        pin["base"] = _pin(LoadOptions(source=options.base), context, "base")
+    elif options.base is None and (base := hub_base(options, pin, context)):
+        pin["base"] = _pin_repository(str(base.base_model_name_or_path), base.revision, context, "base")
     if isinstance(options.tokenizer, str):
         pin["tokenizer"] = _pin_repository(options.tokenizer, None, context, "tokenizer")
     return pin or None
 
 
-def open_source(options: LoadOptions, context: Context) -> Files:
+def _pin(options: LoadOptions, context: PinContext, option: str) -> Json:
+    if isinstance(options.source, Path):
+        return {}
+    if options.source.startswith(HUB):
+        return _pin_repository(options.source, options.revision, context, option)
+    from steps.sources.fetch import http, web
+
+    sha256 = options.sha256 or web.current_digest(options.source, context)
+    return {"url": http.public(options.source), "sha256": sha256}
+
+
+def open_model(options: LoadOptions, context: Context) -> tuple[Files, list[str]]:
+    """The source's files. An adapter's lie among those of its base, and are named too."""
+    pin = context.pin or {}
+    files = open_source(options, pin, context)
+    if options.layer or (adapter := adapter_in(files)) is None:
+        if options.base:
+            raise StepError(
+                "`base` applies only to a PEFT adapter, and the source has no adapter_config.json",
+                hint="Remove it.",
+                option="base",
+            )
+        return files, []
+    named = options.base or options.stated_local_base()
+    if named is None and "base" in pin:
+        named = HUB + pin["base"]["repository"]
+    if named is None and not adapter.has_base:
+        raise unknown_base(adapter)
+    base = None
+    if named:
+        apart = replace(context, scratch=context.scratch / "base")
+        base = open_source(LoadOptions(source=named), pin.get("base", {}), apart)
+    origin = named if isinstance(named, str) and named.startswith(HUB) else "its base"
+    context.note(f"the adapter is merged into {origin if named else 'the weights beside it'}")
+    return on_base(adapter, base, context.scratch / "merged")
+
+
+def open_source(options: LoadOptions, pin: Json, context: Context) -> Files:
     """The files of `source`, where `named` is the one that the options single out, if any."""
-    source, pin = options.source, context.pin or {}
+    source = options.source
     if isinstance(source, Path) and source.is_file():
         return _open_file(files_beside(source), options.sha256, options.file, context)
     if isinstance(source, str) and not source.startswith(HUB):

@@ -244,6 +244,11 @@ class UnitLength:
 
 
 @dataclass(frozen=True)
+class LogSigmoid:
+    pass
+
+
+@dataclass(frozen=True)
 class Truncate:
     width: int
 
@@ -268,6 +273,7 @@ Stage = (
     | LastToken
     | Residual
     | UnitLength
+    | LogSigmoid
     | Truncate
     | Round
     | Channel

@@ -149,6 +149,8 @@ class _Run:
             case e.Residual(linear, activation, shortcut):
                 beside = self.stage(x, shortcut) if shortcut else x
                 return np.asarray(activate(self.stage(x, linear), activation) + beside)
+            case e.LogSigmoid():
+                return -np.logaddexp(0, -x)
             case e.Round(precision):
                 return rounded(x, precision)
             case e.LastToken(pad_id):

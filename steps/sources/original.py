@@ -11,6 +11,7 @@ from steps.files.text_files import read_bytes, read_json, read_text
 
 _RECORD, _PATCHES = "original.json", "patches.json"
 _INDEX = ".index.json"
+_USUAL = {".pdparams": "model_state.pdparams", ".safetensors": "model.safetensors"}
 
 
 class Original(Record):
@@ -86,10 +87,8 @@ def restore_original(checkpoint: Path, tokenizer: Path, target: Path, context: C
 
         fetch = hub_files(*original.hub, context, "reference").fetch  # type: ignore[assignment]
     encoder, weights = target / dirname(original.weights), original.weights
-    is_pickled = splitext(weights.removesuffix(_INDEX))[1] == ".pdparams"
-    usual = ("model_state.pdparams" if is_pickled else "model.safetensors") + _INDEX * weights.endswith(
-        _INDEX
-    )
+    usual = _USUAL.get(splitext(weights.removesuffix(_INDEX))[1], "pytorch_model.bin")
+    usual += _INDEX * weights.endswith(_INDEX)
     files = {target / name: fetch(name) for name in original.names if name != weights}
     files |= {encoder / usual: fetch(weights), **{encoder / file.name: file for file in tokenizer.glob("*")}}
     config = fetch(original.config) if original.config else kept / "config.json"

@@ -2,11 +2,11 @@
 
 from steps.tasks.parts.reading import tensor_line
 from steps.tasks.parts.scores import similarity_metrics
-from steps.tasks.parts.sentence import sentence_stages
+from steps.tasks.parts.sentence import embedding_stages
 from steps.tasks.parts.task import Task
 
 TASK = Task(
-    head=lambda checkpoint, options: {"embedding": sentence_stages(checkpoint, options)},
+    head=lambda checkpoint, options: {"embedding": embedding_stages(checkpoint, options)[0]},
     reads_modules=True,
     outputs=("embedding",),
     recognises=lambda shapes, _: "embedding" in shapes,

@@ -12,6 +12,7 @@ from steps.tasks.parts import labels, metrics
 from steps.tasks.parts.decisions import Decider, Evidence, one_label, yes_or_no
 from steps.tasks.parts.reading import Reader, Row, label_of, softmax
 from steps.tasks.parts.scores import Labelled, Score
+from steps.tasks.parts.setfit import setfit_stages
 from steps.tasks.parts.task import Head, HeadOptions, Task
 
 _MULTI_LABEL = "multi_label_classification"
@@ -108,6 +109,8 @@ def _metrics(data: Labelled) -> dict[str, Callable[[], Score]]:
 
 
 def _head(checkpoint: OpenCheckpoint, _options: HeadOptions) -> Head:
+    if checkpoint.contents.setfit:
+        return {"logits": setfit_stages(checkpoint)}
     return {"logits": (*checkpoint.family.pooled(checkpoint), checkpoint.classifier("sequence_head"))}
 
 
@@ -115,6 +118,7 @@ TASK = Task(
     head=_head,
     classes=("ForSequenceClassification",),
     is_trained=True,
+    claims=lambda contents: bool(contents.setfit),
     outputs=("logits",),
     recognises=lambda shapes, _: "logits" in shapes,
     hub_tag="text-classification",

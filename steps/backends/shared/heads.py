@@ -35,6 +35,8 @@ def _stage(writer: Writer, x: ir.Value, stage: e.Stage) -> ir.Value:
         case e.Residual(linear, activation, shortcut):
             branch = _stage(writer, _stage(writer, x, linear), activation)
             return b.op("Add", branch, _stage(writer, x, shortcut) if shortcut else x)
+        case e.LogSigmoid():
+            return b.op("Neg", b.op("Softplus", b.op("Neg", x)))
         case e.Round(precision):
             levels = _bytes(b, x) if precision == "binary" else b.op("Mul", x, np.float32(INT8_SCALE))
             return b.op("Cast", b.op("Round", levels), to=ir.DataType.INT8)

@@ -13,6 +13,7 @@ from steps.measure.library.interpreter import serving
 from steps.model.rounded import rounded
 from steps.model.tensor import Tensors
 from steps.samples.batches import Batch
+from steps.sources.checkpoints.adapter_config import ADAPTER_FOLDER
 from steps.sources.correspondence import Correspondence
 from steps.sources.original import has_original, read_patches, restore_original
 from steps.tasks import task_named
@@ -30,7 +31,8 @@ def job_for(model: OnnxModel, versions: Json, note: Callable[[str], None]) -> Js
         kind = _KINDS.get(source.kind, "in a format of ERNIE's own or of paddle.static.save")
         raise _refusal(f"the source is {kind}, which transformers and PaddleNLP do not load", _WAY_OUT)
     contents, task = read_contents(model.source_folder), task_named(info.task)
-    has_modules = task.reads_modules and bool(contents.sentence_modules)
+    setfit = contents.setfit if task.claims(contents) else None
+    has_modules = bool(setfit) or (task.reads_modules and bool(contents.sentence_modules))
     library = "transformers" if contents.library == "huggingface" else "paddlenlp"
     library = "sentence-transformers" if has_modules else library
     for needed in (library, _FRAMEWORKS[library]):
@@ -73,6 +75,8 @@ def job_for(model: OnnxModel, versions: Json, note: Callable[[str], None]) -> Js
         "pooling": pooling,
         "normalize": info.normalize if width else normalize,
         "truncate_dim": width,
+        "labels": len(info.labels or ()),
+        "setfit": setfit and setfit.model_dump(),
         "prompt": info.text.prompt if info.text else "",
         "max_length": info.text and info.text.max_length,
     }
@@ -87,6 +91,7 @@ def open_library(
     encoder = restore_original(model.source_folder, model.tokenizer_folder, folder / "source", context)
     listing = next(folder.rglob("modules.json"), None)
     places = {"encoder": str(encoder), "root": str(listing.parent if listing else encoder)}
+    places["adapter"] = str(next(folder.rglob(ADAPTER_FOLDER), ""))
     with serving(python, job | places, folder) as ask:
 
         def run(batch: Batch) -> Tensors:

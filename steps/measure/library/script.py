@@ -25,11 +25,25 @@ def versions() -> dict[str, str]:
     return found
 
 
+def adapted(job: Any, model: Any) -> Any:
+    """PEFT puts the adapter's layers into `model` itself. They stay unmerged."""
+    if job["adapter"]:
+        import_module("peft").PeftModel.from_pretrained(model, job["adapter"])
+    return model.eval()
+
+
 def transformers(job: Any) -> Any:
     library, torch = import_module("transformers"), import_module("torch")
     safely = {"trust_remote_code": False, "local_files_only": True}
     model_class = getattr(library, "AutoModel" + job["class"].replace("Model", ""))
-    model = model_class.from_pretrained(job["encoder"], torch_dtype=torch.float32, **safely).eval()
+    head = (
+        {"num_labels": job["labels"], "ignore_mismatched_sizes": True}
+        if job["adapter"] and job["labels"]
+        else {}
+    )
+    model = adapted(
+        job, model_class.from_pretrained(job["encoder"], torch_dtype=torch.float32, **head, **safely)
+    )
     tokenizer = job["max_length"] and library.AutoTokenizer.from_pretrained(job["encoder"], **safely)
 
     def run(feeds: Any) -> Any:
@@ -45,6 +59,7 @@ def sentence_transformers(job: Any) -> Any:
     model = library.SentenceTransformer(
         job["root"], device="cpu", trust_remote_code=False, model_kwargs={"torch_dtype": torch.float32}
     ).eval()
+    adapted(job, model[0].auto_model)
     if job["max_length"]:
         model.max_seq_length, model.tokenizer.padding_side = job["max_length"], "right"
     if job["pooling"]:
@@ -70,11 +85,26 @@ def sentence_transformers(job: Any) -> Any:
                     if "output_mask" in feeds:
                         features["attention_mask"] = torch.tensor(feeds["output_mask"])
             vectors = features["sentence_embedding"][:, : model.truncate_dim]
+        if job["setfit"]:
+            return {
+                "logits": classified(
+                    job, torch.nn.functional.normalize(vectors) if job["setfit"]["normalize"] else vectors
+                )
+            }
         return {
             "embedding": (torch.nn.functional.normalize(vectors) if job["normalize"] else vectors).numpy()
         }
 
     return tokenize, run
+
+
+def classified(job: Any, vectors: Any) -> Any:
+    """`load` has found nothing but a logistic regression in this pickle."""
+    numpy, head = import_module("numpy"), import_module("joblib").load(f"{job['root']}/model_head.pkl")
+    scores = head.decision_function(vectors.numpy())
+    if scores.ndim == 1:
+        return numpy.log(head.predict_proba(vectors.numpy()))
+    return -numpy.logaddexp(0, -scores) if job["setfit"]["shares_sigmoids"] else scores
 
 
 def paddlenlp(job: Any) -> Any:

@@ -20,6 +20,7 @@ from steps.sources.checkpoints.formats import CheckpointFormat, find_weights
 from steps.sources.checkpoints.readers import Arrays
 from steps.sources.checkpoints.sentence_files import listing_among
 from steps.sources.checkpoints.sentence_modules import read_sentence_modules, read_sentence_settings
+from steps.sources.checkpoints.setfit import read_setfit
 from steps.sources.checkpoints.source import Source, open_checkpoint, stated_config
 from steps.sources.checkpoints.vocabulary import check_vocabulary
 from steps.sources.names import nearest_file
@@ -53,6 +54,12 @@ def convert(
         del arrays["decoder"]
     listing = listing_among(names)
     modules, dense = read_sentence_modules(folder, names, listing) if listing else ([], {})
+    setfit = read_setfit(folder, names, listing) if listing else None
+    if setfit:
+        dense |= setfit.tensors
+        source.config.values |= setfit.config
+        if setfit.head.refusal:
+            context.note(f"SetFit's head is not used: {setfit.head.refusal}")
     for name, (source_name, array) in dense.items():
         arrays[name], source_names[name] = _as_float32(array, source_name, context.note), source_name
     contents = Contents(
@@ -69,6 +76,7 @@ def convert(
         decoder_is_words=decoder_is_words,
         sentence_modules=modules,
         sentence_settings=read_sentence_settings(folder, names, listing) if listing else SentenceSettings(),
+        setfit=setfit.head if setfit else None,
     )
     check_tensors(contents, source)
     check_values(arrays, contents, source)
@@ -78,7 +86,8 @@ def convert(
     store.write_contents(context.out, contents)
     store.write_config(context.out, source.config.values)
     if (stated := stated_config(folder, names, weights, source.library)) is not None:
-        store.write_stated(context.out, stated)
+        stated = source.adapter.config(stated) if source.adapter else stated
+        store.write_stated(context.out, stated | (setfit.config if setfit else {}))
     save_file(arrays, context.out / store.WEIGHTS_FILE)
     if source.format in ("huggingface", "paddlenlp"):
         # What came out of an archive in a hub repository has no address of its own.

@@ -8,13 +8,15 @@ from typing import Literal
 
 from engine import StepError
 from steps.checkpoint.config import Library
-from steps.sources.checkpoints.sentence_files import LISTING, SETTINGS
+from steps.sources.checkpoints.sentence_files import LISTING, SETFIT_FILES, SETTINGS
 from steps.sources.names import nearest_file
 from steps.wording import some
 
 CheckpointFormat = Literal["fluid", "dygraph", "paddlenlp", "huggingface", "paddle-static"]
 
 INDEX = ".index.json"
+TORCH_SUFFIXES = (".bin", ".pt", ".pth")
+_TORCH = ("pytorch_model.bin", f"pytorch_model.bin{INDEX}", "pytorch_model*.bin")
 _FLUID_VARIABLE = "encoder_layer_0_*"
 _SAFETENSORS = ("model.safetensors", f"model.safetensors{INDEX}")
 
@@ -29,7 +31,9 @@ class Format:
 # Where a folder holds several, the first wins.
 FORMATS: dict[CheckpointFormat, Format] = {
     "fluid": Format("params/ and ernie_config.json", (_FLUID_VARIABLE,)),
-    "huggingface": Format("model.safetensors, or its shards, and config.json", _SAFETENSORS),
+    "huggingface": Format(
+        "model.safetensors or pytorch_model.bin, or their shards, and config.json", _SAFETENSORS
+    ),
     "paddlenlp": Format(
         "model_state.pdparams or model.safetensors, or their shards, and config.json or model_config.json",
         (*_SAFETENSORS, "model_state.pdparams", f"model_state.pdparams{INDEX}"),
@@ -63,11 +67,13 @@ def needed_files(
             weights,
             *(name for name in names if _parent(name) == _parent(weights) and name.endswith(suffix)),
         }
+        needed = {name for name in needed if PurePosixPath(name).name != "training_args.bin"}
     else:
         needed = {weights}
     needed.update(filter(None, (nearest_file(names, weights, [name]) for name in CONFIG_NAMES)))
     if listing := nearest_file(names, weights, [LISTING]):
-        needed.update(filter(None, [listing, nearest_file(names, listing, [SETTINGS])]))
+        beside = (nearest_file(names, listing, [name]) for name in (SETTINGS, *SETFIT_FILES))
+        needed.update(filter(None, [listing, *beside]))
     return sorted(needed)
 
 
@@ -77,7 +83,8 @@ def find_weights(names: Collection[str], format: CheckpointFormat | None, file: 
         return _named_weights(names, format, PurePosixPath(file).as_posix())
     formats = [FORMATS[format]] if format else FORMATS.values()
     patterns = [pattern for candidate in formats for pattern in candidate.weights]
-    for pattern in [*patterns, *(_ANY_WEIGHTS if format != "fluid" else ())]:
+    patterns += _ANY_WEIGHTS if format != "fluid" else ()
+    for pattern in [*patterns, *(_TORCH if format in (None, "huggingface") else ())]:
         if pattern == _FLUID_VARIABLE:
             found = [folder for folder in _variable_folders(names) if "/" not in folder]
             found = [folder for folder in found if folder in (".", "params")][:1] or found
@@ -89,19 +96,8 @@ def find_weights(names: Collection[str], format: CheckpointFormat | None, file: 
                 hint="Name one with load's `file`.",
                 option="source",
             )
-        if found and "adapter_config.json" in names:
-            raise StepError(
-                "the source has an adapter (adapter_config.json), and applying one is not implemented",
-                hint="Merge it with PEFT's `merge_and_unload`, and save that model in another folder. "
-                "To load weights without the adapter, name them with load's `file`.",
-                option="source",
-            )
         if found:
             return found[0]
-    if format in (None, "huggingface"):
-        for name in sorted(names):
-            if fnmatchcase(name, "pytorch_model*.bin"):
-                raise _torch_error(name)
     return None
 
 
@@ -112,17 +108,9 @@ def _named_weights(names: Collection[str], format: CheckpointFormat | None, file
         inside = [name.removeprefix(f"{file}/") for name in names if name.startswith(f"{file}/")]
         found = find_weights(inside, format, None)
         return found and f"{file}/{found}"
-    if file.endswith((".bin", ".pt", ".pth", f".bin{INDEX}")):
-        raise _torch_error(file)
+    if file.removesuffix(INDEX).endswith(TORCH_SUFFIXES):
+        return file
     return file if any(fnmatchcase(file, pattern) for pattern in _ANY_WEIGHTS) else None
-
-
-def _torch_error(name: str) -> StepError:
-    return StepError(
-        f"the weights are in {name}, and there is no model.safetensors",
-        hint="PyTorch's pickles are not read. Convert it where transformers is installed: load it with the "
-        "class in its config's `architectures`, then `save_pretrained(folder, safe_serialization=True)`.",
-    )
 
 
 def _variable_folders(names: Collection[str]) -> list[str]:

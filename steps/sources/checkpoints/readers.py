@@ -11,15 +11,20 @@ from numpy.typing import NDArray
 from engine import StepError
 from steps.files.fluid_tensors import read_tensor
 from steps.files.text_files import read_json
-from steps.sources.checkpoints.formats import INDEX
+from steps.sources.checkpoints.formats import INDEX, TORCH_SUFFIXES
 from steps.sources.checkpoints.pdparams import read_pdparams
 from steps.sources.checkpoints.safetensors_file import read_safetensors
+from steps.sources.checkpoints.torch_file import read_torch
 
 Arrays = dict[str, NDArray[Any]]
 Loaders = dict[str, Callable[[], NDArray[Any]]]
 """Each gives its array once, and keeps no hold of it."""
 
-_READERS: dict[str, Callable[[Path], Arrays]] = {".pdparams": read_pdparams, ".safetensors": read_safetensors}
+READERS: dict[str, Callable[[Path], Arrays]] = {
+    ".pdparams": read_pdparams,
+    ".safetensors": read_safetensors,
+    **dict.fromkeys(TORCH_SUFFIXES, read_torch),
+}
 
 _TEXT = (".json", ".md", ".txt")
 
@@ -37,7 +42,7 @@ def open_weights(path: Path) -> Loaders:
         files = sorted(file for file in path.iterdir() if file.is_file() and file.suffix not in _TEXT)
         loaders: Loaders = {file.name: partial(read_tensor, file) for file in files}
     else:
-        arrays = _read_shards(path) if path.name.endswith(INDEX) else _READERS[path.suffix](path)
+        arrays = _read_shards(path) if path.name.endswith(INDEX) else READERS[path.suffix](path)
         loaders = {name: partial(arrays.pop, name) for name in sorted(arrays)}
     return {name: loader for name, loader in loaders.items() if not _NOT_WEIGHTS.search(name)}
 
@@ -56,6 +61,6 @@ def _read_shards(index: Path) -> Arrays:
         )
     arrays: Arrays = {}
     for shard in shards:
-        found = _READERS[suffix](index.parent / shard)
+        found = READERS[suffix](index.parent / shard)
         arrays |= {name: array for name, array in found.items() if places.get(name, shard) == shard}
     return arrays

@@ -1,7 +1,7 @@
 """Which files hold sentence-transformers' modules. modules.json names their folders."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath
 from typing import NamedTuple
@@ -15,8 +15,11 @@ from steps.files.text_files import parse_json, read_text, typed
 
 LISTING = "modules.json"
 SETTINGS = "config_sentence_transformers.json"
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
-_FILES = {"Dense": [CONFIG, WEIGHTS], "LayerNorm": [CONFIG, WEIGHTS], "Transformer": []}
+SETFIT_HEAD, SETFIT_CONFIG = SETFIT_FILES = ("model_head.pkl", "config_setfit.json")
+CONFIG = ("config.json",)
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+"""The first that is there is read."""
+WEIGHTED = ("Dense", "LayerNorm")
 
 
 class _Settings(BaseModel, defer_build=True):
@@ -51,17 +54,20 @@ def sentence_names(
     except StepError:  # Reading the checkpoint reports it.
         return []
     found = (
-        module_file(names, folder, file) for kind, folder in modules for file in _FILES.get(kind, [CONFIG])
+        module_file(names, folder, file)
+        for kind, folder in modules
+        if kind != "Transformer"
+        for file in ([CONFIG, WEIGHTS] if kind in WEIGHTED else [CONFIG])
     )
     return list(filter(None, found))
 
 
-def module_file(names: Collection[str], folder: str, file: str) -> str | None:
-    """Its name in the source, in any letter case."""
-    wanted = normpath(join(folder, file))
-    return (
-        wanted if wanted in names else next((name for name in names if name.lower() == wanted.lower()), None)
-    )
+def module_file(names: Collection[str], folder: str, files: Sequence[str]) -> str | None:
+    """The source's name for the first of `files` that it has, in any letter case."""
+    for wanted in (normpath(join(folder, file)) for file in files):
+        if found := [name for name in (wanted, *names) if name.lower() == wanted.lower() and name in names]:
+            return found[0]
+    return None
 
 
 def listed_modules(path: Path, listing: str) -> list[Listed]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, PositiveInt
 from engine import Json, StepError
 from steps.checkpoint.store import SentenceModule, SentenceSettings
 from steps.files.text_files import read_json, typed
-from steps.sources.checkpoints.safetensors_file import read_safetensors
+from steps.sources.checkpoints.readers import READERS
 from steps.sources.checkpoints.sentence_files import (
     CONFIG,
     SETTINGS,
@@ -73,18 +73,17 @@ def read_sentence_modules(
             config = _read_config(folder, config_name)
         elif kind in ("Pooling", *_WEIGHTED):
             raise StepError(
-                f"modules.json lists a {kind} module, but {place}/{CONFIG} is missing",
+                f"modules.json lists a {kind} module, but {place}/config.json is missing",
                 hint="Download or copy the whole folder, with its subfolders, and name it as the source.",
             )
         if kind in _WEIGHTED:
             if weights_name is None:
                 raise StepError(
-                    f"modules.json lists a {kind} module, but {place}/{WEIGHTS} is missing",
-                    hint="To convert a pytorch_model.bin, load the model with sentence-transformers "
-                    "and save it.",
+                    f"modules.json lists a {kind} module, but {place}/model.safetensors is missing",
+                    hint="Download or copy the whole folder, with its subfolders.",
                 )
             number = sum(module.kind in _WEIGHTED for module in modules)
-            stated: _Dense | _LayerNorm = typed(_WEIGHTED[kind], config, f"{place}/{CONFIG}")
+            stated: _Dense | _LayerNorm = typed(_WEIGHTED[kind], config, f"{place}/config.json")
             tensors |= _tensors(folder, weights_name, stated.shapes, f"dense.{number}")
         modules.append(SentenceModule(kind=kind, config=config))
     return modules, tensors
@@ -103,12 +102,14 @@ def _read_config(folder: Path, name: str) -> Json:
 
 
 def _tensors(folder: Path, file: str, shapes: Shapes, name: str) -> Named:
-    arrays = read_safetensors(folder / file)
+    arrays = READERS[Path(file).suffix.lower()](folder / file)
     if "linear.bias" in arrays and "bias" not in shapes:
-        raise StepError(f"{file} has a bias, but its {CONFIG} has bias: false", hint="Save the model again.")
+        raise StepError(
+            f"{file} has a bias, but its config.json has bias: false", hint="Save the model again."
+        )
     for own, shape in shapes.values():
         array = arrays.get(own)
         if array is None or list(array.shape) != shape:
             fault = "is missing" if array is None else f"has shape {list(array.shape)}, not {shape}"
-            raise StepError(f"{own} in {file} {fault}", hint=f"Check it against its {CONFIG}.")
+            raise StepError(f"{own} in {file} {fault}", hint="Check it against its config.json.")
     return {f"{name}.{end}": (f"{own} in {file}", arrays[own].T) for end, (own, _) in shapes.items()}

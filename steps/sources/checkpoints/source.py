@@ -9,6 +9,7 @@ from steps.checkpoint.config import Config, Library, flatten, model_type_of
 from steps.families import families
 from steps.files.text_files import read_json
 from steps.sources.checkpoints import recognise, static_names
+from steps.sources.checkpoints.adapter import OpenAdapter, open_adapter
 from steps.sources.checkpoints.formats import CONFIG_NAMES, CheckpointFormat
 from steps.sources.checkpoints.readers import Loaders, open_weights
 from steps.sources.names import nearest_file
@@ -25,16 +26,21 @@ class Source:
     config: Config
     match: recognise.Match
     loaders: Loaders
+    adapter: OpenAdapter | None
 
 
 def open_checkpoint(folder: Path, names: Collection[str], weights: str, config_path: Path | None) -> Source:
     """`names` lists the files below `folder`, and `weights` is what `find_weights` found among them."""
     name = "the folder" if weights == "." else weights
-    loaders = open_weights(folder / weights)
+    loaders, adapter = open_weights(folder / weights), open_adapter(folder, names)
+    if adapter:
+        loaders = adapter.merged(loaders)
     numbered = static_names.are_numbered(loaders)
     library = "paddlenlp" if numbered else recognise.find_library(loaders)
     config_path = config_path or folder / _find_config(names, weights, library)
     values = flatten(read_json(config_path))
+    if adapter:
+        values = adapter.config(values)
     if library is None:
         raise _unrecognised(loaders, name, values, config_path.name)
     model_type = _model_type(library, values, config_path.name)
@@ -45,7 +51,9 @@ def open_checkpoint(folder: Path, names: Collection[str], weights: str, config_p
         match = recognise.match_names(loaders, config.family.naming, name)
     # Only paddle.static.save puts variables' names, as opposed to attributes', into one file.
     static = numbered or (library == "fluid" and weights in names)
-    return Source(name, "paddle-static" if static else library, library, model_type, config, match, loaders)
+    return Source(
+        name, "paddle-static" if static else library, library, model_type, config, match, loaders, adapter
+    )
 
 
 def stated_config(folder: Path, names: Collection[str], weights: str, library: Library) -> Json | None:

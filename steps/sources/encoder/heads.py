@@ -27,7 +27,8 @@ def choose_task(wanted: Task | None, checkpoint: OpenCheckpoint) -> Task:
     available = [task for task, cause in lacks.items() if cause is None]
     task = wanted or _default_task(checkpoint, available)
     if cause := lacks.get(task):
-        origin = "" if wanted else f", although {checkpoint.config.says('architectures')}"
+        is_stated = not wanted and task == stated_task(checkpoint.config)
+        origin = f", although {checkpoint.config.says('architectures')}" if is_stated else ""
         message = f"the checkpoint has no {task} head{origin}: {cause}"
         raise StepError(message, hint=_choices(available), option="task")
     return task
@@ -55,6 +56,8 @@ def _lack(task: Task, checkpoint: OpenCheckpoint) -> str | None:
 def _default_task(checkpoint: OpenCheckpoint, available: list[Task]) -> Task:
     config, stated = checkpoint.config, stated_task(checkpoint.config)
     untrained = {task.reads_modules: name for name, task in all_tasks().items() if not task.is_trained}
+    if claimed := [name for name, task in all_tasks().items() if task.claims(checkpoint.contents)]:
+        return claimed[0]
     if checkpoint.contents.sentence_modules:
         return untrained[True]
     if stated and task_named(stated).is_trained:

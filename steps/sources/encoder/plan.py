@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, get_args
 
@@ -86,7 +87,10 @@ def plan_model(
             for role, stages in head.items()
         ),
     )
-    embedding = [stage for stage in head.get("embedding", ()) if not isinstance(stage, Round)]
+    is_setfit = bool(contents.setfit) and chosen.claims(contents)
+    stages = head["logits"] if is_setfit else head.get("embedding", ())
+    embedding = list(takewhile(lambda stage: getattr(stage, "id", None) != "setfit", stages))
+    embedding = [stage for stage in embedding if not isinstance(stage, Round)]
     precision, prompt = head_options.get("output_precision"), _prompt(contents, name)
     model = ModelInfo(
         step="export",
@@ -132,7 +136,7 @@ def _prompt(contents: Contents, task: Task) -> str | None:
                 "which is not implemented",
                 hint="Remove it from modules.json, and apply it to the logits yourself.",
             )
-    elif not chosen.reads_modules:
+    elif not (chosen.reads_modules or chosen.claims(contents)):
         return None
     elif settings.model_type not in ("SentenceTransformer", "CrossEncoder"):
         raise StepError(

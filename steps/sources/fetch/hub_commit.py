@@ -17,7 +17,7 @@ from steps.sources.fetch.records import recall, remember
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _HEADER = constants.HUGGINGFACE_HEADER_X_REPO_COMMIT
-_WEIGHTS = (".safetensors", ".onnx", ".pdparams", ".pdiparams")
+_WEIGHTS = (".safetensors", ".onnx", ".pdparams", ".pdiparams", ".bin")
 _NOT_THE_HUB = "something other than the hub answered"
 _TIMEOUT = 20
 _TIMEOUT_WITH_FALLBACK = 3

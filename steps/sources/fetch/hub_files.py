@@ -28,7 +28,7 @@ from steps.wording import some
 _DIGEST = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 
-def hub_files(repository: str, commit: str, context: Context, option: str) -> Files:
+def hub_files(repository: str, commit: str, context: PinContext, option: str) -> Files:
     label = f"hf:{repository}"
     digests = _listing(repository, commit, context, option)
 
@@ -59,7 +59,7 @@ def hub_files(repository: str, commit: str, context: Context, option: str) -> Fi
     return Files(label, sorted(name for name in digests if not {"", ".."} & set(name.split("/"))), fetch)
 
 
-def _listing(repository: str, commit: str, context: Context, option: str) -> Json:
+def _listing(repository: str, commit: str, context: PinContext, option: str) -> Json:
     """Each file's digest: its SHA-256 if Git LFS holds it, or else its Git object id."""
     # What the hub lists depends on who asks.
     subject = f"hf:{repository}@{commit}"
@@ -83,12 +83,12 @@ def _listing(repository: str, commit: str, context: Context, option: str) -> Jso
     return digests
 
 
-def _cached_listing(repository: str, commit: str, context: Context, option: str) -> Json:
+def _cached_listing(repository: str, commit: str, context: PinContext, option: str) -> Json:
     """Without digests, from what another tool left in the Hugging Face cache."""
     with suppress(errors.CachedRepoTreeNotFoundError):
         return {file.path: "" for file in get_cached_repo_tree(repository, revision=commit)}
     names = folder_files(cache_folder(repository) / "snapshots" / commit).names
-    if not names:
+    if not names or not isinstance(context, Context):  # Only a step can keep a doubtful result from reuse.
         raise not_downloaded(f"hf:{repository}@{commit}", "this run is offline", option)
     context.warn(
         f"the Hugging Face cache does not say whether it has all of hf:{repository}, and a missing file "

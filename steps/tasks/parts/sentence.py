@@ -27,8 +27,8 @@ _CLS_AFTER_PROMPT = (5, 4)
 _WAY_OUT = "Export with `task: feature-extraction`, and apply that module to the token vectors yourself."
 
 
-def sentence_stages(checkpoint: OpenCheckpoint, options: HeadOptions) -> Stages:
-    """The checkpoint's own modules, except where the options say otherwise."""
+def embedding_stages(checkpoint: OpenCheckpoint, options: HeadOptions) -> tuple[Stages, int]:
+    """The checkpoint's own modules, except where the options say otherwise, and the embedding's width."""
     if options.pooling is None:  # With it, the user asks for another embedding than the library's.
         refuse_other_embeddings(checkpoint.folder / "tokenizer", "Export with `task: feature-extraction`.")
     modules = _acting_modules(checkpoint)
@@ -46,7 +46,7 @@ def sentence_stages(checkpoint: OpenCheckpoint, options: HeadOptions) -> Stages:
     stages, width = layer_stages(checkpoint, layers, width, "pooling" if options.pooling else None)
     is_unit = own_normalize if options.normalize is None else options.normalize
     ending, width = _ending(checkpoint, options, width, is_unit=is_unit)
-    return pool, *stages, *ending, *_rounding(options.output_precision, ending, width)
+    return (pool, *stages, *ending, *_rounding(options.output_precision, ending, width)), width
 
 
 def layer_stages(

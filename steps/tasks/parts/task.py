@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from engine import Json
 from steps.artifacts import EncoderInfo, ModelInfo
 from steps.checkpoint.family import OpenCheckpoint
+from steps.checkpoint.store import Contents
 from steps.model.encoder import Stages
 from steps.model.roles import OutputPrecision, Pooling
 from steps.tasks.parts.decisions import Decider, Evidence
@@ -45,6 +46,8 @@ class Task:
     """Having those weights says nothing of what a model is for."""
     reads_modules: bool = False
     """It follows sentence-transformers' modules, and takes `HeadOptions`."""
+    claims: Callable[[Contents], bool] = lambda _contents: False
+    """Whether the files around a checkpoint show that it is for this task, whatever its config says."""
 
     # Its outputs.
     outputs: tuple[str, ...] = ()
@@ -90,5 +93,6 @@ class Task:
 
     def text_limits(self, info: ModelInfo, source: SourceTokenizer) -> dict[str, int]:
         """By who says so. By default, texts are cut at the least of them."""
-        own = {origin: limit for origin, limit in self.own_limits(source).items() if limit}
+        stated = {"sentence_bert_config.json": source.sentence_max_length} if info.pooling else {}
+        own = {origin: limit for origin, limit in (stated | self.own_limits(source)).items() if limit}
         return length_limits(info, None if own else source) | own

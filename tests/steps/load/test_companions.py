@@ -100,9 +100,8 @@ def test_the_licence_is_that_of_the_front_matter(readme, license, tmp_path):
     assert ("README.md" in LoadOptions(source=weights).other_files()) == bool(license)
 
 
-def test_a_setfit_head_is_named(tmp_path):
-    [note] = run_step(load, tmp_path, source=FAULTS / "setfit/model").findings.notes
-    assert note.startswith("model_head.pkl is not used")
+def test_a_setfit_head_is_not_left_out(tmp_path):
+    assert planned(tmp_path, FAULTS / "setfit/model").labels == ["a", "b", "c"]
 
 
 def test_modules_without_their_listing_are_named(tmp_path):

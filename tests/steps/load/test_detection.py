@@ -85,8 +85,7 @@ def test_check_knows_the_kind_only_where_that_is_cheap():
         ({"a.onnx": b"x"}, {"format": "pir"}, "in the pir format\nLooked for:\n  pir: [^\n]*\nFound"),
         ({"a.onnx": b"x", "b.onnx": b"x", "c/d.onnx": b"x"}, {}, "several models: a.onnx, b.onnx\n.*`file`"),
         ({"a.onnx": b"x"}, {"file": "b.onnx"}, 'no file "b.onnx"\nDid you mean "a.onnx"'),
-        ({"pytorch_model.bin": b"PK\x03\x04"}, {}, "save_pretrained"),
-        ({"pytorch_model.bin": b"PK\x03\x04"}, {"file": "pytorch_model.bin"}, "save_pretrained"),
+        ({"pytorch_model.bin": b"PK\x03\x04"}, {}, "cut short"),
         ({"a.onnx": b"x"}, {"layer": f"{__file__}:f"}, "no weights for the layer"),
         (contents(PIR), {"roles": {"x": "input_ids"}}, "give `roles` to export"),
         (contents(PIR), {"tokenizer": FIXTURES}, "holds no tokenizer"),
@@ -192,12 +191,12 @@ def test_file_may_name_the_folder_of_any_kind_of_model(tmp_path):
 
 def test_an_adapter_is_not_left_out_unasked(tmp_path):
     folder = write(tmp_path / "in", contents(FIXTURES / "hf/bert-sequence") | {"adapter_config.json": b"{}"})
-    with pytest.raises(StepError, match="has an adapter"):
+    with pytest.raises(StepError, match="has peft_type: null"):
         loaded(tmp_path, folder)
     assert isinstance(loaded(tmp_path, folder, file="model.safetensors").artifact, Checkpoint)
 
 
 def test_a_graph_is_offered_where_the_checkpoint_cannot_be_read(tmp_path):
-    folder = write(tmp_path / "in", {"pytorch_model.bin": b"x", "onnx/model.onnx": b"x"})
-    with pytest.raises(StepError, match=r"(?s)pytorch_model.bin.*`file: onnx/model.onnx`"):
+    folder = write(tmp_path / "in", {"a.safetensors": b"x", "b.safetensors": b"x", "onnx/model.onnx": b"x"})
+    with pytest.raises(StepError, match=r"(?s)several sets.*`file: onnx/model.onnx`"):
         loaded(tmp_path, folder)

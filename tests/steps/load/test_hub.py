@@ -8,6 +8,7 @@ from huggingface_hub import constants, hf_hub_download, snapshot_download
 
 from engine import StepError
 from engine.testing import _Surroundings
+from tests.around import AROUND
 from tests.checkpoints import HF
 from tests.project import Project
 from tests.steps.load.server import serve
@@ -17,6 +18,7 @@ from tests.steps.load.support import (
     plan_of,
     save_tiny_model,
     with_modules_renamed,
+    write,
 )
 
 SOURCE, FIRST, SECOND = "hf:owner/tiny", "a" * 40, "b" * 40
@@ -266,3 +268,25 @@ def test_a_listing_made_without_a_token_is_made_again_with_one(tmp_path, hub, mo
     loaded(tmp_path, SOURCE)
     loaded(tmp_path, SOURCE)
     assert [token for _, path, token in hub.requests if "/tree/" in path] == [None, "Bearer made-up"]
+
+
+@pytest.mark.parametrize("on_hub", ["base", "adapter"])
+def test_an_adapters_base_is_pinned(hub, on_hub, tmp_path):
+    """The one repository of this hub has the base at one revision, and the adapter at another."""
+    files = contents(AROUND / "lora")
+    named = {"base_model_name_or_path": "owner/tiny", "revision": "whole"}
+    files["adapter_config.json"] = json.dumps(json.loads(files["adapter_config.json"]) | named).encode()
+    publish(hub, SECOND, MODEL, "whole")
+    publish(hub, FIRST, files)
+    project = Project(
+        tmp_path / "project", HF_ENDPOINT=constants.ENDPOINT, HF_HUB_CACHE=str(tmp_path / "hub")
+    )
+    source = SOURCE if on_hub == "adapter" else str(write(project / "adapter", files))
+    steps = [{"uses": "load", "with": {"source": source}}]
+    project.write("toy.yaml", json.dumps({"version": 1, "name": "toy", "steps": steps}))
+    project.engine("lock", "toy.yaml")
+    assert SECOND in (project / "toy.lock").read_text()
+    publish(hub, "c" * 40, contents(HF["ernie-model"]), "whole")
+    project.run()
+    sources = json.loads(project.released(file="manifest.json"))["sources"]
+    assert {"step": "load", "option": "base", "repository": "owner/tiny", "commit": SECOND} in sources

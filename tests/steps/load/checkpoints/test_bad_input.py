@@ -149,11 +149,11 @@ def test_weights_that_are_no_encoders(tmp_path):
     assert "It holds: conv.weight" in refusal(tmp_path, source)
 
 
-def test_pytorch_weights_are_told_how_to_convert(tmp_path):
+def test_a_file_that_only_has_pytorchs_name_is_refused(tmp_path):
     source = copied(BERT, tmp_path)
     (source / "model.safetensors").rename(source / "pytorch_model.bin")
     for named in (source, source / "pytorch_model.bin"):
-        with pytest.raises(StepError, match=r"(?s)pytorch_model\.bin.*safe_serialization=True"):
+        with pytest.raises(StepError, match=r"pytorch_model\.bin cannot be read as a PyTorch file"):
             loaded(tmp_path, named)
 
 
