@@ -5,7 +5,9 @@ from typing import Any
 
 from engine import Json
 from steps.files.text_files import read_json
-from steps.text.forms import BYTE_LEVEL_SPLIT
+from steps.text.components import WORD_START_SPLIT, sequence, stages
+from steps.text.forms import GPT2_WORDS
+from steps.text.sentencepiece import WORD_START
 from steps.text.source import SourceTokenizer
 
 ADDED_TOKEN_KEYS = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
@@ -17,15 +19,9 @@ def first_format(source: SourceTokenizer, folder: Path, max_length: int, prompt_
     spec, own = source.spec, _own_file(folder)
     names = {index: token for token, index in source.ids.items()}
     pre_tokenizer, decoder = _splitting(source)
-    if own:
-        pre_tokenizer, decoder = own.get("pre_tokenizer"), own.get("decoder")
-    if pre_tokenizer and pre_tokenizer["type"] == "ByteLevel":
-        spaced = source.spaces_start or spec["piece_normalizer"] is not None
-        pre_tokenizer = pre_tokenizer | {"add_prefix_space": spaced}
-    normalizer = _plain_patterns(spec["normalizer"])
+    normalizer = spec["normalizer"]
     if source.strips and spec["model"]["type"] != "WordPiece":
-        stages = (normalizer or {}).get("normalizers", [normalizer])
-        normalizer = {"type": "Sequence", "normalizers": [_STRIP, *filter(None, stages)]}
+        normalizer = sequence([_STRIP, *stages(normalizer)])
     return {
         "version": "1.0",
         "truncation": {
@@ -45,10 +41,10 @@ def first_format(source: SourceTokenizer, folder: Path, max_length: int, prompt_
         "added_tokens": [
             {key: token[key] for key in ("id", *ADDED_TOKEN_KEYS)} for token in spec["added_tokens"]
         ],
-        "normalizer": normalizer,
+        "normalizer": _plain_patterns(normalizer),
         "pre_tokenizer": pre_tokenizer,
         "post_processor": _post_processor(source, own, pre_tokenizer, names, prompt_ids),
-        "decoder": decoder,
+        "decoder": own.get("decoder", decoder),
         "model": _model(spec["model"]),
     }
 
@@ -58,24 +54,32 @@ def _own_file(folder: Path) -> Json:
     return stored if stored.get("version") == "1.0" else {}
 
 
-def _splitting(source: SourceTokenizer) -> tuple[Json | None, Json | None]:
+def _splitting(source: SourceTokenizer) -> tuple[Json | None, Json]:
     """The pre-tokenizer and the decoder."""
-    spec = source.spec
-    if spec["model"].get("byte_level") and spec["pre_tokenizer"] == BYTE_LEVEL_SPLIT:
-        byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
-        return byte_level, byte_level
-    if (marks := spec["piece_normalizer"]) and marks["type"] == "Metaspace":
-        metaspace = {
-            "type": "Metaspace",
-            "replacement": marks["replacement"],
-            "prepend_scheme": marks["prepend"],
-            "split": spec["pre_tokenizer"] is not None,
-        }
-        if marks["whitespace_match"] == "only_space":
-            return metaspace, metaspace
-        return {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, metaspace]}, metaspace
-    prefix = spec["model"].get("continuing_subword_prefix") or "##"
-    return _plain_patterns(spec["pre_tokenizer"]), {"type": "WordPiece", "prefix": prefix, "cleanup": True}
+    model, marks = source.spec["model"], source.spec["piece_normalizer"]
+    steps = _plain_patterns(stages(source.spec["pre_tokenizer"]))
+    if model.get("byte_level"):
+        splits_itself = bool(steps) and steps[-1].get("pattern") == {"Regex": GPT2_WORDS}
+        decoder = _byte_level(source.spaces_start or marks is not None) | {"use_regex": splits_itself}
+        steps = [*steps[: len(steps) - splits_itself], decoder]
+    elif marks and marks["type"] == "Metaspace":
+        splits_itself = steps[:1] == [WORD_START_SPLIT]
+        decoder = _metaspace(marks["replacement"], marks["prepend"]) | {"split": splits_itself}
+        first = [] if marks["whitespace_match"] == "only_space" else [{"type": "WhitespaceSplit"}]
+        steps = [*first, decoder, *steps[splits_itself:]]
+    elif model["type"] == "WordPiece":
+        decoder = {"type": "WordPiece", "prefix": model["continuing_subword_prefix"], "cleanup": True}
+    else:
+        decoder = _metaspace(WORD_START, "always")
+    return {"type": "Sequence", "pretokenizers": steps} if steps[1:] else next(iter(steps), None), decoder
+
+
+def _byte_level(spaced: bool) -> Json:
+    return {"type": "ByteLevel", "add_prefix_space": spaced, "trim_offsets": True, "use_regex": True}
+
+
+def _metaspace(mark: str, prepend: str) -> Json:
+    return {"type": "Metaspace", "replacement": mark, "prepend_scheme": prepend, "split": True}
 
 
 def _plain_patterns(part: Any) -> Any:
@@ -108,12 +112,11 @@ def _post_processor(
             if "seq" in part:
                 template[key].append({"Sequence": {"id": part["seq"], "type_id": type_id}})
     # The pipelines' spans depend on whether a token's offsets leave out its space.
-    stated = own.get("post_processor") or {} if own else pre_tokenizer or {}
-    trimming = next((each for each in stated.get("processors", [stated]) if each.get("trim_offsets")), None)
-    if trimming is None:
+    if not any(
+        step.get("trim_offsets") for step in stages(own.get("post_processor") if own else pre_tokenizer)
+    ):
         return template
-    spaced = bool((pre_tokenizer or {}).get("add_prefix_space"))
-    trim = {"type": "ByteLevel", "add_prefix_space": spaced, "trim_offsets": True, "use_regex": True}
+    trim = _byte_level(any(step.get("add_prefix_space") for step in stages(pre_tokenizer)))
     return {"type": "Sequence", "processors": [trim, template]}
 
 
