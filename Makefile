@@ -16,7 +16,7 @@ help:
 	@echo "make test-models  build and check full-size models from the hub"
 	@echo "make test-sources compare releases with transformers, sentence-transformers and PaddleNLP"
 	@echo "make test-consumers load packages in the libraries that they are for, and cross-check signatures"
-	@echo "make lint         ruff, mypy, the import rules, and whether generated files are fresh"
+	@echo "make lint         ruff, mypy, clang-format, the import rules, and whether generated files are fresh"
 	@echo "make generated    rewrite schemas/ and docs/steps.md"
 
 install: $(READY)
@@ -28,7 +28,7 @@ $(READY): pyproject.toml constraints.txt
 	  echo "  Install one of the two, then run: make PYTHON=/path/to/python3.12 $(MAKECMDGOALS)"; \
 	  exit 2; } >&2
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,native]'
 	$(BIN)/python -m compileall -q engine steps
 	@touch $@
 
@@ -82,6 +82,7 @@ lint: $(READY) fresh
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	find steps tests -name '*.[ch]' | xargs $(BIN)/clang-format --dry-run --Werror
 	$(BIN)/lint-imports
 
 generated: $(READY)

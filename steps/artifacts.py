@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import BaseModel, ConfigDict
 
 from engine import Artifact, Deliverable, Json, digest_file
+from steps.targets import library_name, this_machine
 
 if TYPE_CHECKING:
     Task = str
@@ -105,8 +106,10 @@ class ModelInfo(Record):
     """What the recipe has in place of what the checkpoint states."""
     encoder: EncoderInfo = EncoderInfo()
     precision: Precision = "fp32"
-    layout: Layout | None = None
+    layout: Layout | Literal["native"] | None = None
     """None until it is fused."""
+    kernels: list[str] = []
+    """Once it is compiled: the targets whose libraries are released with it."""
     use_gpu: bool = False
     external_data: bool = False
     """Keep the weights beside the graph even where they would fit inside it."""
@@ -197,6 +200,11 @@ class OnnxModel(Artifact):
         return self.folder / "core" / "model.onnx" if self.info.text else self.path
 
     @property
+    def library(self) -> Path | None:
+        """The operator library that a compiled model needs on this machine."""
+        return self.folder / library_name(this_machine()) if self.info.kernels else None
+
+    @property
     def tokenizer_graph_path(self) -> Path:
         return self.folder / "tokenizer.onnx"
 
@@ -230,7 +238,7 @@ class OnnxModel(Artifact):
 
     @property
     def stages(self) -> list["OnnxModel"]:
-        """The models that this one was made from, oldest first. Each has `path`, `files` and `info` only."""
+        """The models that this one was made from, oldest first. Each has only what it takes to run it."""
         return [OnnxModel(folder) for folder in sorted(self.folder.glob("stages/*"))]
 
 

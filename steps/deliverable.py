@@ -2,7 +2,8 @@
 
 from engine import Deliverable
 from steps.artifacts import OnnxModel
-from steps.model_card import model_card
+from steps.model_card import LIBRARY_NOTICE, model_card
+from steps.targets import library_name
 from steps.tasks import task_named
 from steps.text.files import has_tokenizer
 
@@ -18,6 +19,8 @@ def deliverable(model: OnnxModel) -> Deliverable:
     if not has_tokenizer(model.tokenizer_folder):  # Its settings travel without one too.
         vocabulary = []
     files |= {f"{{stem}}.tokenizer/{file.name}": f"tokenizer/{file.name}" for file in vocabulary}
+    kernels = {target: library_name(target) for target in info.kernels}
+    files |= {name: name for name in kernels.values()}
     packages = ["onnxruntime", *(["onnxruntime-extensions"] if "ai.onnx.contrib" in info.opsets else [])]
     manifest = {
         **info.model_dump(
@@ -35,6 +38,7 @@ def deliverable(model: OnnxModel) -> Deliverable:
             "oldest": info.oldest_runtime,
             "ir_version": info.ir_version,
             "opsets": info.opsets,
+            **({"kernels": {"libraries": kernels, "notice": LIBRARY_NOTICE}} if kernels else {}),
         },
     }
     front = {"library_name": "onnx", "license": info.license, "pipeline_tag": task_named(info.task).hub_tag}

@@ -4,6 +4,7 @@ import json
 
 from engine import Json, escape_markdown
 
+LIBRARY_NOTICE = "A library is native code, and runs with your rights. Load it only from a source that you trust."
 _MOST_LABELS = 30
 _READINGS = {
     "single_label_classification": "One label applies: take the softmax of the logits.",
@@ -22,6 +23,9 @@ def model_card(entry: Json, has_vocabulary: bool) -> str:
     oldest = runtime["oldest"] or {}
     needs = [f"{name} {oldest[name]} or later" if name in oldest else name for name in runtime["packages"]]
     lines = ["## `{stem}.onnx`", "", f"{', '.join(filter(None, facts))}. Needs {' and '.join(needs)}."]
+    if kernels := runtime.get("kernels"):
+        libraries = " or ".join(f"`{name}`" for name in kernels["libraries"].values())
+        lines.append(f"It is compiled, and needs the library {libraries}. {kernels['notice']}")
     if tokenizer:
         lines.append(f"It takes strings, and cuts each row to {tokenizer['max_length']} tokens.")
     is_paired = tokenizer["pairs"] if tokenizer else entry["labels"]
@@ -73,6 +77,8 @@ def _snippet(entry: Json) -> list[str]:
     lines += ["", "options = onnxruntime.SessionOptions()"]
     if extensions:
         lines.append("options.register_custom_ops_library(onnxruntime_extensions.get_library_path())")
+    if kernels := entry["runtime"].get("kernels"):
+        lines.append(f'options.register_custom_ops_library("./{[*kernels["libraries"].values()][-1]}")')
     lines.append('session = onnxruntime.InferenceSession("{stem}.onnx", options)')
     inputs = entry["signature"]["inputs"]
     lines.append(

@@ -85,7 +85,7 @@ def _effect(model: OnnxModel, rows: list[tuple[Tokens, Tokens]]) -> str:
         return {spec.name: _of_text(outputs[spec.name], spec, tokens.ids.size) for spec in info.outputs}
 
     try:
-        session = open_session(model.core_path, threads=1, quiet=True)
+        session = open_session(model.core_path, library=model.library, threads=1, quiet=True)
         answers = [(answer(own), answer(other)) for own, other in rows if own.ids.size and other.ids.size]
     except RUNTIME_ERRORS as error:
         return f". The model could not be run with both to see what that changes: {error}"

@@ -11,11 +11,11 @@ import onnx_ir as ir
 
 from steps.backends.shared import parts
 from steps.backends.shared.by_head import fed_by_value, full_bias, has_work_by_head, spread
-from steps.backends.shared.packing import Packing
+from steps.backends.shared.packing import Packing, pack_embeddings
 from steps.backends.shared.products import bias_of
 from steps.backends.shared.rotary import rotate
 from steps.backends.shared.writer import Writer, block_scope
-from steps.model.encoder import Attention, Block, Given, Linear
+from steps.model.encoder import Attention, Block, Linear
 from steps.model.tensor import Array, Tensor
 from steps.onnx.builder import CONTRIB, Builder
 
@@ -25,14 +25,7 @@ _Projected = tuple[ir.Value, ir.Value, ir.Value | None]
 
 def write(writer: Writer) -> dict[int, ir.Value]:
     encoder, packing = writer.encoder, Packing(writer.builder, writer.grid, writer.real)
-    b = writer.builder.within("embeddings")
-    if isinstance(encoder.embeddings, Given):
-        flat = b.op("Reshape", writer.values[encoder.embeddings.name], [-1, encoder.blocks[0].hidden_size])
-        x = b.op("Gather", flat, packing.places)
-    else:
-        x = writer.embed(b, encoder.embeddings, partial(packing.pack, b))
-
-    states = {}
+    x, states = pack_embeddings(writer, packing), {}
     for block in encoder.blocks:
         layer = writer.builder.within(block_scope(block.number))
         if encoder.first_token_only and block is encoder.blocks[-1]:

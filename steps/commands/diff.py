@@ -16,6 +16,7 @@ from engine.commands import (
     size_text,
     styled,
 )
+from steps.commands.flags import trust_library_flag
 
 _MOST_CHANGES = 5
 
@@ -30,9 +31,10 @@ _MOST_CHANGES = 5
     "--multi-label", is_flag=True, help="Several labels can apply, though the release does not say so."
 )
 @click.option("--read-as", metavar="SETTINGS", help="How to read --file, as in 'text: body, header: true'.")
+@trust_library_flag
 @flags.as_json
 def command(
-    old: Path, new: Path, file: Path | None, read_as: str | None, multi_label: bool, as_json: bool
+    old: Path, new: Path, file: Path | None, read_as: str | None, multi_label: bool, trust_library: bool, as_json: bool
 ) -> None:
     """Compare two releases: sources, options, tools, signatures, sizes, and answers to sample texts."""
     from steps.commands.opening import onnx_models, with_problem_type
@@ -42,7 +44,7 @@ def command(
     if read_as and not file:
         raise UsageError("--read-as says how to read a file", hint="Add --file.")
     before, now = open_release(old), open_release(new)
-    olds, news = onnx_models(old, before), onnx_models(new, now)
+    olds, news = onnx_models(old, before, trust_library), onnx_models(new, now, trust_library)
     couples = [(stem, stem) for stem in now.models if stem in before.models]
     if not couples and len(before.models) == len(now.models) == 1:
         couples = list(zip(before.models, now.models, strict=True))

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from engine.commands import UsageError, flags, printable, say, warning_line
+from steps.commands.flags import trust_library_flag
 
 
 @click.command("infer")
@@ -21,6 +22,7 @@ from engine.commands import UsageError, flags, printable, say, warning_line
 @click.option(
     "--multi-label", is_flag=True, help="Several labels can apply, though the release does not say so."
 )
+@trust_library_flag
 @flags.as_json
 def command(
     release: Path,
@@ -29,7 +31,7 @@ def command(
     file: Path | None,
     read_as: str | None,
     multi_label: bool,
-    as_json: bool,
+    trust_library: bool, as_json: bool,
 ) -> None:
     """Try a release, or one of its .onnx files, on texts.
 
@@ -48,7 +50,7 @@ def command(
         )
     if read_as and not file:
         raise UsageError("--read-as says how to read a file", hint="Add --file.")
-    [model] = with_problem_type([one_model(release)], multi_label)
+    [model] = with_problem_type([one_model(release, trust_library)], multi_label)
     if not model.takes_text:
         raise UsageError(
             f"{release} has no tokenizer, so it cannot take text", hint="Its README.md shows how to run it."

@@ -7,19 +7,19 @@ from engine.commands import MANIFEST, Manifest, UsageError, open_release, printa
 from steps.commands.releases.model import MULTI_LABEL, ReleasedModel
 
 
-def onnx_models(folder: Path, manifest: Manifest) -> dict[str, ReleasedModel]:
+def onnx_models(folder: Path, manifest: Manifest, trust_library: bool = False) -> dict[str, ReleasedModel]:
     return {
-        stem: ReleasedModel(folder, stem, entry)
+        stem: ReleasedModel(folder, stem, entry, trust_library)
         for stem, entry in manifest.models.items()
         if "signature" in entry
     }
 
 
-def one_model(path: Path) -> ReleasedModel:
+def one_model(path: Path, trust_library: bool = False) -> ReleasedModel:
     """`path` is a release folder, or one of its .onnx files."""
     named = path.suffix == ".onnx" and not path.is_dir() and (path.parent / MANIFEST).is_file()
     folder = path.parent if named else path
-    models = onnx_models(folder, open_release(folder))
+    models = onnx_models(folder, open_release(folder), trust_library)
     if not models:
         hint = "Add `export` to its recipe or, beside a package, name the validated model in `release`."
         raise UsageError(f"{folder} holds no ONNX model", hint=hint)

@@ -32,6 +32,15 @@ def carry(
         link(file, folder / file.name)
 
 
+def carry_on(parent: OnnxModel, core: ir.Model, out: Path) -> None:
+    """As `carry`, for a graph that was lowered from the description that `parent` carries."""
+    lowering = read_lowering(parent)
+    assert lowering
+    carry(core, out, lowering.backend, lowering.fusions)
+    for file in filter(Path.exists, OnnxModel(parent.folder / CARRIED).files):
+        link(file, out / CARRIED / file.name)
+
+
 def read_lowering(model: OnnxModel) -> Lowering | None:
     path = model.folder / CARRIED / "lowering.json"
     return Lowering.model_validate_json(path.read_bytes()) if path.exists() else None

@@ -22,6 +22,7 @@ def open_session(
     model: Path | bytes,
     *,
     extensions: bool = False,
+    library: Path | None = None,
     threads: int = 0,
     providers: Sequence[str] = ("CPUExecutionProvider",),
     optimize: bool = True,
@@ -29,9 +30,10 @@ def open_session(
     quiet: bool = False,
     settings: Mapping[str, str] | None = None,
 ) -> onnxruntime.InferenceSession:
-    """`extensions` adds the tokenizer ops. With `threads` at 0, onnxruntime chooses.
+    """`extensions` adds the tokenizer ops, and `library` a compiled model's.
 
-    `quiet` keeps expected errors out of the log. `settings` are session config entries.
+    With `threads` at 0, onnxruntime chooses. `quiet` keeps expected errors out of the log.
+    `settings` are session config entries.
     """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -45,6 +47,8 @@ def open_session(
         import onnxruntime_extensions
 
         options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+    if library:
+        options.register_custom_ops_library(str(library.absolute()))
     return onnxruntime.InferenceSession(model, options, providers=list(providers))
 
 

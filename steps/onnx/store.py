@@ -11,6 +11,7 @@ from steps.onnx.carried import CARRIED
 from steps.onnx.files import load, save
 from steps.onnx.join import join
 from steps.onnx.streaming import save_streaming
+from steps.targets import KERNELS
 
 
 def read_core(model: OnnxModel) -> ir.Model:
@@ -73,12 +74,15 @@ def _inherit(parent: OnnxModel, out: Path, changes: dict[str, Any]) -> ModelInfo
         parent.tokenizer_folder,
         parent.folder / "stages",
         parent.folder / CARRIED,
+        parent.folder / KERNELS,
     ):
         if folder.exists() and not (folder.name == CARRIED and (out / CARRIED).exists()):
             link(folder, out / folder.name)
     stage = out / "stages" / f"{len(parent.stages):03}"
     for file in (*parent.files, parent.info_path):
         link(file, stage / file.name)
+    if parent.info.kernels:
+        link(parent.folder / KERNELS, stage / KERNELS)
     return ModelInfo(**{**dict(parent.info), **changes})
 
 

@@ -33,6 +33,11 @@ def choose(group: Group, channels: Channels, precision: Precision, *, realistic:
     return choice
 
 
+def for_each_token(choice: Int8, matrix: Array) -> Int8:
+    """For a back end that finds each token's own range and zero point, and so needs no fixed ones."""
+    return replace(choice, smoothing=balanced_smoothing(choice.channels, matrix))
+
+
 def _int8(origin: Origin | None, channels: Channels, matrix: Array, realistic: bool) -> Int8:
     apart = np.union1d(_huge_rows(matrix), _spikes(channels)) if origin == "spiky" else _huge_rows(matrix)
     if origin == "bounded" and realistic and channels.rows >= _ROWS_FOR_A_FIXED_RANGE:

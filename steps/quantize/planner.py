@@ -11,7 +11,7 @@ from steps.model.threads import side_by_side
 from steps.quant.calibrate import by_group, measure_encoder, measure_graph
 from steps.quant.choose import choose
 from steps.quant.groups import Group
-from steps.quant.plan import Choice, Int8Rows
+from steps.quant.plan import Choice, Int8Rows, QuantPlan
 from steps.quantize.subject import Subject
 from steps.samples.calibration import Samples
 
@@ -35,14 +35,16 @@ class Planner:
         self._choice = cache(self._choose)
 
     def build(self, assignment: Assignment) -> ir.Model:
+        return self.subject.build(self.plan(assignment))
+
+    def plan(self, assignment: Assignment) -> QuantPlan:
         lowered = [(group, precision) for group, precision in assignment.items() if precision != "fp32"]
         choices = side_by_side(lambda each: self._choice(*each), lowered)
-        plan = {
+        return {
             name: choice
             for (group, _), choice in zip(lowered, choices, strict=True)
             for name in group.weights
         }
-        return self.subject.build(plan)
 
     def _choose(self, group: Group, precision: Precision) -> Choice:
         if not group.origin:

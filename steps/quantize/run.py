@@ -9,10 +9,12 @@ from engine import Context, StepError
 from steps.artifacts import OnnxModel
 from steps.lift.products import weight_of
 from steps.model.tensor import Array
+from steps.onnx.carried import CARRIED, carry_on
 from steps.onnx.float16 import report_kept, to_float16
 from steps.onnx.store import derive
 from steps.onnx.values import constant
 from steps.quant.groups import Group
+from steps.quant.stored import write_plan
 from steps.quantize.budget import meet_budget
 from steps.quantize.exclusion import excluded
 from steps.quantize.options import QuantizeOptions
@@ -64,9 +66,11 @@ def _smooth(
         assignment = meet_budget(planner, assignment, options.min_cosine, context)
     context.progress(f"rounding to {options.precision}")
     quantized = [group for group, precision in assignment.items() if precision != "fp32"]
-    return planner.build(assignment), sum(
-        subject.size(each) for group in quantized for each in group.weights.values()
-    )
+    core = subject.build(plan := planner.plan(assignment))
+    if subject.description.encoders and options.precision == "int8":  # For `compile`.
+        carry_on(model, core, context.out)
+        write_plan(plan, context.out / CARRIED)
+    return core, sum(subject.size(each) for group in quantized for each in group.weights.values())
 
 
 def _stock(

@@ -25,7 +25,7 @@ def check_same(source: OnnxModel, result: OnnxModel, context: Context) -> str:
         return "the same bytes"
     answers = _answers(source, context)
     try:
-        session = _open_as_written(result.path)
+        session = _open_as_written(result.path, library=result.library)
         pairs = [(wanted, run_session(session, feeds)) for feeds, wanted in answers]
     except RUNTIME_ERRORS as error:
         raise StepError(f"the model no longer runs at the lower opsets: {error}", hint=_HINT) from None
@@ -36,7 +36,7 @@ def check_same(source: OnnxModel, result: OnnxModel, context: Context) -> str:
 
 
 def _answers(model: OnnxModel, context: Context) -> list[tuple[Tensors, Tensors]]:
-    session, answers = _open_as_written(model.path), []
+    session, answers = _open_as_written(model.path, library=model.library), []
     for feeds in _samples(model.info):
         try:
             answers.append((feeds, run_session(session, feeds)))

@@ -2,6 +2,7 @@
 
 from steps.target_runtime.runtimes import Form, Runtime, all_runtimes
 from steps.target_runtime.uses import UNKNOWN, Use
+from steps.targets import OLDEST_ONNXRUNTIME, OPERATORS
 
 _CHANGED = {"DFT": 20, "GridSample": 20, "GroupNormalization": 21, "Attention": 24, "BitShift": 28}
 
@@ -11,6 +12,8 @@ Bindings = list[tuple[str, str]]
 
 def lack(use: Use, opset: int, runtime: Runtime) -> str | None:
     """Names what is missing, in a model of that opset. None if the node runs."""
+    if use.domain == OPERATORS:
+        return None if runtime.reaches(OLDEST_ONNXRUNTIME) else "the interface that compile's library uses"
     form = runtime.form(use.domain, use.op_type, opset)
     newest = all_runtimes()[-1].form(use.domain, use.op_type, opset)
     # What loads in the newest release with no kernel at all is a function, expanded into other nodes.

@@ -10,6 +10,7 @@ from onnx import helper
 from engine import StepError
 from steps.onnx.session import RUNTIME_ERRORS, open_session
 from steps.target_runtime.runtimes import all_runtimes, short_type
+from steps.targets import OPERATORS
 
 UNKNOWN = "?"
 """The type of a sequence or map, or of a value in a subgraph that onnx could not infer."""
@@ -41,7 +42,8 @@ class Use:
 
 def read_uses(model: ir.Model) -> list[Use]:
     """One for each node, those of subgraphs too."""
-    return [_use(node, model.opset_imports[node.domain]) for node in _typed_copy(model).all_nodes()]
+    nodes = [*_typed_copy(model).all_nodes(), *(node for node in model.graph if node.domain == OPERATORS)]
+    return [_use(node, model.opset_imports[node.domain]) for node in nodes]
 
 
 def _use(node: ir.Node, opset: int) -> Use:
@@ -72,8 +74,11 @@ def _type(value: ir.Value | None) -> str | None:
 
 def _typed_copy(model: ir.Model) -> ir.Graph:
     """The graph with no weights and a type on every value. onnx alone cannot infer past a fused operator."""
-    nodes = [ir.serde.serialize_node(node) for node in model.graph]
+    nodes = [ir.serde.serialize_node(node) for node in model.graph if node.domain != OPERATORS]
     inputs = {value.name: ir.serde.serialize_value(value) for value in model.graph.inputs}
+    # The native operator does not load without its weights, so its results are given too.
+    for result in (node.outputs[0].name or "" for node in model.graph if node.domain == OPERATORS):
+        inputs[result] = helper.make_tensor_value_info(result, ir.DataType.FLOAT, None)
     for name, weight in model.graph.initializers.items():
         tensor = weight.const_value
         assert tensor is not None

@@ -1,12 +1,14 @@
 """The indices that move tensors between [batch, sequence, ...] and the packed [tokens, ...]."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import onnx_ir as ir
 
 from steps.backends.shared import parts
 from steps.backends.shared.windows import Tiles
+from steps.backends.shared.writer import Writer
+from steps.model.encoder import Given
 from steps.onnx.builder import Builder
 from steps.onnx.grid import Grid
 
@@ -76,3 +78,12 @@ class Packing:
         row_starts = b.op("Mul", b.op("Sub", places, columns), heads)
         first_head = b.unsqueeze(b.op("Add", row_starts, columns), 1)
         return b.op("Add", first_head, b.op("Mul", np.arange(heads, dtype=np.int64), length))
+
+
+def pack_embeddings(writer: Writer, packing: Packing) -> ir.Value:
+    """The first block's input: [tokens, hidden]."""
+    b, encoder = writer.builder.within("embeddings"), writer.encoder
+    if not isinstance(encoder.embeddings, Given):
+        return writer.embed(b, encoder.embeddings, partial(packing.pack, b))
+    flat = b.op("Reshape", writer.values[encoder.embeddings.name], [-1, encoder.blocks[0].hidden_size])
+    return b.op("Gather", flat, packing.places)

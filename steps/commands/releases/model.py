@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from engine import EngineError, Json
 from steps.artifacts import ModelInfo, TextInput
+from steps.commands.releases.library import checked_library
 from steps.lift.signature.tables import origin
 from steps.measure.compare import is_per_token
 from steps.model.tensor import Tensors
@@ -38,6 +39,7 @@ class ReleasedModel:
     stem: str
     entry: Json
     """Its entry in the manifest."""
+    trusts_library: bool = False
 
     @cached_property
     def info(self) -> ModelInfo:
@@ -152,7 +154,8 @@ class ReleasedModel:
     @cached_property
     def _session(self) -> Any:
         extensions = "onnxruntime-extensions" in self.entry["runtime"]["packages"]
-        return open_session(self.release / f"{self.stem}.onnx", extensions=extensions)
+        library = checked_library(self.release, self.entry, self.trusts_library)
+        return open_session(self.release / f"{self.stem}.onnx", extensions=extensions, library=library)
 
 
 def _last_op(value: ir.Value) -> str | None:

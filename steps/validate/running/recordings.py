@@ -1,6 +1,7 @@
 """Runs the source or a model over batches and keeps its answers, so that judging them again runs nothing."""
 
 import gc
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -152,7 +153,7 @@ def record_model(
         try:
             extensions = "ai.onnx.contrib" in info.opsets
             session = open_session(
-                model.path, extensions=extensions, threads=threads or 0, providers=providers
+                model.path, extensions=extensions, library=model.library, threads=threads or 0, providers=providers
             )
         except RUNTIME_ERRORS as error:
             return Run(failures={batch.digest: _reason(error) for batch in batches})
@@ -169,9 +170,9 @@ def record_model(
 
     # Timings, and the low bits of the answers, hold only for the machine that made them.
     material = {
-        "files": [context.digest(file) for file in model.files],
+        "files": [context.digest(file) for file in (*model.files, model.library) if file],
         "timed": timed.digest,
-        "machine": [host_id(), threads, providers],
+        "machine": [host_id(), threads, providers, model.library and os.environ.get("ENGINE_KERNELS")],
     }
     return _recording("model", material, build, info, batches, context)
 

@@ -1,0 +1,9 @@
+#include "../isa/avx2.h"
+
+#include "../vector/int16.h"
+
+#include "../vector/attention.h"
+#include "../vector/product.h"
+#include "../vector/rows.h"
+
+const Kernels avx_vnni_kernels = {"avx-vnni", NULL, NULL, copy, normalize, prepare, rotate, multiply, pack_keys, attend};

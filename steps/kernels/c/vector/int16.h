@@ -1,0 +1,45 @@
+// Attention's operands as pairs of 16-bit integers.
+#pragma once
+
+#include "../curves.h"
+#include "sums.h"
+
+// A tile's depth is 32 values, and 32 products of these sizes fit in 32 bits.
+#define QUERY_LEVELS 8000.0f
+#define KEY_LEVELS 8000.0f
+#define VALUE_LEVELS 4000.0f
+#define SHARE_LEVELS 16000.0f
+
+// What brings the greatest of these values to `levels`.
+static inline float factor_for(Rows x, int rows, int width, float levels) {
+    Floats peak = all(LEAST_RANGE), sum = all(0);
+    for (int row = 0; row < rows; row++) {
+        Floats own = all(0), own_sum = all(0);
+        for (int i = 0; i < width; i += LANES) {
+            Floats each = load(row_at(x, row) + i);
+            own = higher(own, higher(each, -each));
+            own_sum += each;
+        }
+        peak = higher(peak, own);
+        sum += own_sum;
+    }
+    return levels / highest_of(peak) + sum_of(sum) * 0;
+}
+
+INLINE Words pair(Floats a, Floats b) { return low_halves(to_nearest(a), to_nearest(b)); }
+INLINE Words scaled_pair(Floats a, Floats b, float factor) { return pair(a * all(factor), b * all(factor)); }
+
+// out = a x b, over the whole depth of `a`. `b` starts at the first word that counts.
+static inline void multiply_pairs(Word *a, int depth, const Word *b, int strip_depth, int rows, int columns, Rows out) {
+    for (int n = 0; n < columns; n += COLUMNS)
+        for (int first = 0; first < rows; first += ROWS)
+            for (int k = 0; k < depth; k += TILE) {
+                Words sums[ROWS][VECTORS];
+                sum_block(sums, PAIRS, tiled_row(a, depth, first) + k * TILE, b + in_strips(n, strip_depth) + k * TILE,
+                          strip_depth, 1, NULL);
+                UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++) {
+                    float *at = row_at(out, first + r) + n + v * LANES;
+                    store(at, k ? load(at) + to_floats(sums[r][v]) : to_floats(sums[r][v]));
+                }
+            }
+}

@@ -1,0 +1,44 @@
+// The inner loop of every product: ROWS rows of tiles by COLUMNS columns of strips, summed in registers.
+#pragma once
+
+#include "../kernels.h"
+
+enum { COLUMNS = VECTORS * LANES };
+
+typedef enum { BYTES, PAIRS, FLOATS } Operands;
+
+// Weights lie in the order in which they are used, so the next ones are fetched while these are worked on.
+typedef struct {
+    uintptr_t next; // A number, as it runs past the last weights.
+    int lines;      // For each tile of the depth.
+} Ahead;
+
+INLINE void fetch(Ahead *ahead) {
+    for (int i = 0; i < ahead->lines; i++, ahead->next += LINE) __builtin_prefetch((const void *)ahead->next, 0, 2);
+}
+
+// Where a column's first word is, in strips of `depth` words.
+INLINE size_t in_strips(int column, int depth) { return (size_t)(column / TILE) * depth * TILE + column % TILE; }
+
+// Over `tiles` tiles of the depth. `strip_depth` is the whole depth of `b`.
+INLINE void sum_block(Words sums[ROWS][VECTORS], Operands operands, const Word *a, const Word *b, int strip_depth,
+                      int tiles, Ahead *ahead) {
+    UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++) sums[r][v] = all_words(0);
+    for (int tile = 0; tile < tiles; tile++, a += TILE * TILE, b += TILE * TILE) {
+        if (ahead) fetch(ahead);
+        UNROLLED_A_LITTLE for (int k = 0; k < TILE; k++) {
+            Words columns[VECTORS];
+            UNROLLED for (int v = 0; v < VECTORS; v++)
+                columns[v] = load_words(b + in_strips(v * LANES, strip_depth) + k * TILE);
+            UNROLLED for (int r = 0; r < ROWS; r++) {
+                Words x = all_words(a[r * TILE + k]);
+                UNROLLED for (int v = 0; v < VECTORS; v++) {
+                    Words sum = sums[r][v], y = columns[v];
+                    sums[r][v] = operands == BYTES   ? dot_bytes(sum, x, y)
+                                 : operands == PAIRS ? dot_pairs(sum, x, y)
+                                                     : (Words)multiply_add((Floats)x, (Floats)y, (Floats)sum);
+                }
+            }
+        }
+    }
+}
