@@ -11,7 +11,7 @@ DOCUMENTS := recipe lock manifest report
 .PHONY: help install demo test test-models test-sources test-consumers lint generated fresh
 
 help:
-	@echo "make demo         build recipes/minilm.yaml and try the result"
+	@echo "make demo         build recipes/minilm-compiled.yaml and try the result"
 	@echo "make test         run the tests"
 	@echo "make test-models  build and check full-size models from the hub"
 	@echo "make test-sources compare releases with transformers, sentence-transformers and PaddleNLP"
@@ -33,8 +33,8 @@ $(READY): pyproject.toml constraints.txt
 	@touch $@
 
 demo: $(READY)
-	$(BIN)/engine run recipes/minilm.yaml
-	$(BIN)/engine infer dist/minilm "The cat sat on the mat." "A kitten rests on a rug." "Stocks fell on Monday."
+	$(BIN)/engine run recipes/minilm-compiled.yaml
+	$(BIN)/engine infer dist/minilm-compiled "The cat sat on the mat." "A kitten rests on a rug." "Stocks fell on Monday."
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile

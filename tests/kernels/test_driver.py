@@ -36,9 +36,9 @@ def write_case(path, seed, share, length=None, rows=4):
 
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
-    """Each with the share of its linear layers that are int8. The last two are cut into groups and chunks."""
+    """Each with the share of its linear layers that are int8. The first are small enough to emulate."""
     folder = tmp_path_factory.mktemp("cases")
-    shapes = [(None, 4)] * 14 + [(40, 32), (600, 1)]
+    shapes = [(34, 1), (34, 1), (7, 4), (7, 4)] * 2 + [(None, 4)] * 6 + [(40, 32), (600, 1)]
     shares = [0.8 * (seed % 2) for seed in range(len(shapes))]
     return {write_case(folder / str(n), n, shares[n], *shape): shares[n] for n, shape in enumerate(shapes)}
 
@@ -111,7 +111,7 @@ def built_for(target, folder, paths):
 @pytest.mark.skipif(not (shutil.which("qemu-aarch64") and ARM_LIBC.exists()), reason="needs qemu-user and Arm's libc")
 def test_arm_under_emulation(cases, agrees_with_scalar, tmp_path):
     driver = built_for(ARM, tmp_path, ["neon", "scalar"])
-    for cpu, path, count in [("neoverse-n1", "neon", 14), ("cortex-a53", "scalar", 2)]:
+    for cpu, path, count in [("neoverse-n1", "neon", 8), ("cortex-a53", "scalar", 1)]:
         ran, results, _ = drive(["qemu-aarch64", "-cpu", cpu, "-L", ARM_LIBC, driver], list(cases)[:count], threads=2)
         assert ran == path
         agrees_with_scalar(results)
@@ -120,7 +120,7 @@ def test_arm_under_emulation(cases, agrees_with_scalar, tmp_path):
 @pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="needs qemu-user")
 def test_older_x86_under_emulation(cases, agrees_with_scalar, tmp_path):
     driver = built_for(X86, tmp_path, ["avx2", "scalar"])
-    for cpu, path, count in [("Haswell", "avx2", 8), ("Nehalem", "scalar", 2)]:
+    for cpu, path, count in [("Haswell", "avx2", 4), ("Nehalem", "scalar", 1)]:
         ran, results, _ = drive(["qemu-x86_64", "-cpu", cpu, driver], list(cases)[:count])
         assert ran == path
         agrees_with_scalar(results)
