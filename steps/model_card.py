@@ -4,7 +4,9 @@ import json
 
 from engine import Json, escape_markdown
 
-LIBRARY_NOTICE = "A library is native code, and runs with your rights. Load it only from a source that you trust."
+LIBRARY_NOTICE = (
+    "A library is native code, and runs with your rights. Load it only from a source that you trust."
+)
 _MOST_LABELS = 30
 _READINGS = {
     "single_label_classification": "One label applies: take the softmax of the logits.",

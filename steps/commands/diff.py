@@ -34,7 +34,13 @@ _MOST_CHANGES = 5
 @trust_library_flag
 @flags.as_json
 def command(
-    old: Path, new: Path, file: Path | None, read_as: str | None, multi_label: bool, trust_library: bool, as_json: bool
+    old: Path,
+    new: Path,
+    file: Path | None,
+    read_as: str | None,
+    multi_label: bool,
+    trust_library: bool,
+    as_json: bool,
 ) -> None:
     """Compare two releases: sources, options, tools, signatures, sizes, and answers to sample texts."""
     from steps.commands.opening import onnx_models, with_problem_type

@@ -31,7 +31,8 @@ def command(
     file: Path | None,
     read_as: str | None,
     multi_label: bool,
-    trust_library: bool, as_json: bool,
+    trust_library: bool,
+    as_json: bool,
 ) -> None:
     """Try a release, or one of its .onnx files, on texts.
 

@@ -8,11 +8,13 @@ from steps.targets import Target
 
 
 class CompileOptions(Options):
-    targets: list[Target] = Field(["linux-x86_64"], min_length=1, examples=[["linux-x86_64", "linux-aarch64"]])
+    targets: list[Target] = Field(
+        ["linux-x86_64"], min_length=1, examples=[["linux-x86_64", "linux-aarch64"]]
+    )
     """The machines whose libraries go into the release."""
 
 
-@step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "protobuf", "safetensors", "ziglang"])
+@step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "onnxruntime-extensions", "protobuf", "safetensors", "tokenizers", "ziglang"])
 def compile(model: OnnxModel, options: CompileOptions, context: Context) -> OnnxModel:
     """Run an int8 model's layers as one native operator: the fastest model, with a library beside it."""
     from steps.compile.run import run

@@ -39,7 +39,9 @@ def run(model: OnnxModel, targets: list[Target], context: Context) -> OnnxModel:
     blocks = [block for encoder in description.encoders for block in encoder.blocks]
     in_float32 = [linear.id for block in blocks for linear in block.linears if linear.id not in plan]
     if model.info.encoder.layers not in (None, len(blocks)):
-        context.note(f"Only {len(blocks)} of the {model.info.encoder.layers} layers were recognised and compiled.")
+        context.note(
+            f"Only {len(blocks)} of the {model.info.encoder.layers} layers were recognised and compiled."
+        )
     context.findings.summary = f"{len(blocks)} layers, for {' and '.join(targets)}"
     context.findings.details = {"layers": len(blocks), "targets": targets, "in_float32": in_float32}
     return result

@@ -21,7 +21,7 @@ def build_and_remember(target: Target, library: Path) -> str:
 
 
 def is_own(target: Target, digest: str) -> bool:
-    """The build is reproducible, so a library that another machine built from the same sources is ours too."""
+    """The build is reproducible, so what another machine built from the same sources is ours too."""
     if _mark(digest).exists():
         return True
     with tempfile.TemporaryDirectory() as folder:

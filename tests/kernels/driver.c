@@ -83,7 +83,8 @@ int main(int count, char **words) {
         size_t sizes[5];
         void *parts[5];
         for (int j = 0; j < 5; j++) parts[j] = part(in, &sizes[j]);
-        Batch batch = {.tokens = sizes[2], .x = parts[0], .places = parts[1], .real = parts[2], .turns = parts[3]};
+        Batch batch = {
+            .tokens = sizes[2], .x = parts[0], .places = parts[1], .real = parts[2], .turns = parts[3]};
         const char *fault = run(parts[4], sizes[4], batch, sizes, out);
         if (fault) fprintf(stderr, "%s: %s\n", words[i], fault), exit(1);
         printf("%d\n", refusals(parts[4], sizes[4], batch, sizes, atoi(words[2])));

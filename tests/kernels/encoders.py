@@ -30,7 +30,9 @@ def random_encoder(seed, blocks=2):
 
     def norm(width):
         bias = sometimes(lambda: tensor(width, size=0.2), 0.6)
-        return e.Norm(tensor(width, size=0.2, around=1), bias, random.choice([1e-12, 0.1]), random.random() < 0.5)
+        return e.Norm(
+            tensor(width, size=0.2, around=1), bias, random.choice([1e-12, 0.1]), random.random() < 0.5
+        )
 
     def content(width):
         keys, queries = [(1, 1), (1, 0), (0, 1)][random.integers(3)]
@@ -71,7 +73,9 @@ def random_encoder(seed, blocks=2):
         )
         norms = sometimes(lambda: norm(hidden), 0.8), norm(hidden)
         results = [sometimes(lambda: norm(hidden), 0.25) for _ in range(2)]
-        return e.Block(number, attention(number), norms[0], feed_forward, norms[1], random.random() < 0.5, *results)
+        return e.Block(
+            number, attention(number), norms[0], feed_forward, norms[1], random.random() < 0.5, *results
+        )
 
     hidden = int(random.choice([13, 48, 64, 100, 136]))
     lookup = e.Lookup("words", replace(tensor(VOCABULARY, hidden), name="words"), e.Given("input_ids"))
@@ -105,7 +109,9 @@ def random_plan(encoder, seed, share=0.8):
     """int8 for that share of the linear layers, some with channels apart."""
     random, seen, plan = np.random.default_rng(seed), {}, {}
     whole = replace(encoder, first_token_only=False)
-    evaluate(whole, random_feeds(seed, 40), np.float64, lambda each, x: seen.update({each.id: Channels.of(x)}))
+    evaluate(
+        whole, random_feeds(seed, 40), np.float64, lambda each, x: seen.update({each.id: Channels.of(x)})
+    )
     for group in (group for group in groups_of(encoder) if group.origin):
         choice = choose(group, seen[group.first], "int8", realistic=False)
         apart = np.sort(random.permutation(len(choice.smoothing))[: random.choice([0, 0, 1, 8])])

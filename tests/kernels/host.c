@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 #define CHECK(call)                                                                                          \
-    for (OrtStatus *status = api->call; status;) return fprintf(stderr, "%s\n", api->GetErrorMessage(status)), 1
+    for (OrtStatus *status = api->call; status;)                                                             \
+    return fprintf(stderr, "%s\n", api->GetErrorMessage(status)), 1
 
 int main(int count, char **words) {
     const OrtApi *api = OrtGetApiBase()->GetApi(17);

@@ -19,7 +19,9 @@ from steps.onnx.session import open_session, run_session
 from steps.targets import this_machine
 
 EVERY_PATH = list(PATHS[this_machine()])
-TOKENS = [TensorSpec(name=n, dtype="int64", shape=["batch", "sequence"]) for n in ("input_ids", "attention_mask")]
+TOKENS = [
+    TensorSpec(name=n, dtype="int64", shape=["batch", "sequence"]) for n in ("input_ids", "attention_mask")
+]
 _FOLDER = tempfile.TemporaryDirectory()
 
 

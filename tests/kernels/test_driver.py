@@ -55,7 +55,9 @@ def sanitized(tmp_path_factory):
     checks = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     for number, (name, features) in enumerate(sources(X86).items()):
         flags = [*FLAGS, "-Og", *checks, *(f"-m{each}" for each in features)]
-        subprocess.run(["gcc", *flags, "-I.", "-c", name, "-o", folder / f"{number}.o"], cwd=SOURCES, check=True)
+        subprocess.run(
+            ["gcc", *flags, "-I.", "-c", name, "-o", folder / f"{number}.o"], cwd=SOURCES, check=True
+        )
     subprocess.run(["gcc", *checks, *folder.glob("*.o"), "-lm", "-o", folder / "driver"], check=True)
     return folder / "driver"
 
@@ -63,7 +65,9 @@ def sanitized(tmp_path_factory):
 def drive(command, cases, path="", threads=1, mutations=0):
     """The path that ran, each case's result, and how many of its mutations were refused."""
     arguments = [*command, str(threads), str(mutations), *cases]
-    done = subprocess.run(arguments, env=os.environ | {"ENGINE_KERNELS": path}, capture_output=True, text=True)
+    done = subprocess.run(
+        arguments, env=os.environ | {"ENGINE_KERNELS": path}, capture_output=True, text=True
+    )
     if done.returncode == 2:
         pytest.skip(f"this CPU cannot run {path}")
     assert done.returncode == 0, done.stderr
@@ -108,11 +112,15 @@ def built_for(target, folder, paths):
     return folder / "driver"
 
 
-@pytest.mark.skipif(not (shutil.which("qemu-aarch64") and ARM_LIBC.exists()), reason="needs qemu-user and Arm's libc")
+@pytest.mark.skipif(
+    not (shutil.which("qemu-aarch64") and ARM_LIBC.exists()), reason="needs qemu-user and Arm's libc"
+)
 def test_arm_under_emulation(cases, agrees_with_scalar, tmp_path):
     driver = built_for(ARM, tmp_path, ["neon", "scalar"])
     for cpu, path, count in [("neoverse-n1", "neon", 8), ("cortex-a53", "scalar", 1)]:
-        ran, results, _ = drive(["qemu-aarch64", "-cpu", cpu, "-L", ARM_LIBC, driver], list(cases)[:count], threads=2)
+        ran, results, _ = drive(
+            ["qemu-aarch64", "-cpu", cpu, "-L", ARM_LIBC, driver], list(cases)[:count], threads=2
+        )
         assert ran == path
         agrees_with_scalar(results)
 

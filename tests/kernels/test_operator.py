@@ -67,7 +67,9 @@ def test_int8_is_near_the_evaluator_and_nearer_the_scalar_path(path):
         encoder, feeds = random_encoder(seed), random_feeds(seed)
         graph = native_graph(encoder, random_plan(encoder, seed))
         found, scalar = (real_rows(runner(graph, each)(feeds)["states"], feeds) for each in (path, "scalar"))
-        assert cosine(found.ravel(), real_rows(evaluate(encoder, feeds)["states"], feeds).ravel()) > 0.999, seed
+        assert cosine(found.ravel(), real_rows(evaluate(encoder, feeds)["states"], feeds).ravel()) > 0.999, (
+            seed
+        )
         assert cosine(found.ravel(), scalar.ravel()) > 0.9995, seed
 
 
@@ -77,7 +79,9 @@ def test_no_path_saturates_on_top_levels_and_the_largest_weights(path):
     encoder, feeds = random_encoder(1, blocks=1), random_feeds(1)
     [block], hidden = encoder.blocks, encoder.blocks[0].hidden_size
     signs = np.float32([1, -1] * hidden)[:hidden]
-    up = e.Linear("0.up", Tensor.of(np.zeros((hidden, 4096), np.float32)), Tensor.of(np.ones(4096, np.float32)))
+    up = e.Linear(
+        "0.up", Tensor.of(np.zeros((hidden, 4096), np.float32)), Tensor.of(np.ones(4096, np.float32))
+    )
     down = e.Linear("0.down", Tensor.of(np.tile(signs / 4096, (4096, 1))), None)
     block = replace(block, feed_forward=e.FeedForward(up, "identity", down), feed_forward_result_norm=None)
     encoder = replace(encoder, blocks=(block,))
@@ -90,7 +94,9 @@ def test_no_path_saturates_on_top_levels_and_the_largest_weights(path):
 @pytest.mark.parametrize("path", EVERY_PATH)
 def test_a_row_has_the_same_bits_alone_in_any_batch_and_at_any_thread_count(path):
     need(path)
-    for seed, length, rows in [(0, 9, 3), (1, 70, 24), (2, 420, 2), (4, 130, 9)][: 2 if path == "scalar" else 4]:
+    for seed, length, rows in [(0, 9, 3), (1, 70, 24), (2, 420, 2), (4, 130, 9)][
+        : 2 if path == "scalar" else 4
+    ]:
         encoder, feeds = random_encoder(seed), random_feeds(seed, length, rows)
         graph = native_graph(encoder, random_plan(encoder, seed))
         together = runner(graph, path)(feeds)["states"]
@@ -109,7 +115,9 @@ def test_many_threads_may_run_one_model_at_once():
     batches = [random_feeds(seed) for seed in range(40)]
     in_turn = [run(feeds)["states"] for feeds in batches]
     with ThreadPoolExecutor(6) as pool:
-        assert all(np.array_equal(a["states"], b) for a, b in zip(pool.map(run, batches), in_turn, strict=True))
+        assert all(
+            np.array_equal(a["states"], b) for a, b in zip(pool.map(run, batches), in_turn, strict=True)
+        )
 
 
 def test_a_head_may_read_an_earlier_block():
@@ -164,10 +172,17 @@ def test_nan_is_an_error_wherever_it_arises(graph, path):
         runner(with_initializer(graph, "words", lambda table: table * np.nan), path)(random_feeds(0))
     encoder = random_encoder(0)
     block, plan = encoder.blocks[0], random_plan(encoder, 0, share=1)
-    for part, role in [("attention", "query"), ("attention", "key"), ("attention", "value"), ("feed_forward", "up")]:
+    for part, role in [
+        ("attention", "query"),
+        ("attention", "key"),
+        ("attention", "value"),
+        ("feed_forward", "up"),
+    ]:
         linear = getattr(getattr(block, part), role)
         bias = Tensor.of(np.float32([np.nan] + [0] * (linear.width - 1)))
-        damaged = replace(block, **{part: replace(getattr(block, part), **{role: replace(linear, bias=bias)})})
+        damaged = replace(
+            block, **{part: replace(getattr(block, part), **{role: replace(linear, bias=bias)})}
+        )
         with pytest.raises(RUNTIME_ERRORS, match="result holds NaN"):
             runner(native_graph(replace(encoder, blocks=(damaged,)), plan), path)(random_feeds(0))
 
@@ -211,7 +226,13 @@ def test_a_path_that_cannot_run_is_an_error_and_no_fallback(graph):
 def test_the_fastest_path_is_chosen(monkeypatch):
     monkeypatch.delenv("ENGINE_KERNELS", raising=False)
     flags = Path("/proc/cpuinfo").read_text().split()
-    names = {"amx_int8": "amx", "avx512_vnni": "avx512-vnni", "avx_vnni": "avx-vnni", "avx2": "avx2", "asimddp": "neon"}
+    names = {
+        "amx_int8": "amx",
+        "avx512_vnni": "avx512-vnni",
+        "avx_vnni": "avx-vnni",
+        "avx2": "avx2",
+        "asimddp": "neon",
+    }
     assert chosen_path() == next((path for flag, path in names.items() if flag in flags), "scalar")
 
 
@@ -227,9 +248,12 @@ def test_our_declarations_are_onnxruntimes(tmp_path):
     assert len(places) > 10
     assert len(members) > 20
     claims = [f"offsetof(OrtApi, {name}) == {place} * sizeof(void *)" for name, place in places]
-    claims += [f"offsetof(OrtCustomOp, {name}) == offsetof(CustomOp, {name})" for name in members if name != "Api"]
     claims += [
-        f"{kind}_TENSOR == (int)ONNX_TENSOR_ELEMENT_DATA_TYPE_{kind}" for kind in re.findall(r"(\w+)_TENSOR", ours)
+        f"offsetof(OrtCustomOp, {name}) == offsetof(CustomOp, {name})" for name in members if name != "Api"
+    ]
+    claims += [
+        f"{kind}_TENSOR == (int)ONNX_TENSOR_ELEMENT_DATA_TYPE_{kind}"
+        for kind in re.findall(r"(\w+)_TENSOR", ours)
     ]
     lines = ["#include <onnxruntime_c_api.h>", f'#include "{SOURCES}/onnxruntime.h"']
     (tmp_path / "a.c").write_text("\n".join(lines + [f'_Static_assert({each}, "");' for each in claims]))
@@ -245,5 +269,7 @@ def test_a_c_program_runs_the_model(graph, tmp_path):
     subprocess.run(["cc", f"-I{HEADERS}", source, runtime, f"-Wl,-rpath,{tmp_path}", "-o", host], check=True)
     onnx.save(graph, tmp_path / "model.onnx")
     printed = subprocess.check_output([host, tmp_path / "model.onnx", library(), *map(str, ids)], text=True)
-    wanted = runner(graph)({"input_ids": np.array([ids]), "attention_mask": np.ones((1, 5), np.int64)})["states"]
+    wanted = runner(graph)({"input_ids": np.array([ids]), "attention_mask": np.ones((1, 5), np.int64)})[
+        "states"
+    ]
     assert np.array_equal(np.array(printed.split(), np.float32), wanted.ravel())

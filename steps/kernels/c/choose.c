@@ -36,14 +36,15 @@ static bool has_avx2(void) {
 static bool has_avx_vnni(void) { return has_avx2() && has(7, 1, EAX, bit_AVXVNNI); }
 
 static bool has_avx512_vnni(void) {
-    return has_avx2() && saves(0xe0) && has(7, 0, EBX, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL) &&
+    return has_avx2() && saves(0xe0) &&
+           has(7, 0, EBX, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL) &&
            has(7, 0, ECX, bit_AVX512VNNI);
 }
 
 static bool has_amx(void) {
     enum { BF16_TILE_INT8 = 1 << 22 | 1 << 24 | 1 << 25, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
-    return has_avx512_vnni() && has(7, 1, EAX, bit_AVX512BF16) && has(7, 0, EDX, BF16_TILE_INT8) && saves(0x60000) &&
-           syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+    return has_avx512_vnni() && has(7, 1, EAX, bit_AVX512BF16) && has(7, 0, EDX, BF16_TILE_INT8) &&
+           saves(0x60000) && syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
 }
 #else
 #include <sys/auxv.h>
@@ -72,7 +73,8 @@ const Kernels *choose_kernels(void) {
     const char *forced = getenv("ENGINE_KERNELS");
     for (size_t i = 0; i < sizeof fastest_first / sizeof *fastest_first; i++) {
         const Kernels *kernels = fastest_first[i].kernels;
-        if ((!forced || !*forced || !strcmp(forced, kernels->name)) && fastest_first[i].runs_here()) return kernels;
+        if ((!forced || !*forced || !strcmp(forced, kernels->name)) && fastest_first[i].runs_here())
+            return kernels;
     }
     return NULL;
 }

@@ -25,7 +25,8 @@ const char *check_batch(const Model *model, Batch *b) {
         int64_t place = b->places[i];
         if (place > LAST_PLACE) return "A row has more than 16,777,216 positions. Cut it.";
         if (place == 0) b->texts++;
-        else if (i == 0 || place <= b->places[i - 1]) return "The tokens' places do not rise from 0 in each row.";
+        else if (i == 0 || place <= b->places[i - 1])
+            return "The tokens' places do not rise from 0 in each row.";
         else if (!b->real[i]) return "Padding is given as a token, and not as a row's first.";
         last_place = place > last_place ? place : last_place;
     }
@@ -74,7 +75,8 @@ static void lead(Worker *worker, const void *job, int unused) {
 
     int parts = parts_of(tokens, GROUP_TOKENS), count = cut(&plan, padded(parts, size), &largest);
     int64_t longest_share = (int64_t)largest * parts_of(count, size);
-    bool even = count >= 4 * size ? 4ll * largest * size <= tokens || size == 1 : 8 * longest_share * size <= 9ll * tokens;
+    bool even = count >= 4 * size ? 4ll * largest * size <= tokens || size == 1
+                                  : 8 * longest_share * size <= 9ll * tokens;
     if (even && tokens >= size * LEAST_TOKENS_ALONE) return share(worker, count, group_task, &plan);
     count = cut(&plan, parts_of(parts, size), &largest);
     for (int item = 0; item < count; item++) group_task(worker, &plan, item);

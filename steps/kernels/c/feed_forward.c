@@ -25,7 +25,8 @@ static void widen(Worker *worker, const void *data, int item) {
     run_pass(worker, (Pass){.x = inner, .rows = job->rows, .inputs = &prepared});
 }
 
-void run_feed_forward(Worker *worker, const FeedForward *feed, const Inputs *inputs, int rows, Combine combine, Rows out) {
+void run_feed_forward(Worker *worker, const FeedForward *feed, const Inputs *inputs, int rows,
+                      Combine combine, Rows out) {
     size_t list_size = padded(feed->slice_count * sizeof(Product), LINE), size = list_size;
     for (int i = 0; i < feed->slice_count; i++) size += prepared_size(&feed->slices[i].inner, rows);
     Product *downs = buffer(worker, INNER_INPUT, size);
@@ -33,7 +34,8 @@ void run_feed_forward(Worker *worker, const FeedForward *feed, const Inputs *inp
     char *memory = (char *)downs + list_size;
     for (int i = 0; i < feed->slice_count; i++) {
         const Slice *slice = &feed->slices[i];
-        downs[i] = product_of(&slice->down, prepared_at(memory, &slice->inner, rows), rows, i ? ADD : combine, out);
+        downs[i] =
+            product_of(&slice->down, prepared_at(memory, &slice->inner, rows), rows, i ? ADD : combine, out);
         memory += prepared_size(&slice->inner, rows);
     }
     spread(worker, feed->slice_count, widen, &(Job){feed, inputs, rows, downs});

@@ -19,7 +19,8 @@ static void tail_chunk(Worker *worker, const void *job, int chunk) {
     const Tail *t = job;
     const Block *block = t->block;
     int64_t tiles = parts_of(t->rows, TILE);
-    int first = tiles * chunk / t->chunks * TILE, rows = smaller(tiles * (chunk + 1) / t->chunks * TILE, t->rows) - first;
+    int first = tiles * chunk / t->chunks * TILE,
+        rows = smaller(tiles * (chunk + 1) / t->chunks * TILE, t->rows) - first;
     Rows x = rows_from(t->x, first, 0), result = x;
     const Norms *ended = &block->attention_norms, *last = &block->feed_forward_norms;
     if (ended->result.scale || last->result.scale)
@@ -41,7 +42,8 @@ static void tail_chunk(Worker *worker, const void *job, int chunk) {
     run_feed_forward(worker, feed, &inputs, rows, apart ? SET : ADD, apart ? result : x);
 
     inputs = inputs_from(t->next_inputs, first);
-    run_pass(worker, (Pass){x, rows, last, result, t->next ? &t->next->attention_norms.before : NULL, &inputs});
+    run_pass(worker,
+             (Pass){x, rows, last, result, t->next ? &t->next->attention_norms.before : NULL, &inputs});
 }
 
 static void run_tail(Worker *worker, Tail *tail) {
@@ -62,7 +64,8 @@ static Rows padded_rows(Worker *worker, Slot slot, int rows, int width) {
 }
 
 static Inputs attention_inputs(Worker *worker, const Block *block, int rows) {
-    return make_inputs(worker, ATTENTION_INPUT, block->attention.intakes.each, block->attention.intakes.count, rows);
+    return make_inputs(worker, ATTENTION_INPUT, block->attention.intakes.each, block->attention.intakes.count,
+                       rows);
 }
 
 void run_group(Worker *worker, const Group *g) {
@@ -75,12 +78,15 @@ void run_group(Worker *worker, const Group *g) {
     for (int row = 0; row < rows; row++)
         if (!worker->kernels->copy(g->batch->x + (g->first_token + row) * hidden, row_at(x, row), hidden))
             return fail(worker, "The encoder's input holds NaN or infinity.");
-    run_pass(worker, (Pass){.x = x, .rows = rows, .before = &model->blocks->attention_norms.before, .inputs = &inputs});
+    run_pass(
+        worker,
+        (Pass){.x = x, .rows = rows, .before = &model->blocks->attention_norms.before, .inputs = &inputs});
 
     for (const Block *block = model->blocks, *next; block; block = next) {
         next = block + 1 < model->blocks + model->block_count ? block + 1 : NULL;
         bool firsts = model->first_token_only && !next;
-        Rows context = padded_rows(worker, CONTEXT, rows, block->attention.heads * block->attention.padded_size);
+        Rows context =
+            padded_rows(worker, CONTEXT, rows, block->attention.heads * block->attention.padded_size);
         if (failed(worker)) return;
         run_heads(worker, g, &block->attention, &inputs, firsts, context);
         for (int text = 1; firsts && text < g->texts; text++)

@@ -14,9 +14,11 @@ typedef struct {
 
 void run_group(Worker *worker, const Group *group);
 
-// Queries, keys and values from `inputs`, then attention. With `firsts`, `context` gets one row for each text.
-void run_heads(Worker *worker, const Group *group, const Attention *attention, const Inputs *inputs, bool firsts,
-               Rows context);
+// Queries, keys and values from `inputs`, then attention. With `firsts`, `context` gets one row for each
+// text.
+void run_heads(Worker *worker, const Group *group, const Attention *attention, const Inputs *inputs,
+               bool firsts, Rows context);
 
 // Sets `out` to the branch's result, or adds that to it.
-void run_feed_forward(Worker *worker, const FeedForward *feed, const Inputs *inputs, int rows, Combine combine, Rows out);
+void run_feed_forward(Worker *worker, const FeedForward *feed, const Inputs *inputs, int rows,
+                      Combine combine, Rows out);

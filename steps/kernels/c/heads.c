@@ -18,7 +18,8 @@ typedef struct {
 } Text;
 
 // `in` times one head's table of relative keys or queries, for the buckets that this text can reach.
-static void multiply_buckets(Worker *worker, const Keys *k, const float *tables, int head, Rows in, int rows, Rows out) {
+static void multiply_buckets(Worker *worker, const Keys *k, const float *tables, int head, Rows in, int rows,
+                             Rows out) {
     const Biases *b = &k->attention->biases;
     int size = k->attention->padded_size, reach = smaller(k->places[k->length - 1], b->content_farthest);
     int first = b->buckets, end = 0;
@@ -56,7 +57,8 @@ static void attend_block(Worker *worker, const void *job, int item) {
     if (a->biases.queries) q.by_key = rows_from(t->by_key, 0, own * a->biases.buckets);
     if (a->biases.keys) {
         q.by_query.stride = row_stride(a->biases.buckets);
-        if (!(q.by_query.at = buffer(worker, BY_QUERY, QUERY_BLOCK * q.by_query.stride * sizeof(float)))) return;
+        if (!(q.by_query.at = buffer(worker, BY_QUERY, QUERY_BLOCK * q.by_query.stride * sizeof(float))))
+            return;
         multiply_buckets(worker, &t->keys, a->biases.keys, q.head, q.queries, q.count, q.by_query);
     }
     if (q.scratch) worker->kernels->attend(&q);
@@ -68,10 +70,11 @@ static void attend_text(Worker *worker, Text *t) {
     worker->kernels->pack_keys(&t->keys);
     if (a->biases.queries) {
         t->by_key.stride = row_stride(t->heads * a->biases.buckets);
-        if (!(t->by_key.at = buffer(worker, BY_KEY, t->keys.length * t->by_key.stride * sizeof(float)))) return;
+        if (!(t->by_key.at = buffer(worker, BY_KEY, t->keys.length * t->by_key.stride * sizeof(float))))
+            return;
         for (int own = 0; own < t->heads; own++)
-            multiply_buckets(worker, &t->keys, a->biases.queries, t->first_head + own, t->keys.keys, t->keys.length,
-                             rows_from(t->by_key, 0, own * a->biases.buckets));
+            multiply_buckets(worker, &t->keys, a->biases.queries, t->first_head + own, t->keys.keys,
+                             t->keys.length, rows_from(t->by_key, 0, own * a->biases.buckets));
     }
     share(worker, t->heads * parts_of(t->asking, QUERY_BLOCK), attend_block, t);
 }
@@ -82,7 +85,8 @@ static void norm_and_rotate(const Kernels *kernels, const Job *job, const Norm *
     size_t width = g->model->turns_width;
     if (norm->scale) kernels->normalize(norm, head, head, g->rows);
     for (int row = 0; a->turns && row < g->rows; row++)
-        kernels->rotate(row_at(head, row), g->batch->turns + (g->first_token + row) * width + a->turns_start, a->turns);
+        kernels->rotate(row_at(head, row), g->batch->turns + (g->first_token + row) * width + a->turns_start,
+                        a->turns);
 }
 
 static void run_head(Worker *worker, const void *data, int key_head) {
@@ -101,7 +105,8 @@ static void run_head(Worker *worker, const void *data, int key_head) {
     };
     run_products(worker, products, 3);
     for (int head = 0; head <= heads; head++)
-        norm_and_rotate(worker->kernels, job, head < heads ? &a->query_norm : &a->key_norm, rows_from(queries, 0, head * size));
+        norm_and_rotate(worker->kernels, job, head < heads ? &a->query_norm : &a->key_norm,
+                        rows_from(queries, 0, head * size));
 
     for (int text = 0; text < g->texts; text++) {
         int start = g->starts[text], length = g->starts[text + 1] - start, row = start - g->first_token;
@@ -120,7 +125,7 @@ static void run_head(Worker *worker, const void *data, int key_head) {
     }
 }
 
-void run_heads(Worker *worker, const Group *group, const Attention *attention, const Inputs *inputs, bool firsts,
-               Rows context) {
+void run_heads(Worker *worker, const Group *group, const Attention *attention, const Inputs *inputs,
+               bool firsts, Rows context) {
     spread(worker, attention->key_heads, run_head, &(Job){group, attention, inputs, firsts, context});
 }

@@ -64,7 +64,8 @@ static void pass_part(Worker *worker, const void *job, int part) {
         if (p->ended) end_branch(worker->kernels, p->ended, x, rows_from(p->result, first, 0), rows);
         if (normed.at) worker->kernels->normalize(p->before, x, normed, rows);
         for (int i = 0; p->inputs && i < p->inputs->count; i++)
-            worker->kernels->prepare(&p->inputs->intakes[i], normed.at ? normed : x, p->inputs->each[i], first, rows);
+            worker->kernels->prepare(&p->inputs->intakes[i], normed.at ? normed : x, p->inputs->each[i],
+                                     first, rows);
     }
 }
 

@@ -27,8 +27,8 @@ typedef struct {
     F(GetDimensions, 62, Status *, const void *info, int64_t *sizes, size_t count)                           \
     F(GetTensorTypeAndShape, 65, Status *, const void *value, void **info)                                   \
     F(KernelContext_GetInput, 90, Status *, const void *context, size_t index, const void **value)           \
-    F(KernelContext_GetOutput, 91, Status *, void *context, size_t index, const int64_t *sizes, size_t count, \
-      void **value)                                                                                          \
+    F(KernelContext_GetOutput, 91, Status *, void *context, size_t index, const int64_t *sizes,              \
+      size_t count, void **value)                                                                            \
     F(ReleaseTensorTypeAndShapeInfo, 99, void, void *info)                                                   \
     F(KernelInfoGetConstantInput_tensor, 249, Status *, const void *info, size_t index, int *is_constant,    \
       const void **value)                                                                                    \

@@ -66,8 +66,9 @@ static Status *create(const void *op, const Api *api, const void *info, void **m
     (void)op;
     const Kernels *kernels = choose_kernels();
     if (!kernels)
-        return status_of(api, "ENGINE_KERNELS names no path that this CPU can run. Unset it, or choose from amx, "
-                              "avx512-vnni, avx-vnni, avx2, neon and scalar.");
+        return status_of(api,
+                         "ENGINE_KERNELS names no path that this CPU can run. Unset it, or choose from amx, "
+                         "avx512-vnni, avx-vnni, avx2, neon and scalar.");
     int is_constant = 0;
     const void *value = NULL;
     Tensor weights;
@@ -110,8 +111,9 @@ static Status *compute(void *data, void *context) {
     if (t[X].sizes[1] != model->hidden || t[PLACES].sizes[0] != tokens || t[REAL].sizes[0] != tokens ||
         (model->turns_width && !turns_fit) || given[2] != given[3])
         return status_of(api, "The shapes of the encoder's inputs do not fit each other, or its weights.");
-    Batch batch = {tokens,   t[X].data, t[PLACES].data, t[REAL].data, t[TURNS].data, t[GIVEN].data,
-                   given[0], given[1],  given[2],       0,            NULL};
+    Batch batch = {tokens,        t[X].data, t[PLACES].data, t[REAL].data, t[TURNS].data,
+                   t[GIVEN].data, given[0],  given[1],       given[2],     0,
+                   NULL};
     TRY(status_of(api, check_batch(model, &batch)));
 
     void *result, *out;

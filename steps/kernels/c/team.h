@@ -37,7 +37,8 @@ const char *run_team(Workshop *workshop, Pool *pool, void *context, Task *lead, 
 int team_size(const Worker *worker);
 // Runs the items side by side. A thread gets the same part of them each time, unless it falls behind.
 void share(Worker *worker, int count, Task *task, const void *job);
-// As `share` where that keeps all threads busy. Otherwise the items run in turn, and each shares its own work.
+// As `share` where that keeps all threads busy. Otherwise the items run in turn, and each shares its own
+// work.
 void spread(Worker *worker, int count, Task *task, const void *job);
 
 void fail(Worker *worker, const char *fault);

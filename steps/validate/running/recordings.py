@@ -153,7 +153,11 @@ def record_model(
         try:
             extensions = "ai.onnx.contrib" in info.opsets
             session = open_session(
-                model.path, extensions=extensions, library=model.library, threads=threads or 0, providers=providers
+                model.path,
+                extensions=extensions,
+                library=model.library,
+                threads=threads or 0,
+                providers=providers,
             )
         except RUNTIME_ERRORS as error:
             return Run(failures={batch.digest: _reason(error) for batch in batches})

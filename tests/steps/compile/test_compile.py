@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+import re
 import shutil
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 
 from engine import StepError
 from engine.testing import run_step
+from steps.artifacts import EncoderInfo
 from steps.attach_tokenizer import attach_tokenizer
 from steps.compile import compile
 from steps.fuse_transformer import fuse_transformer
@@ -24,7 +27,7 @@ from tests.e2e.support import run_card
 from tests.project import Project, contents
 from tests.steps.fuse_transformer import edits
 from tests.steps.fuse_transformer.support import MASKS, artifact, feeds, flags
-from tests.steps.lift.test_recall import changed, double_the_classifier
+from tests.steps.lift.test_recall import changed
 
 LIBRARY = library_name(this_machine())
 
@@ -90,7 +93,7 @@ def test_what_quantize_left_in_float32_stays_so(classifier, through, work):
     ],
 )
 def test_a_graph_from_another_exporter(graph, through, work):
-    source = artifact(graph(), work)
+    source = artifact(graph(), work, encoder=EncoderInfo(max_length=24, vocab_size=50))
     model = through(source, fuse_transformer, quantize, compile)
     for real in (flags(MASKS[name]) for name in ("right padding", "holes", "one token")):
         wanted, found = (next(iter(answers(each, feeds(source, real)).values())) for each in (source, model))
@@ -120,8 +123,12 @@ def test_what_it_cannot_take_is_refused(classifier, through, steps, message):
 
 
 def test_a_plugins_change_after_quantize_is_never_dropped(classifier, through, work):
+    def double_a_bias(core):
+        value = core.graph.initializers["layer.0/ffn_out/bias"]
+        value.const_value = ir.tensor(2 * value.const_value.numpy())
+
     with pytest.raises(StepError, match="layers are not known"):
-        through(changed(through(classifier, quantize), work, double_the_classifier), compile)
+        through(changed(through(classifier, quantize), work, double_a_bias), compile)
 
 
 def test_without_the_compiler_it_says_what_to_install(classifier, through, tmp_path, monkeypatch):
@@ -158,6 +165,14 @@ def release(built, tmp_path):
     return shutil.copytree(built / "dist/both", tmp_path / "release")
 
 
+def digest(content):
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def numbers(document):
+    return [float(each) for each in re.findall(r"-?\d+\.\d+(?:e-\d+)?", json.dumps(document))]
+
+
 def test_the_release_has_both_models_and_says_that_a_library_is_code(built, release):
     models = json.loads((release / "manifest.json").read_text())["models"]
     kernels = models["model"]["runtime"]["kernels"]
@@ -165,11 +180,15 @@ def test_the_release_has_both_models_and_says_that_a_library_is_code(built, rele
     assert "native code" in kernels["notice"]
     assert "kernels" not in models["portable"]["runtime"]
     results = [built.engine("infer", release / f"{stem}.onnx", "a text", "--json").json for stem in models]
-    assert len({each["results"][0]["label"] for each in results}) == 1
+    compiled, portable = (numbers(each["results"]) for each in results)
+    assert compiled
+    assert compiled == pytest.approx(portable, abs=0.05)
 
 
 def test_another_build_in_another_folder_gives_the_same_libraries(release, classifier, through):
-    assert contents(through(classifier, quantize, compile).folder / "kernels") == contents(release / "kernels")
+    assert contents(through(classifier, quantize, compile).folder / "kernels") == contents(
+        release / "kernels"
+    )
 
 
 def test_the_cards_snippet_runs(release):
@@ -182,13 +201,15 @@ def test_a_library_is_checked_and_a_foreign_one_runs_only_when_told_to(built, re
     before, after = ((release / LIBRARY).read_bytes() + extra for extra in (b"", b"more"))
     (release / LIBRARY).unlink()
     (release / LIBRARY).write_bytes(after)
-    refused = built.engine("infer", release, "a text", "--trust-library", status=1)
-    assert "not the file that the manifest lists" in refused.stderr
+    refused = built.engine("infer", release, "a text", "--trust-library", status=3)
+    assert "does not match its digest" in refused.stderr
 
-    digests = [hashlib.sha256(each).hexdigest() for each in (before, after)]
-    manifest = (release / "manifest.json").read_text()
-    (release / "manifest.json").unlink()
-    (release / "manifest.json").write_text(manifest.replace(*digests))
+    manifest = (release / "manifest.json").read_bytes()
+    forged = manifest.replace(digest(before), digest(after))
+    sums = (release / "SHA256SUMS").read_bytes().replace(digest(before), digest(after))
+    for name, content in {"manifest.json": forged, "SHA256SUMS": sums.replace(digest(manifest), digest(forged))}.items():
+        (release / name).unlink()
+        (release / name).write_bytes(content)
     assert "--trust-library" in built.engine("diff", "dist/both", release, status=2).stderr
     built.engine("diff", "dist/both", release, "--trust-library")
     built.engine("infer", release, "a text", "--trust-library")

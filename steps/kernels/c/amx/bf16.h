@@ -9,19 +9,22 @@
 
 INLINE Words pair(Floats a, Floats b) {
     Words in_turn = _mm512_add_epi32(
-        _mm512_mullo_epi32(_mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15), all_words(0x10001)),
+        _mm512_mullo_epi32(_mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15),
+                           all_words(0x10001)),
         all_words(LANES << 16));
     return _mm512_permutexvar_epi16(in_turn, (Words)_mm512_cvtne2ps_pbh(b, a));
 }
 
 INLINE Words scaled_pair(Floats a, Floats b, float factor) { return (void)factor, pair(a, b); }
 
-static inline void multiply_pairs(Word *a, int depth, const Word *b, int strip_depth, int rows, int columns, Rows out) {
+static inline void multiply_pairs(Word *a, int depth, const Word *b, int strip_depth, int rows, int columns,
+                                  Rows out) {
     bool tall = rows > TILE;
     for (int n = 0; n < columns; n += PANEL) {
         clear_sums(tall);
         for (size_t k = 0; k < (size_t)depth * TILE; k += TILE * TILE)
-            SUM_TILES(_tile_dpbf16ps, _tile_loadd, a + k, depth, b + in_strips(n, strip_depth) + k, strip_depth, tall);
+            SUM_TILES(_tile_dpbf16ps, _tile_loadd, a + k, depth, b + in_strips(n, strip_depth) + k,
+                      strip_depth, tall);
         store_sums((Word *)out.at + n, out.stride, tall);
     }
 }

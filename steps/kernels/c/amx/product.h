@@ -41,8 +41,8 @@ INLINE void multiply_tiles(const Product *p, Activation activation, Combine comb
             }
             SETTLE_MEMORY();
             store_sums(sums, PANEL, tall);
-            pending = (Pending){columns_at(linear, n, BYTES), sums, p->in.tokens + first, row_at(p->out, first) + n,
-                                smaller(PANEL, rows - first)};
+            pending = (Pending){columns_at(linear, n, BYTES), sums, p->in.tokens + first,
+                                row_at(p->out, first) + n, smaller(PANEL, rows - first)};
         }
     }
     finish_some(&pending, PANEL, stride, activation, combine);

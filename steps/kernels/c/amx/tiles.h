@@ -12,7 +12,8 @@ static void enter(ThreadState *before) {
         uint8_t palette, reserved[15];
         uint16_t bytes[16];
         uint8_t rows[16];
-    } whole = {.palette = 1, .bytes = {64, 64, 64, 64, 64, 64, 64, 64}, .rows = {16, 16, 16, 16, 16, 16, 16, 16}};
+    } whole = {
+        .palette = 1, .bytes = {64, 64, 64, 64, 64, 64, 64, 64}, .rows = {16, 16, 16, 16, 16, 16, 16, 16}};
     __asm__ volatile("sttilecfg %0; ldtilecfg %1" : "=m"(*before) : "m"(whole));
 }
 

@@ -25,7 +25,8 @@ INLINE Floats over(Floats a, Floats b) { return a / b; }
 INLINE Floats above_floor(Floats x) { return x - _mm256_floor_ps(x); }
 
 INLINE Floats times_two_to_the_floor(Floats a, Floats x) {
-    return a * (Floats)_mm256_slli_epi32(_mm256_add_epi32(to_nearest(_mm256_floor_ps(x)), all_words(127)), 23);
+    return a *
+           (Floats)_mm256_slli_epi32(_mm256_add_epi32(to_nearest(_mm256_floor_ps(x)), all_words(127)), 23);
 }
 
 INLINE float sum_of(Floats x) {
@@ -60,7 +61,9 @@ INLINE void zip(Words a, Words b, Words *first, Words *second) {
 
 #ifdef __AVXVNNI__
 INLINE Words dot_pairs(Words sum, Words a, Words b) { return _mm256_dpwssd_avx_epi32(sum, a, b); }
-INLINE Words dot_bytes(Words sum, Words levels, Words weights) { return _mm256_dpbusd_avx_epi32(sum, levels, weights); }
+INLINE Words dot_bytes(Words sum, Words levels, Words weights) {
+    return _mm256_dpbusd_avx_epi32(sum, levels, weights);
+}
 #else
 INLINE Words dot_pairs(Words sum, Words a, Words b) { return _mm256_add_epi32(sum, _mm256_madd_epi16(a, b)); }
 

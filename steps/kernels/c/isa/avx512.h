@@ -38,11 +38,14 @@ INLINE Floats first_lanes(int count, Floats x, Floats other) {
 // In order, and held to 0 to 255, less LEVEL_SHIFT.
 INLINE Words to_bytes(Words a, Words b, Words c, Words d) {
     Words mixed = _mm512_packus_epi16(_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
-    return _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), mixed);
+    return _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
+                                    mixed);
 }
 
 // The low half of each word of `a`, under that of `b`.
-INLINE Words low_halves(Words a, Words b) { return _mm512_mask_blend_epi16(0xaaaaaaaa, a, _mm512_slli_epi32(b, 16)); }
+INLINE Words low_halves(Words a, Words b) {
+    return _mm512_mask_blend_epi16(0xaaaaaaaa, a, _mm512_slli_epi32(b, 16));
+}
 
 // Lanes from `a` and `b` in turn: their first halves, then their second.
 INLINE void zip(Words a, Words b, Words *first, Words *second) {
@@ -51,5 +54,7 @@ INLINE void zip(Words a, Words b, Words *first, Words *second) {
     *second = _mm512_permutex2var_epi32(a, _mm512_add_epi32(order, all_words(8)), b);
 }
 
-INLINE Words dot_bytes(Words sum, Words levels, Words weights) { return _mm512_dpbusd_epi32(sum, levels, weights); }
+INLINE Words dot_bytes(Words sum, Words levels, Words weights) {
+    return _mm512_dpbusd_epi32(sum, levels, weights);
+}
 INLINE Words dot_pairs(Words sum, Words a, Words b) { return _mm512_dpwssd_epi32(sum, a, b); }

@@ -6,4 +6,5 @@
 #include "../vector/attention.h"
 #include "../vector/rows.h"
 
-const Kernels amx_kernels = {"amx", enter, leave, copy, normalize, prepare, rotate, multiply_with_tiles, pack_keys, attend};
+const Kernels amx_kernels = {"amx",     enter, leave, copy, normalize, prepare, rotate, multiply_with_tiles,
+                             pack_keys, attend};

@@ -6,4 +6,5 @@
 #include "../vector/product.h"
 #include "../vector/rows.h"
 
-const Kernels avx2_kernels = {"avx2", NULL, NULL, copy, normalize, prepare, rotate, multiply, pack_keys, attend};
+const Kernels avx2_kernels = {"avx2",  NULL,   NULL,     copy,      normalize,
+                              prepare, rotate, multiply, pack_keys, attend};

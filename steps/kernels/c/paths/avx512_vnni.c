@@ -6,4 +6,5 @@
 #include "../vector/product.h"
 #include "../vector/rows.h"
 
-const Kernels avx512_vnni_kernels = {"avx512-vnni", NULL, NULL, copy, normalize, prepare, rotate, multiply, pack_keys, attend};
+const Kernels avx512_vnni_kernels = {"avx512-vnni", NULL,   NULL,     copy,      normalize,
+                                     prepare,       rotate, multiply, pack_keys, attend};

@@ -6,4 +6,5 @@
 #include "../vector/product.h"
 #include "../vector/rows.h"
 
-const Kernels neon_kernels = {"neon", NULL, NULL, copy, normalize, prepare, rotate, multiply, pack_keys, attend};
+const Kernels neon_kernels = {"neon",  NULL,   NULL,     copy,      normalize,
+                              prepare, rotate, multiply, pack_keys, attend};

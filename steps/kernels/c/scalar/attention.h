@@ -11,7 +11,8 @@ static float score(const Queries *q, int row, int key) {
     const Biases *b = &k->attention->biases;
     int64_t from = k->places[q->first + row], distance = k->places[key] - from;
     float sum = 0;
-    for (int i = 0; i < k->attention->head_size; i++) sum += row_at(q->queries, row)[i] * row_at(k->keys, key)[i];
+    for (int i = 0; i < k->attention->head_size; i++)
+        sum += row_at(q->queries, row)[i] * row_at(k->keys, key)[i];
     if (b->bucket_by_distance) {
         int bucket = b->bucket_by_distance[by_distance(distance, b->content_farthest)];
         if (b->keys) sum += row_at(q->by_query, row)[bucket];

@@ -29,14 +29,16 @@ static float linear_at(const Linear *linear, Prepared in, int row, int n) {
     const Token *token = &in.tokens[row];
     float sum = level_sum(words, column, depth) * token->step + token->offset * linear->sums[n];
     float y = sum * linear->scales[n] + bias;
-    for (int i = 0; i < apart; i++) y += token->apart[i] * linear->apart[(n / TILE * apart + i) * TILE + n % TILE];
+    for (int i = 0; i < apart; i++)
+        y += token->apart[i] * linear->apart[(n / TILE * apart + i) * TILE + n % TILE];
     return y;
 }
 
 static void multiply(const Product *p) {
     for (int n = p->first; n < p->end; n++)
         for (int row = 0; row < p->rows; row++) {
-            float y = activate(linear_at(p->linear, p->in, row, n), p->activation), *out = row_at(p->out, row) + n;
+            float y = activate(linear_at(p->linear, p->in, row, n), p->activation),
+                  *out = row_at(p->out, row) + n;
             *out = p->combine == ADD ? *out + y : p->combine == MULTIPLY ? *out * y : y;
         }
 }

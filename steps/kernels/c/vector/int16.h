@@ -30,14 +30,15 @@ INLINE Words pair(Floats a, Floats b) { return low_halves(to_nearest(a), to_near
 INLINE Words scaled_pair(Floats a, Floats b, float factor) { return pair(a * all(factor), b * all(factor)); }
 
 // out = a x b, over the whole depth of `a`. `b` starts at the first word that counts.
-static inline void multiply_pairs(Word *a, int depth, const Word *b, int strip_depth, int rows, int columns, Rows out) {
+static inline void multiply_pairs(Word *a, int depth, const Word *b, int strip_depth, int rows, int columns,
+                                  Rows out) {
     for (int n = 0; n < columns; n += COLUMNS)
         for (int first = 0; first < rows; first += ROWS)
             for (int k = 0; k < depth; k += TILE) {
                 Words sums[ROWS][VECTORS];
-                sum_block(sums, PAIRS, tiled_row(a, depth, first) + k * TILE, b + in_strips(n, strip_depth) + k * TILE,
-                          strip_depth, 1, NULL);
-                UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++) {
+                sum_block(sums, PAIRS, tiled_row(a, depth, first) + k * TILE,
+                          b + in_strips(n, strip_depth) + k * TILE, strip_depth, 1, NULL);
+    UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++) {
                     float *at = row_at(out, first + r) + n + v * LANES;
                     store(at, k ? load(at) + to_floats(sums[r][v]) : to_floats(sums[r][v]));
                 }

@@ -8,11 +8,13 @@ INLINE void multiply_as(const Product *p, Operands operands, Activation activati
     int depth = linear->intake->depth, rows = p->rows;
     for (int n = p->first; n < p->end; n += COLUMNS) {
         const Word *weights = linear->weights + in_strips(n, depth);
-        Ahead ahead = {(uintptr_t)(weights + (size_t)COLUMNS * depth), parts_of(COLUMNS, parts_of(rows, ROWS))};
+        Ahead ahead = {(uintptr_t)(weights + (size_t)COLUMNS * depth),
+                       parts_of(COLUMNS, parts_of(rows, ROWS))};
         for (int first = 0; first < rows; first += ROWS) {
             Words sums[ROWS][VECTORS], kept[ROWS][VECTORS];
-            sum_block(sums, operands, tiled_row(p->in.tiles, depth, first), weights, depth, depth / TILE, &ahead);
-            UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++) kept[r][v] = sums[r][v];
+            sum_block(sums, operands, tiled_row(p->in.tiles, depth, first), weights, depth, depth / TILE,
+                      &ahead);
+    UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++) kept[r][v] = sums[r][v];
             Columns columns = columns_at(linear, n, operands);
             for (int r = first; r < smaller(first + ROWS, rows); r++)
                 finish_row((const Word *)kept[r - first], operands, &p->in.tokens[r], &columns, activation, combine,

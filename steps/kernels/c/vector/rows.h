@@ -23,7 +23,7 @@ INLINE float moment(const float *x, int width, float mean, bool squared) {
     Floats sums[CHAINS] = {0};
     int i = 0;
     for (; i + CHAINS * LANES <= width; i += CHAINS * LANES) {
-        UNROLLED for (int j = 0; j < CHAINS; j++) {
+    UNROLLED for (int j = 0; j < CHAINS; j++) {
             Floats each = load(x + i + j * LANES) - all(mean);
             sums[j] = squared ? multiply_add(each, each, sums[j]) : sums[j] + each;
         }

@@ -14,15 +14,18 @@ typedef struct {
 } Ahead;
 
 INLINE void fetch(Ahead *ahead) {
-    for (int i = 0; i < ahead->lines; i++, ahead->next += LINE) __builtin_prefetch((const void *)ahead->next, 0, 2);
+    for (int i = 0; i < ahead->lines; i++, ahead->next += LINE)
+        __builtin_prefetch((const void *)ahead->next, 0, 2);
 }
 
 // Where a column's first word is, in strips of `depth` words.
-INLINE size_t in_strips(int column, int depth) { return (size_t)(column / TILE) * depth * TILE + column % TILE; }
+INLINE size_t in_strips(int column, int depth) {
+    return (size_t)(column / TILE) * depth * TILE + column % TILE;
+}
 
 // Over `tiles` tiles of the depth. `strip_depth` is the whole depth of `b`.
-INLINE void sum_block(Words sums[ROWS][VECTORS], Operands operands, const Word *a, const Word *b, int strip_depth,
-                      int tiles, Ahead *ahead) {
+INLINE void sum_block(Words sums[ROWS][VECTORS], Operands operands, const Word *a, const Word *b,
+                      int strip_depth, int tiles, Ahead *ahead) {
     UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++) sums[r][v] = all_words(0);
     for (int tile = 0; tile < tiles; tile++, a += TILE * TILE, b += TILE * TILE) {
         if (ahead) fetch(ahead);
