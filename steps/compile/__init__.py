@@ -14,7 +14,19 @@ class CompileOptions(Options):
     """The machines whose libraries go into the release."""
 
 
-@step(tools=["numpy", "onnx", "onnx-ir", "onnxruntime", "onnxruntime-extensions", "protobuf", "safetensors", "tokenizers", "ziglang"])
+@step(
+    tools=[
+        "numpy",
+        "onnx",
+        "onnx-ir",
+        "onnxruntime",
+        "onnxruntime-extensions",
+        "protobuf",
+        "safetensors",
+        "tokenizers",
+        "ziglang",
+    ]
+)
 def compile(model: OnnxModel, options: CompileOptions, context: Context) -> OnnxModel:
     """Run an int8 model's layers as one native operator: the fastest model, with a library beside it."""
     from steps.compile.run import run

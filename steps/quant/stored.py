@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from steps.model.tensor import Array
 from steps.quant.channels import Channels
 from steps.quant.plan import Choice, Int8, Int8Rows, QuantPlan
 
@@ -18,7 +19,7 @@ def write_plan(plan: QuantPlan, folder: Path) -> None:
     ids: dict[Choice, list[str]] = {}
     for name, choice in plan.items():
         ids.setdefault(choice, []).append(name)
-    index, arrays = [], {}
+    index, arrays = [], dict[str, Array]()
     for number, (choice, names) in enumerate(ids.items()):
         index.append({"ids": names, "int8": _numbers(choice) if isinstance(choice, Int8) else None})
         if isinstance(choice, Int8):

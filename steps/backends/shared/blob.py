@@ -78,8 +78,9 @@ def _attention(blob: BlobWriter, a: e.Attention, plan: QuantPlan, turns_start: i
 
 def _biases(blob: BlobWriter, attention: e.Attention, channels: Array) -> None:
     def only(kind: type[T]) -> T | None:
-        first, *more = [bias for bias in attention.biases if isinstance(bias, kind)] or [None]
-        if more:
+        found = (bias for bias in attention.biases if isinstance(bias, kind))
+        first = next(found, None)
+        if next(found, None):
             raise StepError(f"the native back end takes one {kind.__name__} in a block's `biases`")
         blob.present(first)
         return first

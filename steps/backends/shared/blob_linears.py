@@ -58,7 +58,7 @@ class Intake:
 
 def intakes_of(linears: list[Linear], plan: QuantPlan) -> dict[Linear, Intake]:
     """For layers that read one input. Those that share a choice share an intake."""
-    found = {}
+    found: dict[Linear, Intake] = {}
     for choice in dict.fromkeys(plan.get(linear.id) for linear in linears):
         assert choice is None or isinstance(choice, Int8)
         readers = [linear for linear in linears if plan.get(linear.id) is choice]

@@ -12,7 +12,9 @@ def checked_library(release: Path, entry: Json, trusted: bool) -> Path | None:
     """None for a model that needs no library. `open_release` has held the file to its digest."""
     if not (kernels := entry["runtime"].get("kernels")):
         return None
-    target = next((each for each in TARGETS if each == this_machine() and library_name(each) in entry["files"]), None)
+    target = next(
+        (each for each in TARGETS if each == this_machine() and library_name(each) in entry["files"]), None
+    )
     if target is None:
         raise EngineError(
             f"{release} is compiled for {' and '.join(kernels['libraries'])}, and this is {this_machine()}",

@@ -207,7 +207,10 @@ def test_a_library_is_checked_and_a_foreign_one_runs_only_when_told_to(built, re
     manifest = (release / "manifest.json").read_bytes()
     forged = manifest.replace(digest(before), digest(after))
     sums = (release / "SHA256SUMS").read_bytes().replace(digest(before), digest(after))
-    for name, content in {"manifest.json": forged, "SHA256SUMS": sums.replace(digest(manifest), digest(forged))}.items():
+    for name, content in {
+        "manifest.json": forged,
+        "SHA256SUMS": sums.replace(digest(manifest), digest(forged)),
+    }.items():
         (release / name).unlink()
         (release / name).write_bytes(content)
     assert "--trust-library" in built.engine("diff", "dist/both", release, status=2).stderr
