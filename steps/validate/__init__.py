@@ -15,7 +15,9 @@ def _pin_libraries(options: ValidateOptions, _context: PinContext) -> Json | Non
 
 @step(
     tools=[
+        "ml-dtypes",
         "numpy",
+        "onnx-ir",
         "onnxruntime",
         "onnxruntime-extensions",
         "onnxruntime-gpu",
