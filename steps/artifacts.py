@@ -57,6 +57,23 @@ class EncoderInfo(Record):
     task_id: int | None = None
 
 
+class Side(Record):
+    """How a late-interaction model reads its queries, or its documents."""
+
+    name: str
+    max_length: int | None = None
+    marker: str = ""
+    """A token that follows the first."""
+    filler: str = ""
+    """A token that fills each row up to its most tokens."""
+    filler_is_seen: bool = True
+    """The other tokens attend to it."""
+    skipped: list[str] = []
+    """Tokens that do not count."""
+    unknown: str = ""
+    """What a skipped token that the vocabulary lacks stands for."""
+
+
 class TextInput(Record):
     """How an attached tokenizer was set up."""
 
@@ -65,6 +82,9 @@ class TextInput(Record):
     special_tokens: dict[str, str] = {}
     prompt: str = ""
     """The model puts it before every text, or before the first of a pair."""
+    template: list[str] = []
+    """What stands before, between and after a row's texts, which are then one text. It holds any prompt."""
+    side: Side | None = None
     stride: int | None = None
     """How many tokens the windows of a long text share. None if it is cut."""
     exposed: list[TensorSpec] = []
@@ -92,6 +112,7 @@ class ModelInfo(Record):
     """What `attach_tokenizer` adds unless it is told otherwise."""
     prompts: dict[str, str] = {}
     """Those that the source names."""
+    sides: list[Side] = []
     activation: str | None = None
     """What sentence-transformers applies to a cross-encoder's logits, by torch's name. The model does not."""
     pooling: list[str] | None = None

@@ -30,9 +30,15 @@ def model_card(entry: Json, has_vocabulary: bool) -> str:
         lines.append(f"It is compiled, and needs the library {libraries}. {kernels['notice']}")
     if tokenizer:
         lines.append(f"It takes strings, and cuts each row to {tokenizer['max_length']} tokens.")
-    is_paired = tokenizer["pairs"] if tokenizer else entry["labels"]
+    is_paired = tokenizer["pairs"] if tokenizer else entry["labels"] or entry["task"] == "reranking"
     place = "the first text of every pair" if is_paired else "every text"
-    if prompt := tokenizer and tokenizer["prompt"]:
+    if side := tokenizer and tokenizer["side"]:
+        lines.append(f"Each text is read as a {escape_markdown(side['name'])}.")
+    if template := tokenizer and tokenizer["template"]:
+        lines.append(
+            f"It words each row as {escape_markdown(json.dumps('...'.join(template), ensure_ascii=False))}."
+        )
+    elif prompt := tokenizer and tokenizer["prompt"]:
         lines.append(f"It puts {escape_markdown(json.dumps(prompt, ensure_ascii=False))} before {place}.")
     if prompt := entry["prompt"]:
         lines.append(f"Put {escape_markdown(json.dumps(prompt, ensure_ascii=False))} before {place}.")

@@ -10,6 +10,7 @@ from steps.attach_tokenizer.prompt import check_room, choose_prompt
 from steps.attach_tokenizer.replacement import difference, own_tokenizer
 from steps.attach_tokenizer.settings import text_input
 from steps.attach_tokenizer.spare_rows import refuse_cut_vocabulary
+from steps.attach_tokenizer.wording import template_of, with_task
 from steps.onnx import store
 from steps.text import check, load_tokenizer
 from steps.text.files import replace_tokenizer, tokenizer_files
@@ -29,8 +30,11 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
         context.note(note)
     own = own_tokenizer(model, source, context) if options.tokenizer or options.special_tokens else None
     refuse_cut_vocabulary(model, source, own, "tokenizer" if options.tokenizer else None)
+    options, side = with_task(model.info, options, context.note)
     prompts = choose_prompt(model.info, options)
-    text = text_input(model.info, source, options, context).model_copy(update={"prompt": prompts.added})
+    template = template_of(model.info, files, prompts.added, options)
+    text = text_input(model.info, source, options, context)
+    text = text.model_copy(update={"prompt": prompts.added, "template": template, "side": side})
 
     # First, so that the library has its say on faulty files before the graph is built from them.
     texts = hard_texts(source, text.max_length)
@@ -38,7 +42,9 @@ def attach(model: OnnxModel, options: AttachTokenizerOptions, context: Context) 
         context.note(moved)
     source = set_up(source, text)
     check_room(source, text)
-    if text.prompt:
+    if template:
+        context.note(f"the model words each row as {'...'.join(template)!r}")
+    elif text.prompt:
         context.note(
             f"the model puts {text.prompt!r} before {'the first text' if text.pairs else 'every text'}"
         )

@@ -1,11 +1,14 @@
 """The options of attach_tokenizer."""
 
+import re
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from engine import InputPath, Options
 from steps.text.settings import Role
+
+PLACES = re.compile(r"\{query\}|\{document\}")
 
 
 class AttachTokenizerOptions(Options):
@@ -16,9 +19,11 @@ class AttachTokenizerOptions(Options):
     prompt: str | None = Field(None, examples=["query: "])
     """What the model puts before every text, or before the first of a pair. Default: the source's default."""
     prompt_name: str | None = Field(None, examples=["query"])
-    """The same, by its name in the sentence-transformers files."""
+    """The same, by its name in the source. For late interaction, `query` or `document`."""
     prompt_by_caller: bool = Field(False, examples=[True])
     """Do not add the source's default prompt: you put it before every text."""
+    template: str | None = Field(None, examples=["Query: {query}\nDocument: {document}\nRelevant:"])
+    """Words a pair as one text, with all its special tokens. Default: a reranker's chat template, if any."""
     expose_tokens: bool | None = Field(None, examples=[True])
     """Append the token tensors to the outputs. Default: on for tasks that are read token by token."""
     offsets: bool = Field(False, examples=[True])
@@ -39,6 +44,13 @@ class AttachTokenizerOptions(Options):
         if (self.prompt is not None) + (self.prompt_name is not None) + self.prompt_by_caller > 1:
             raise ValueError("`prompt`, `prompt_name` and `prompt_by_caller` rule each other out. Keep one")
         return self
+
+    @field_validator("template")
+    @classmethod
+    def _has_both_texts(cls, template: str | None) -> str | None:
+        if template is not None and PLACES.findall(template) != ["{query}", "{document}"]:
+            raise ValueError("it must hold {query} and then {document}, once each")
+        return template
 
     @field_validator("special_tokens", mode="before")
     @classmethod

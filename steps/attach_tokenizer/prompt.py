@@ -1,5 +1,6 @@
 """Settles which prompt the model adds, and which is left to its caller."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from engine import StepError, did_you_mean
@@ -35,14 +36,15 @@ def check_room(source: SourceTokenizer, text: TextInput) -> None:
             hint='Leave stride out and divide long texts yourself, or set `prompt: ""`.',
             option="stride",
         )
-    if not text.prompt:
+    if not (text.prompt or text.template or text.side):
         return
-    taken = source.encode([""], [""] if text.pairs else None, max_length=2**31).ids.shape[1]
+    unfilled, added = replace(source, filler=None), "template" if text.template else "prompt"
+    taken = unfilled.encode([""], [""] if text.pairs else None, max_length=2**31).ids.shape[1]
     if taken + text.pairs >= text.max_length:
         raise StepError(
-            f"the prompt and the special tokens take {taken} of {text.max_length} tokens, "
+            f"the {added} and the special tokens take {taken} of {text.max_length} tokens, "
             "which leaves no room for text",
-            hint="Shorten the prompt, or raise `max_length`.",
+            hint="Shorten it, or raise `max_length`.",
         )
 
 

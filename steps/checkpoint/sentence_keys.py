@@ -19,6 +19,11 @@ POOLING_FLAGS: dict[str, Pooling] = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
+# Of config_sentence_transformers.json: a sparse encoder's, and PyLate's.
+OF_TASKS = (
+    *("max_active_dims", "attend_to_expansion_tokens", "do_query_expansion", "document_length"),
+    *("document_prefix", "query_length", "query_prefix", "skiplist_words"),
+)
 
 
 class Account(NamedTuple):
@@ -30,7 +35,15 @@ class Account(NamedTuple):
 
 ACCOUNTS = {
     "config_sentence_transformers.json": Account(
-        ("__version__", "activation_fn", "default_prompt_name", "model_type", "prompts", "truncate_dim"),
+        (
+            "__version__",
+            "activation_fn",
+            "default_prompt_name",
+            "model_type",
+            "prompts",
+            "truncate_dim",
+            *OF_TASKS,
+        ),
         ("keep_in_fp32_modules", "requirements", "similarity_fn_name"),
     ),
     # `kwargs` names what a caller may pass to a module.

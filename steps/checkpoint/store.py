@@ -39,6 +39,8 @@ class SentenceSettings(Record):
     truncate_dim: int | None = None
     model_type: str = "SentenceTransformer"
     activation: str | None = None
+    of_tasks: Json = {}
+    """The keys that only one task reads."""
     similarity: str | None = None
 
 
@@ -85,6 +87,9 @@ class Contents(Record):
         if name in self.tensors:
             return self.tensors[name].source_name
         return next(iter(self.naming.spell(name, self.prefix)), name)
+
+    def has_module(self, kind: str) -> bool:
+        return any(module.kind == kind for module in self.sentence_modules)
 
     def size(self, name: str, axis: int) -> int:
         return self.tensors[name].shape[axis]

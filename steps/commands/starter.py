@@ -58,7 +58,9 @@ def for_each_side(steps: list[Entry], info: ModelInfo) -> list[Entry]:
         for side, names in named.items()
     }
     prompts = {info.prompts[name] if name else info.prompt or "" for name in chosen.values()}
-    if attach is None or len(prompts) == 1 or not task_named(info.task).embeds:
+    if info.sides:
+        chosen = {side.name: side.name for side in info.sides}
+    if attach is None or (len(prompts) == 1 and not info.sides) or not task_named(info.task).embeds:
         return steps
     *shared, validate = (step for step in steps if step is not attach)
     last = next(step.uses for step in reversed(shared) if not step.left_out)

@@ -52,7 +52,7 @@ def remarks(companions: Companions, folder: Path, config: Json, note: Callable[[
     settings = parse_settings(read_json(folder / name), note) if name else SentenceSettings()
     activation = _activation(settings, config)
     if activation not in (None, "Identity"):
-        note(f"the model gives logits: apply {activation} to them for the scores of sentence-transformers")
+        note(f"a classifier gives logits; sentence-transformers and `task: reranking` apply {activation}")
     prompt = settings.prompt or None
     return Remarks(
         license=companions.license,

@@ -13,7 +13,7 @@ from steps.model.tensor import Tensors
 from steps.tasks.parts.metrics import Floats, cosine, cosine_of_sums
 from steps.tasks.parts.scores import row_vector
 
-_VECTOR_ROLES = ("last_hidden_state", "pooler_output", "embedding")
+_VECTOR_ROLES = ("last_hidden_state", "pooler_output", "embedding", "token_embeddings")
 # An output of unknown meaning that is narrower than this is taken for scores.
 _NARROWEST_VECTOR = 16
 # A model rules a choice out by adding -1e4 or less to its logit.
@@ -122,7 +122,7 @@ def shares_of_scale(cases: Iterable[Compared], least_scale: float) -> list[float
 
 def is_per_token(role: str | None, rank: int) -> bool:
     """Whether an output's second axis is the sequence."""
-    return rank > 2 or (role or "").startswith(("start_", "end_"))
+    return rank > 2 or role == "token_mask" or (role or "").startswith(("start_", "end_"))
 
 
 def without_masked(expected: Floats, found: Floats) -> tuple[Floats, Floats]:

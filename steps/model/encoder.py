@@ -46,6 +46,11 @@ class Given:
 
 
 @dataclass(frozen=True)
+class KeyMask(Given):
+    """As a bias: an input that is 0 for the real tokens that attend to others, but that none attends to."""
+
+
+@dataclass(frozen=True)
 class Places:
     """Each token's place in its row, from 0. Padding counts."""
 
@@ -224,6 +229,33 @@ class Residual:
     shortcut: Linear | None
 
 
+@dataclass(frozen=True, eq=False)
+class WordWeights:
+    """For each row and word, the largest or the sum of log(1 + relu(logit)) over the real tokens.
+
+    The logits of all tokens would take gigabytes, so each part of the vocabulary is pooled before the next.
+    """
+
+    parts: tuple[Linear, ...]
+    mode: Literal["max", "sum"]
+    logarithms: int
+    """How many times log(1 + x) is taken."""
+
+
+@dataclass(frozen=True)
+class Masked:
+    """Zeros for padding, and for the tokens where the input `counted` is 0."""
+
+    counted: str
+
+
+@dataclass(frozen=True)
+class Mask:
+    """In place of the vectors: true for the tokens that `Masked` keeps."""
+
+    counted: str
+
+
 @dataclass(frozen=True)
 class Round:
     """To bytes, as `steps.model.rounded` says."""
@@ -272,6 +304,9 @@ Stage = (
     | Pool
     | LastToken
     | Residual
+    | WordWeights
+    | Masked
+    | Mask
     | UnitLength
     | LogSigmoid
     | Truncate
@@ -294,7 +329,8 @@ class Output:
 
     @property
     def dtype(self) -> str:
-        return "int8" if self.stages and isinstance(self.stages[-1], Round) else "float32"
+        last = self.stages[-1] if self.stages else None
+        return "int8" if isinstance(last, Round) else "bool" if isinstance(last, Mask) else "float32"
 
 
 @dataclass(frozen=True)
@@ -340,7 +376,9 @@ class Encoder:
                     width = linear.width
                 case Round("binary"):
                     width //= 8
-                case Channel():
+                case WordWeights(parts):
+                    shape, width = ["batch"], sum(part.width for part in parts)
+                case Channel() | Mask():
                     return shape
         return [*shape, width]
 

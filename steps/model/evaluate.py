@@ -131,6 +131,9 @@ class _Run:
                 distances = places[keys] - places[asking, None]
                 scores = query[:, asking] @ key[:, keys].swapaxes(1, 2) * attention.scale
                 for bias in attention.biases:
+                    if isinstance(bias, e.KeyMask):
+                        scores[..., self.feeds[bias.name][self.kept][keys] == 0] += _MASKED
+                        continue
                     scores += _bias(bias, distances, query[:, asking], key[:, keys], attention.scale)
                 if attention.causal:
                     scores[:, distances > 0] = -np.inf
@@ -151,6 +154,12 @@ class _Run:
                 return np.asarray(activate(self.stage(x, linear), activation) + beside)
             case e.LogSigmoid():
                 return -np.logaddexp(0, -x)
+            case e.WordWeights(parts):
+                return np.concatenate([self.word_weights(x, stage, part) for part in parts], axis=1)
+            case e.Masked(counted):
+                return np.where(self.counted(counted)[..., None], x, 0)
+            case e.Mask(counted):
+                return self.counted(counted)
             case e.Round(precision):
                 return rounded(x, precision)
             case e.LastToken(pad_id):
@@ -165,8 +174,17 @@ class _Run:
         assert isinstance(stage, str), "only a lifted encoder reshapes"
         return activate(x, stage)
 
+    def counted(self, name: str | None) -> Array:
+        return np.asarray(self.real & (self.feeds[name] != 0)) if name else self.real
+
+    def word_weights(self, x: Array, stage: e.WordWeights, part: e.Linear) -> Array:
+        weights = np.maximum(self.linear(x, part, self.real), 0) * self.real[..., None]
+        for _ in range(stage.logarithms):
+            weights = np.log1p(weights)
+        return np.asarray(weights.max(axis=1) if stage.mode == "max" else weights.sum(axis=1))
+
     def pool(self, x: Array, pool: e.Pool, mode: Pooling) -> Array:
-        real = self.real & (self.feeds[pool.counted] != 0) if pool.counted else self.real
+        real = self.counted(pool.counted)
         if mode == "cls":
             return x[np.arange(len(x)), real.argmax(axis=1)] if pool.first_is_counted else x[:, 0]
         if mode == "max":

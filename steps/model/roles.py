@@ -3,8 +3,8 @@
 from typing import Literal
 
 TokenRole = Literal["input_ids", "attention_mask", "token_type_ids", "position_ids", "task_type_ids"]
-MaskRole = Literal["output_mask"]
-"""Inputs that only some heads take: the tokens that count in the output."""
+MaskRole = Literal["output_mask", "key_mask"]
+"""Inputs that only some tasks take: the tokens that count in the output, and those that others attend to."""
 InputRole = Literal[TokenRole, MaskRole]
 OutputRole = Literal[
     "last_hidden_state",

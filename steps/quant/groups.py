@@ -62,13 +62,14 @@ def groups_of(encoder: e.Encoder) -> Iterator[Group]:
         yield _group(normed, *filter(None, [feed.gate, feed.up]))
         yield _group("spiky" if feed.gate else _after(feed.activation, origin), feed.down)
         origin = "other" if block.pre_norm else "bounded"
-    heads: dict[e.Linear, Origin] = {}
+    heads: dict[tuple[e.Linear, ...], Origin] = {}
     for output in encoder.head:
         reached = origin
         for stage in output.stages:
-            heads |= {stage: reached} if isinstance(stage, e.Linear) else {}
+            heads |= {(stage,): reached} if isinstance(stage, e.Linear) else {}
+            heads |= {stage.parts: reached} if isinstance(stage, e.WordWeights) else {}
             reached = _after(stage, reached)
-    yield from (_group(reached, linear) for linear, reached in heads.items())
+    yield from (_group(reached, *linears) for linears, reached in heads.items())
 
 
 def worth_quantizing(groups: Sequence[Group], parameters: int) -> list[Group]:

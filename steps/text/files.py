@@ -29,7 +29,9 @@ SENTENCE_FILES = (
 )
 CONFIG_FILE = "tokenizer_config.json"
 ORIGIN_FILE = "tokenizer_origin.json"
+CHAT_FILE = "chat_template.jinja"
 TOKENIZER_FILES = (
+    CHAT_FILE,
     *VOCABULARY_FILES,
     "merges.txt",
     CONFIG_FILE,

@@ -5,7 +5,7 @@ unless its value changes nothing.
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -80,15 +80,19 @@ def _changes_call(calls: Json) -> bool:
     return any(key not in _ANY_IN_CALL and call[key] not in _IDLE_IN_CALL.get(key, ()) for key in call)
 
 
+def _changes_outputs(modes: Any) -> bool:
+    """A `message` is a text in the chat template, which attach_tokenizer follows."""
+    if not isinstance(modes, dict) or not isinstance(message := modes.get("message", {}), dict):
+        return True
+    return modes not in (_TOKEN_VECTORS, _TOKEN_VECTORS | {"message": message | _TOKEN_VECTORS["text"]})
+
+
 def _changes_model(arguments: Any) -> bool:
     return not isinstance(arguments, dict) or any(key not in _LOADING for key in arguments)
 
 
 SENTENCE_REFUSED: Refused = {
-    "document_length": (bool, "a length for documents alone"),
     "processing_kwargs": (_changes_call, "another way of calling the tokenizer"),
-    "query_expansion": (bool, "queries that are filled up with masks"),
-    "query_length": (bool, "a length for queries alone"),
     "tokenizer_name_or_path": (bool, "a tokenizer from elsewhere"),
 }
 EMBEDDING_REFUSED: Refused = {
@@ -96,11 +100,16 @@ EMBEDDING_REFUSED: Refused = {
         ("config_args", "config_kwargs", "model_args", "model_kwargs"),
         (_changes_model, "settings that overrule config.json"),
     ),
-    "modality_config": (lambda modes: modes != _TOKEN_VECTORS, "other inputs or outputs of the encoder"),
+    "document_length": (bool, "a length for documents alone"),
+    "query_expansion": (bool, "queries that are filled up with masks"),
+    "query_length": (bool, "a length for queries alone"),
+    "modality_config": (_changes_outputs, "other inputs or outputs of the encoder"),
     "module_output_name": (lambda name: name != "token_embeddings", "another use of the encoder's output"),
     "transformer_task": (lambda task: task != "feature-extraction", "a head on the encoder"),
 }
 """Keys of sentence_bert_config.json that change the embedding, whoever tokenizes."""
+OF_A_HEAD = ("modality_config", "module_output_name", "transformer_task")
+"""Those of them that name the head which sentence-transformers loads."""
 
 
 def refuse(values: Json, refused: Refused, file: str, hint: str | None = None) -> None:
@@ -112,6 +121,10 @@ def refuse(values: Json, refused: Refused, file: str, hint: str | None = None) -
             )
 
 
-def refuse_other_embeddings(folder: Path, hint: str) -> None:
-    if (folder / SENTENCE_FILE).is_file():
-        refuse(read_json(folder / SENTENCE_FILE), EMBEDDING_REFUSED, SENTENCE_FILE, hint)
+def refuse_other_embeddings(folder: Path, hint: str, honoured: Collection[str] = ()) -> None:
+    refused = {key: reason for key, reason in EMBEDDING_REFUSED.items() if key not in honoured}
+    refuse(sentence_values(folder), refused, SENTENCE_FILE, hint)
+
+
+def sentence_values(folder: Path) -> Json:
+    return read_json(folder / SENTENCE_FILE) if (folder / SENTENCE_FILE).is_file() else {}

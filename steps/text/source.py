@@ -68,6 +68,17 @@ class SourceTokenizer:
     """Goes before each row's first text."""
     is_paired: bool = False
     """The graph that adds the prompt takes pairs."""
+    pools_prompt: bool = False
+    """Its tokens count in `output_mask` too."""
+    wording: list[str] = field(default_factory=list)
+    """What stands before, between and after a row's texts, which are then one text."""
+    ending: list[int] = field(default_factory=list)
+    """The wording's last ids, which a row that is full ends with."""
+    filler: int | None = None
+    """Fills each row up to its most tokens. It is no padding: it has a vector of its own."""
+    filler_is_seen: bool = True
+    skipped: list[int] = field(default_factory=list)
+    """The ids that `output_mask` leaves out."""
 
     @cached_property
     def compiled(self) -> CompiledTokenizer:
@@ -96,6 +107,10 @@ class SourceTokenizer:
         real = {token: index for token, index in own.items() if token != f" {index}"}
         return real | {token["content"]: token["id"] for token in self.spec["added_tokens"]}
 
+    @cached_property
+    def names(self) -> dict[int, str]:
+        return {index: token for token, index in self.ids.items()}
+
     def cut_short(self, rows: int) -> str | None:
         """What is wrong, if an embedding has far more `rows` than rounding up its size explains."""
         if self.may_be_cut and rows - self.vocab_size > max(SPARE_ROWS, rows // 4):
@@ -113,7 +128,7 @@ class SourceTokenizer:
     @cached_property
     def prompt_length(self) -> int:
         """The tokens at a row's start that sentence-transformers takes for the prompt's."""
-        if not self.prompt:
+        if not self.prompt or self.pools_prompt:
             return 0
         ids = self._encodings([[self.prompt]], 2**31)[0].ids
         special = [[token["id"]] for token in self.spec["added_tokens"] if token["special"]]
@@ -122,10 +137,15 @@ class SourceTokenizer:
     def without_prompt(self, tokens: Tokens) -> Tokens:
         """With an `output_mask` that leaves the prompt out."""
         counted = tokens.mask * (np.arange(tokens.mask.shape[1]) >= self.prompt_length)
-        return replace(tokens, masks=tokens.masks | {"output_mask": counted}) if self.prompt else tokens
+        return (
+            replace(tokens, masks=tokens.masks | {"output_mask": counted}) if self.prompt_length else tokens
+        )
 
     def encode(self, texts: Sequence[str], pairs: Sequence[str] | None = None, *, max_length: int) -> Tokens:
         texts = [self.prompt + text for text in texts]
+        if self.wording:
+            sides = [texts, pairs or ()][: len(self.wording) - 1]
+            texts, pairs = [worded(self.wording, row) for row in zip(*sides, strict=True)], None
         try:
             rows = self._encodings([texts] if pairs is None else [texts, pairs], max_length)
         except ValueError as error:  # Such as a missing unknown token, which shows only once it is needed.
@@ -136,7 +156,27 @@ class SourceTokenizer:
         for index, row in enumerate(rows):
             real = np.s_[index, : len(row)]
             tokens.ids[real], tokens.mask[real], tokens.type_ids[real] = row.ids, 1, row.type_ids
-        return self.without_prompt(tokens)
+        return self.without_prompt(self._completed(tokens, max_length))
+
+    def _completed(self, tokens: Tokens, max_length: int) -> Tokens:
+        """With the ending, the filler and the masks."""
+        if self.ending and tokens.ids.shape[1] == max_length:
+            tokens.ids[tokens.mask.all(axis=1), -len(self.ending) :] = self.ending
+        if self.filler is not None:
+            widths = (0, 0), (0, max_length - tokens.ids.shape[1])
+            ids, mask, types = (np.pad(each, widths) for each in (tokens.ids, tokens.mask, tokens.type_ids))
+            masks = {} if self.filler_is_seen else {"key_mask": mask}
+            tokens = replace(
+                tokens,
+                ids=np.where(mask, ids, self.filler),
+                mask=np.ones_like(mask),
+                type_ids=types,
+                masks=masks,
+            )
+        if self.skipped:
+            counted = tokens.mask * ~np.isin(tokens.ids, self.skipped)
+            tokens = replace(tokens, masks=tokens.masks | {"output_mask": counted})
+        return tokens
 
     def _prepared(self, text: str) -> str:
         text = text.strip() if self.strips else text
@@ -186,6 +226,10 @@ class SourceTokenizer:
             "post_processor": self.spec["post_processor"],
         }
         return compile_spec(reader), sides
+
+
+def worded(wording: list[str], texts: tuple[str, ...]) -> str:
+    return "".join(before + text for before, text in zip(wording, [*texts, ""], strict=True))
 
 
 def vocabulary(spec: Json) -> dict[str, int]:

@@ -37,6 +37,12 @@ def _stage(writer: Writer, x: ir.Value, stage: e.Stage) -> ir.Value:
             return b.op("Add", branch, _stage(writer, x, shortcut) if shortcut else x)
         case e.LogSigmoid():
             return b.op("Neg", b.op("Softplus", b.op("Neg", x)))
+        case e.WordWeights():
+            return _word_weights(writer, b, x, stage)
+        case e.Masked(counted):
+            return b.op("Where", b.unsqueeze(_counted(writer, b, counted), 2), x, np.float32(0))
+        case e.Mask(counted):
+            return _counted(writer, b, counted)
         case e.Round(precision):
             levels = _bytes(b, x) if precision == "binary" else b.op("Mul", x, np.float32(INT8_SCALE))
             return b.op("Cast", b.op("Round", levels), to=ir.DataType.INT8)
@@ -52,6 +58,25 @@ def _stage(writer: Writer, x: ir.Value, stage: e.Stage) -> ir.Value:
         case e.Reshape(axes):
             return b.reshape(x, writer.grid.shape_of(axes))
     return parts.activation(b, x, stage, fused=False)
+
+
+def _word_weights(writer: Writer, b: Builder, x: ir.Value, stage: e.WordWeights) -> ir.Value:
+    def weights(logits: ir.Value) -> ir.Value:
+        value = b.op("Relu", logits)
+        for _ in range(stage.logarithms):
+            value = b.op("Log", b.op("Add", value, _ONE))
+        return value
+
+    real, pooled = b.unsqueeze(b.op("Cast", writer.real, to=ir.DataType.FLOAT), 2), []
+    for part in stage.parts:
+        logits = b.op("Mul", _stage(writer, x, part), real)
+        if stage.mode == "max":
+            pooled.append(b.reduce("ReduceMax", logits, 1, keepdims=0))
+        else:
+            pooled.append(b.reduce("ReduceSum", weights(logits), 1, keepdims=0))
+    joined = b.op("Concat", *pooled, axis=1)
+    # The largest logit has the largest weight, so only that one needs its logarithm.
+    return weights(joined) if stage.mode == "max" else joined
 
 
 def _bytes(b: Builder, x: ir.Value) -> ir.Value:

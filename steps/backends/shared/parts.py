@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from steps.model.encoder import Activation, Norm
 from steps.onnx.builder import CONTRIB, Builder
+from steps.onnx.grid import LOWEST_BIAS
 
 MASKED = np.float32(-10000)
 _HAS_LAYER_NORM = 17
@@ -72,3 +73,10 @@ def turns(b: Builder, positions: ir.Value, frequencies: Sequence[float]) -> tupl
     column = b.unsqueeze(b.op("Cast", positions, to=ir.DataType.FLOAT), -1)
     angles = b.op("Mul", column, np.array(frequencies, np.float32))
     return b.op("Cos", angles), b.op("Sin", angles)
+
+
+def key_bias(b: Builder, key_mask: ir.Value, real: ir.Value | None) -> ir.Value:
+    """[batch, 1, 1, sequence]. A row that hides all its keys hides none, or padding would stand in."""
+    seen = b.op("Cast", b.op("And", b.op("Cast", key_mask, to=ir.DataType.BOOL), real), to=ir.DataType.FLOAT)
+    is_hidden = b.op("Less", seen, b.reduce("ReduceMax", seen, 1))
+    return b.unsqueeze(b.op("Where", is_hidden, LOWEST_BIAS, np.float32(0)), 1, 2)

@@ -169,7 +169,9 @@ class Writer:
         b = self.builder.within("score_bias")
         terms = [parts.causal_bias(b, self.distances)] if causal else []
         for bias in biases:
-            if isinstance(bias, e.Given):
+            if isinstance(bias, e.KeyMask):
+                terms.append(parts.key_bias(b, self.values[bias.name], self.real))
+            elif isinstance(bias, e.Given):
                 terms.append(self.values[bias.name])
             elif isinstance(bias, e.SlopeBias):
                 lengths = b.op("Abs", b.op("Cast", self.distances, to=ir.DataType.FLOAT))

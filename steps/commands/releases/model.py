@@ -21,6 +21,7 @@ from steps.tasks import task_named
 from steps.tasks.parts.decisions import as_logits
 from steps.tasks.parts.reading import Row
 from steps.text import tokenizer_for
+from steps.text.chat import is_chat
 from steps.text.feeds import token_feeds
 from steps.text.passage import PassageFinder
 from steps.text.source import SourceTokenizer
@@ -132,6 +133,7 @@ class ReleasedModel:
             tokens = {role: outputs.pop(role) for role in _TOKEN_ROLES if role in outputs}
             ids, mask = tokens.get("input_ids"), tokens.get("attention_mask")
         else:
+            self._check_wording()
             limits = task_named(self.info.task).text_limits(self.info, self.tokenizer)
             limit = min(limits.values(), default=_USUAL_MAX_LENGTH)
             encoded = self.tokenizer.encode(texts, pairs, max_length=limit)
@@ -149,6 +151,15 @@ class ReleasedModel:
                 pairs[index] if pairs else None,
                 own,
                 None if ids is None else ids[index].ravel()[:length],
+            )
+
+    def _check_wording(self) -> None:
+        is_reranker = task_named(self.info.task).always_pairs
+        has_sides = any(spec.role == "token_mask" for spec in self.info.outputs)
+        if has_sides or is_chat(self.release / f"{self.stem}.tokenizer", is_reranker=is_reranker):
+            raise EngineError(
+                f"{self.stem}.onnx takes token ids, and its texts need more than tokenizing",
+                hint="Add attach_tokenizer to its recipe.",
             )
 
     @cached_property

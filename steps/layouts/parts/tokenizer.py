@@ -17,6 +17,7 @@ from steps.model.tensor import Tensors
 from steps.samples import Texts, builtin_texts
 from steps.samples.batches import tokenizer_of
 from steps.tasks import task_named
+from steps.text.chat import is_chat
 from steps.text.files import has_tokenizer
 from steps.text.hard_texts import hard_texts
 from steps.text.source import SourceTokenizer
@@ -50,6 +51,8 @@ def text_setup(job: Job) -> TextSetup:
             "cannot keep `stride`: its consumers would cut a long text, and not split it into windows",
             "Package a model without it, or use `layout: triton`.",
         )
+    if (text and text.template) or is_chat(model.tokenizer_folder, is_reranker=False):
+        raise job.refuse("cannot keep the template that this model's texts go into", "Use `layout: triton`.")
     source = tokenizer_of(model)
     length = text.max_length if text else _usual_length(model, source)
     if length is None:

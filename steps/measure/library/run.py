@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from engine import Context, Json, StepError
-from steps.artifacts import OnnxModel
+from steps.artifacts import ModelInfo, OnnxModel
 from steps.checkpoint.store import read_contents
 from steps.measure.library.interpreter import serving
 from steps.model.rounded import rounded
-from steps.model.tensor import Tensors
+from steps.model.tensor import Array, Tensors
 from steps.samples.batches import Batch
 from steps.sources.checkpoints.adapter_config import ADAPTER_FOLDER
 from steps.sources.correspondence import Correspondence
 from steps.sources.original import has_original, read_patches, restore_original
 from steps.tasks import task_named
+from steps.text.chat import is_chat
 
 _KINDS = {"program": "a Paddle inference program", "onnx": "an ONNX file", "layer": "a layer of your own"}
 _FRAMEWORKS = {"transformers": "torch", "sentence-transformers": "torch", "paddlenlp": "paddlepaddle"}
@@ -34,13 +35,23 @@ def job_for(model: OnnxModel, versions: Json, note: Callable[[str], None]) -> Js
     setfit = contents.setfit if task.claims(contents) else None
     has_modules = bool(setfit) or (task.reads_modules and bool(contents.sentence_modules))
     library = "transformers" if contents.library == "huggingface" else "paddlenlp"
-    library = "sentence-transformers" if has_modules else library
+    library = "sentence-transformers" if has_modules or task.is_specialised else library
+    if task.is_specialised and not info.text:
+        hint = "Put this validate step after attach_tokenizer."
+        raise _refusal(f"{library} runs a {info.task} model on texts, and this one takes tokens", hint)
     for needed in (library, _FRAMEWORKS[library]):
         if not versions.keys() & {needed, f"{needed}-gpu"}:
             message = f"this source needs {needed}, which the reference's interpreter does not have"
             raise _refusal(message, "Install it there, or name the interpreter that trained the model.")
     if info.text and info.text.special_tokens:
         raise _refusal(f"attach_tokenizer's `special_tokens` cannot be passed on to {library}", _WAY_OUT)
+
+    if (
+        info.text
+        and info.text.template
+        and not is_chat(model.tokenizer_folder, is_reranker=task.always_pairs)
+    ):
+        raise _refusal(f"attach_tokenizer's `template` cannot be passed on to {library}", _WAY_OUT)
 
     pooling, normalize = source.plan.get("pooling"), source.plan.get("normalize")
     pools_plainly = task.reads_modules and not has_modules
@@ -75,6 +86,9 @@ def job_for(model: OnnxModel, versions: Json, note: Callable[[str], None]) -> Js
         "pooling": pooling,
         "normalize": info.normalize if width else normalize,
         "truncate_dim": width,
+        "task": info.task if task.is_specialised else None,
+        "side": info.text and info.text.side and info.text.side.model_dump(include={"name", "marker"}),
+        "is_worded": bool(info.text and info.text.template),
         "labels": len(info.labels or ()),
         "setfit": setfit and setfit.model_dump(),
         "prompt": info.text.prompt if info.text else "",
@@ -100,6 +114,8 @@ def open_library(
             np.savez(folder / "asked.npz", **({} if info.text else feeds))
             ask(batch.texts if info.text else {})
             with np.load(folder / "answer.npz") as answer:
+                if job["side"]:
+                    return _in_place(dict(answer), feeds["output_mask"] != 0, info)
                 if lacking := [spec.role for spec in info.outputs if spec.role not in answer]:
                     hint = "Leave it out with export's `outputs`."
                     raise _refusal(f"{job['library']} gives no {lacking[0]} for this model", hint)
@@ -108,6 +124,16 @@ def open_library(
                 }
 
         yield run
+
+
+def _in_place(answer: Tensors, counted: Array, info: ModelInfo) -> Tensors:
+    """The library gives only the vectors that count. Where it counts others, the masks differ."""
+    places = np.zeros((*counted.shape, answer["row0"].shape[-1]), np.float32)
+    for row, own in enumerate(counted):
+        if len(vectors := answer[f"row{row}"]) == own.sum():
+            places[row, own] = vectors
+    by_role = {"token_embeddings": places, "token_mask": np.asarray(places.any(axis=-1))}
+    return {spec.name: by_role[str(spec.role)] for spec in info.outputs}
 
 
 def _refusal(message: str, hint: str) -> StepError:

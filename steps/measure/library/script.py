@@ -10,7 +10,7 @@ import json
 import os
 import sys
 import zlib  # noqa: F401  With Paddle 2.6, a later first import of zlib crashes.
-from importlib import import_module, metadata
+from importlib import import_module, metadata, util
 from typing import Any
 
 LIBRARIES = ("transformers", "sentence-transformers", "torch", "paddlenlp", "paddlepaddle", "tokenizers")
@@ -54,7 +54,53 @@ def transformers(job: Any) -> Any:
     return lambda *texts: tokenized(job, tokenizer, *texts), run
 
 
+def from_texts(job: Any) -> Any:
+    """The tasks that the library does in one call. It shows no tokens."""
+    library, torch = import_module("sentence_transformers"), import_module("torch")
+    name = {"reranking": "CrossEncoder", "sparse-embedding": "SparseEncoder"}.get(
+        job["task"], "MultiVectorEncoder"
+    )
+    is_pylates = job["side"] and job["side"]["marker"] and util.find_spec("pylate")
+    model_class = import_module("pylate.models").ColBERT if is_pylates else getattr(library, name)
+    length = {"max_length": job["max_length"]} if name == "CrossEncoder" else {}
+    model = model_class(
+        job["root"],
+        device="cpu",
+        trust_remote_code=False,
+        model_kwargs={"torch_dtype": torch.float32},
+        **length,
+    )
+    adapted(job, model.model if length else model[0].auto_model)
+    asked: Any = []
+
+    def tokenize(texts: Any, pairs: Any) -> Any:
+        asked[:] = paired(texts, pairs)
+        return {}
+
+    def run(_feeds: Any) -> Any:
+        if length:
+            return {
+                "scores": model.predict(
+                    asked, **({"prompt": job["prompt"]} if hasattr(model, "prompts") else {})
+                )
+            }
+        if not job["side"]:
+            model.max_seq_length = job["max_length"]
+            return {"embedding": model.encode(asked, prompt=job["prompt"]).to_dense().numpy()}
+        side = job["side"]["name"]
+        setattr(model if is_pylates else model[0], f"{side}_length", job["max_length"])
+        if is_pylates:
+            rows = model.encode(asked, prompt=job["prompt"], is_query=side == "query")
+        else:
+            rows = getattr(model, f"encode_{side}")(asked)
+        return {f"row{number}": import_module("numpy").asarray(row) for number, row in enumerate(rows)}
+
+    return tokenize, run
+
+
 def sentence_transformers(job: Any) -> Any:
+    if job["task"]:
+        return from_texts(job)
     library, torch = import_module("sentence_transformers"), import_module("torch")
     model = library.SentenceTransformer(
         job["root"], device="cpu", trust_remote_code=False, model_kwargs={"torch_dtype": torch.float32}
@@ -71,11 +117,13 @@ def sentence_transformers(job: Any) -> Any:
 
     def tokenize(texts: Any, pairs: Any) -> Any:
         asked[:] = paired(texts, pairs)
+        if job["is_worded"]:
+            return {}
         features = model.tokenize(paired([job["prompt"] + text for text in texts], pairs))
         return {name: features[name].numpy() for name in TOKENS if name in features}
 
     def run(feeds: Any) -> Any:
-        if job["prompt"]:  # Only this way does its pooling learn how long the prompt is.
+        if job["prompt"] or job["is_worded"]:  # Only so does the library treat them as its own.
             vectors = model.encode(asked, prompt=job["prompt"], convert_to_tensor=True)
         else:
             features = {name: torch.tensor(feed) for name, feed in feeds.items() if name in TOKENS}

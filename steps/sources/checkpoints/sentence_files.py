@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, PositiveInt
 
 from engine import Json, StepError, did_you_mean
-from steps.checkpoint.sentence_keys import note_unknown
+from steps.checkpoint.sentence_keys import OF_TASKS, note_unknown
 from steps.checkpoint.store import SentenceSettings
 from steps.files.text_files import parse_json, read_text, typed
 
@@ -20,6 +20,7 @@ CONFIG = ("config.json",)
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 """The first that is there is read."""
 WEIGHTED = ("Dense", "LayerNorm")
+_SAME_AS = {"MLMTransformer": "Transformer", "pylate.models.Dense.Dense": "Dense"}
 
 
 class _Settings(BaseModel, defer_build=True):
@@ -108,6 +109,7 @@ def parse_settings(values: Json, note: Callable[[str], None]) -> SentenceSetting
         version=tuple(map(int, re.findall(r"[0-9]{1,4}", str(version))[:2])),
         truncate_dim=settings.truncate_dim,
         model_type=settings.model_type,
+        of_tasks={key: values[key] for key in OF_TASKS if values.get(key) is not None},
         activation=settings.activation_fn,
         similarity=settings.similarity_fn_name,
     )
@@ -115,4 +117,5 @@ def parse_settings(values: Json, note: Callable[[str], None]) -> SentenceSetting
 
 def _kind(name: str) -> str:
     """Another package's class may share a name with one of sentence-transformers' and do something else."""
-    return name.rpartition(".")[2] if name.startswith("sentence_transformers.") else name
+    kind = name.rpartition(".")[2] if name.startswith("sentence_transformers.") else name
+    return _SAME_AS.get(kind, kind)

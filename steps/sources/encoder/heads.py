@@ -26,7 +26,7 @@ def choose_task(wanted: Task | None, checkpoint: OpenCheckpoint) -> Task:
     lacks = _lacks(checkpoint)
     available = [task for task, cause in lacks.items() if cause is None]
     task = wanted or _default_task(checkpoint, available)
-    if cause := lacks.get(task):
+    if cause := _lack(task, checkpoint) if task_named(task).is_specialised else lacks.get(task):
         is_stated = not wanted and task == stated_task(checkpoint.config)
         origin = f", although {checkpoint.config.says('architectures')}" if is_stated else ""
         message = f"the checkpoint has no {task} head{origin}: {cause}"
@@ -48,14 +48,18 @@ def _lack(task: Task, checkpoint: OpenCheckpoint) -> str | None:
         return f"{contents.model_type} checkpoints in this format never do"
     if trial.missing:
         return f"it lacks {', '.join(map(contents.source_name, trial.missing))}"
-    if "classifier.weight" in trial.asked and stated != task and task_named(stated).is_trained:
+    if (
+        "classifier.weight" in trial.asked
+        and stated not in (task, task_named(task).extends)
+        and task_named(stated).is_trained
+    ):
         return f"{trial.config.says('architectures')}, so its classifier was trained for {stated}"
     return trial.misfit
 
 
 def _default_task(checkpoint: OpenCheckpoint, available: list[Task]) -> Task:
     config, stated = checkpoint.config, stated_task(checkpoint.config)
-    untrained = {task.reads_modules: name for name, task in all_tasks().items() if not task.is_trained}
+    untrained = {task_named(name).reads_modules: name for name in _of_any_checkpoint()}
     if claimed := [name for name, task in all_tasks().items() if task.claims(checkpoint.contents)]:
         return claimed[0]
     if checkpoint.contents.sentence_modules:
@@ -78,8 +82,12 @@ def _default_task(checkpoint: OpenCheckpoint, available: list[Task]) -> Task:
     )
 
 
+def _of_any_checkpoint() -> list[Task]:
+    return sorted(name for name, task in all_tasks().items() if not (task.is_trained or task.is_specialised))
+
+
 def _choices(available: list[Task]) -> str:
-    names = [*available, *sorted(name for name, task in all_tasks().items() if not task.is_trained)]
+    names = [*available, *_of_any_checkpoint()]
     return f"Set export's `task` to one of: {', '.join(names)}."
 
 

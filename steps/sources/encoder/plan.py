@@ -14,7 +14,20 @@ from steps.checkpoint.family import OpenCheckpoint
 from steps.checkpoint.resolve import describe_blocks, resolve
 from steps.checkpoint.store import Contents, read_config, read_contents
 from steps.families import families
-from steps.model.encoder import FIRST_TOKEN, Encoder, Output, Padding, Pool, Round, Stage, UnitLength
+from steps.model.encoder import (
+    FIRST_TOKEN,
+    Block,
+    Encoder,
+    KeyMask,
+    Mask,
+    Masked,
+    Output,
+    Padding,
+    Pool,
+    Round,
+    Stage,
+    UnitLength,
+)
 from steps.model.roles import TokenRole
 from steps.sources.correspondence import Correspondence
 from steps.sources.encoder import heads
@@ -69,7 +82,9 @@ def plan_model(
     if labels and not config.get("id2label"):
         note(f"{config.name} names no labels; using LABEL_0 and so on (patch_config can set id2label)")
 
-    roles = (*_input_names(inputs, info, contents), *_masks(head))
+    sides = chosen.sides(checkpoint)
+    hides_keys = any(side.filler and not side.filler_is_seen for side in sides)
+    roles = (*_input_names(inputs, info, contents), *_masks(head), *["key_mask"] * hides_keys)
     fed = {role: renamed.get(role, role) for role in roles}
     checkpoint.positions = positions_of(checkpoint, fed)
     mask, pad_id = fed.get("attention_mask"), config.get("pad_token_id")
@@ -80,7 +95,7 @@ def plan_model(
         tokens=fed["input_ids"],
         padding=Padding(mask, 0) if mask else Padding(fed["input_ids"], pad_id),
         embeddings=describe_embeddings(checkpoint, fed, info.task_id),
-        blocks=describe_blocks(checkpoint),
+        blocks=tuple(_attending(block, fed.get("key_mask")) for block in describe_blocks(checkpoint)),
         final_norm=checkpoint.norm("final_norm") if checkpoint.has("final_norm.weight") else None,
         head=tuple(
             Output(renamed.get(role, role), tuple(_reading(fed, stage) for stage in stages))
@@ -107,6 +122,7 @@ def plan_model(
         prompt=prompt,
         default_prompt=prompt,
         prompts=contents.sentence_settings.prompts,
+        sides=sides,
         pooling=next((list(stage.modes) for stage in embedding if isinstance(stage, Pool)), None),
         normalize=isinstance(embedding[-1], UnitLength) if embedding else None,
         output_precision=None if precision == "float32" else precision,
@@ -123,7 +139,24 @@ def _masks(head: Head) -> list[str]:
 
 def _reading(fed: Mapping[str, str], stage: Stage) -> Stage:
     """A task names an input by its role."""
-    return replace(stage, counted=fed[stage.counted]) if isinstance(stage, Pool) and stage.counted else stage
+    return (
+        replace(stage, counted=fed[stage.counted])
+        if isinstance(stage, Pool | Masked | Mask) and stage.counted
+        else stage
+    )
+
+
+def _attending(block: Block, key_mask: str | None) -> Block:
+    if key_mask is None:
+        return block
+    if block.attention.window is not None:
+        raise StepError(
+            "attend_to_expansion_tokens is false, which is not implemented for layers with a window",
+            hint="Export with `task: feature-extraction`, and do the rest to the token vectors yourself.",
+        )
+    return replace(
+        block, attention=replace(block.attention, biases=(*block.attention.biases, KeyMask(key_mask)))
+    )
 
 
 def _prompt(contents: Contents, task: Task) -> str | None:
@@ -136,13 +169,15 @@ def _prompt(contents: Contents, task: Task) -> str | None:
                 "which is not implemented",
                 hint="Remove it from modules.json, and apply it to the logits yourself.",
             )
+    elif chosen.is_specialised:
+        pass
     elif not (chosen.reads_modules or chosen.claims(contents)):
         return None
     elif settings.model_type not in ("SentenceTransformer", "CrossEncoder"):
         raise StepError(
             f"config_sentence_transformers.json has model_type: {settings.model_type}, "
-            "which is not implemented",
-            hint="Export with `task: feature-extraction`, and do the rest to the token vectors yourself.",
+            f"which is no {task} model",
+            hint="Leave `task` out. Or export with `task: feature-extraction`, and do the rest yourself.",
         )
     return settings.prompt or None
 

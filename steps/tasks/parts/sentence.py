@@ -1,6 +1,6 @@
 """How token vectors become a sentence's: sentence-transformers' pooling, dense and normalise modules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, get_args
 
 from engine import Json, StepError
@@ -35,12 +35,10 @@ def embedding_stages(checkpoint: OpenCheckpoint, options: HeadOptions) -> tuple[
     trained = modules.pop(0).config if modules and modules[0].kind == "Pooling" else None
     own_normalize = bool(modules) and modules[-1].kind == "Normalize"
     layers = modules[:-1] if own_normalize else modules
-    if misfits := modules if trained is None else [module for module in layers if module.kind not in _LAYERS]:
-        raise StepError(
-            f"modules.json has a {misfits[0].kind} module where it is not implemented: "
-            "after the encoder come Pooling, any number of Dense and LayerNorm, and Normalize",
-            hint=_WAY_OUT,
-        )
+    refuse_modules(
+        modules if trained is None else (module for module in layers if module.kind not in _LAYERS),
+        "come Pooling, any number of Dense and LayerNorm, and Normalize",
+    )
     pool = _pool(checkpoint, trained, options.pooling)
     width = checkpoint.config.get("hidden_size") * len(pool.modes)
     stages, width = layer_stages(checkpoint, layers, width, "pooling" if options.pooling else None)
@@ -75,6 +73,15 @@ def layer_stages(
         else:
             stages += [linear, activation]
     return tuple(stages), width
+
+
+def refuse_modules(modules: Iterable[SentenceModule], known: str) -> None:
+    """`known` says what may follow the encoder instead."""
+    for module in modules:
+        raise StepError(
+            f"modules.json has a {module.kind} module where it is not implemented: after the encoder {known}",
+            hint=_WAY_OUT,
+        )
 
 
 def torch_activation(path: str, said: str, hint: str) -> Activation:

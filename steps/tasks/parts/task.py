@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine import Json
-from steps.artifacts import EncoderInfo, ModelInfo
+from steps.artifacts import EncoderInfo, ModelInfo, Side
 from steps.checkpoint.family import OpenCheckpoint
 from steps.checkpoint.store import Contents
 from steps.model.encoder import Stages
@@ -48,6 +48,10 @@ class Task:
     """It follows sentence-transformers' modules, and takes `HeadOptions`."""
     claims: Callable[[Contents], bool] = lambda _contents: False
     """Whether the files around a checkpoint show that it is for this task, whatever its config says."""
+    is_specialised: bool = False
+    """It is never assumed or offered: it is asked for, or it `claims` the checkpoint."""
+    extends: str | None = None
+    """The task whose trained head it builds on."""
 
     # Its outputs.
     outputs: tuple[str, ...] = ()
@@ -68,6 +72,10 @@ class Task:
     # Its inputs.
     asks_questions: bool = False
     """It always reads two texts: a question, and the passage that it is about."""
+    always_pairs: bool = False
+    """An attached tokenizer takes two texts unasked."""
+    sides: Callable[[OpenCheckpoint], list[Side]] = lambda _checkpoint: []
+    """The ways in which it reads a text, where that is more than a prompt."""
     takes_pairs: Callable[[ModelInfo], bool] = lambda _info: False
     """Whether the outputs suggest that this model reads two texts."""
     pairs_advice: Callable[[bool], str] = lambda _pairs: ""

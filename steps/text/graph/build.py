@@ -11,6 +11,7 @@ from steps.onnx.builder import CONTRIB, Builder
 from steps.onnx.join import ROWS, TOKENS
 from steps.text import feeds
 from steps.text.graph import added_tokens, bpe, normalizers, strings, unigram, wordpiece
+from steps.text.graph.completion import complete
 from steps.text.graph.components import no_offsets, unsupported
 from steps.text.graph.framing import Frame, frame
 from steps.text.graph.offsets import Pieces
@@ -37,10 +38,12 @@ def build_graph(source: SourceTokenizer, info: ModelInfo, text: TextInput) -> ir
         graph.outputs.append(result)
 
     pieces = _pieces(b, _rows(b, inputs), source, offsets=text.exposes("offsets"))
-    tokens = frame(b, pieces.ids, source, text, feeds.fixed_length(info))
+    width = feeds.fixed_length(info) if source.filler is None else text.max_length
+    rows = text.model_copy(update={"pairs": False}) if source.wording else text
+    tokens, masks = complete(b, frame(b, pieces.ids, source, rows, width), source, text.max_length)
     by_role = {"input_ids": tokens.ids, "attention_mask": tokens.mask, "token_type_ids": tokens.type_ids}
     for spec in info.inputs:
-        value = by_role.get(feeds.role_of(spec)) or _derived(b, feeds.role_of(spec), tokens, info, source)
+        value = (by_role | masks).get(feeds.role_of(spec)) or _derived(b, feeds.role_of(spec), tokens, info)
         if value is tokens.type_ids and not source.feeds_types:
             value = b.op("Mul", value, 0)
         if len(spec.shape) == 3:
@@ -91,9 +94,7 @@ def _pieces(b: Builder, rows: ir.Value, source: SourceTokenizer, *, offsets: boo
     return Pieces(added_tokens.fill_marks(b, ids, marks))
 
 
-def _derived(b: Builder, role: str, tokens: Frame, info: ModelInfo, source: SourceTokenizer) -> ir.Value:
-    if role == "output_mask":
-        return b.op("Where", b.op("Less", tokens.columns, source.prompt_length), 0, tokens.mask)
+def _derived(b: Builder, role: str, tokens: Frame, info: ModelInfo) -> ir.Value:
     if role == "task_type_ids":
         return b.op("Expand", info.encoder.task_id or 0, b.op("Shape", tokens.ids))
     first, padding = feeds.position_numbering(info)

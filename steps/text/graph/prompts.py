@@ -1,4 +1,4 @@
-"""Puts the prompt before the texts. That waits until NUL is escaped or gone, as no op joins past one."""
+"""Adds a prompt or a wording to the texts, once NUL is escaped or gone, as no op joins past one."""
 
 import onnx_ir as ir
 
@@ -10,6 +10,10 @@ from steps.text.source import SourceTokenizer
 
 def in_marked(b: Builder, text: ir.Value, source: SourceTokenizer) -> ir.Value:
     """`text` is escaped, and has a mark before each row."""
+    if source.wording:
+        *befores, after = (_verbatim(escape(part)) for part in source.wording)
+        joined = "".join(f"{before}\\{group}" for group, before in enumerate(befores, start=1))
+        return strings.replace(b, text, f"{MARK}([^{MARK}]*)" * len(befores), MARK + joined + after)
     if not source.prompt:
         return text
     row = f"([^{MARK}]*{MARK})" if source.is_paired else "()"
@@ -18,6 +22,8 @@ def in_marked(b: Builder, text: ir.Value, source: SourceTokenizer) -> ir.Value:
 
 def suits_rows(source: SourceTokenizer) -> bool:
     """Whether `in_rows` serves: all rows get the same, and it needs no escaping."""
+    if source.wording:
+        return False
     return not source.prompt or (not source.is_paired and "".join(source.prompt.split()).isprintable())
 
 

@@ -111,7 +111,7 @@ def record_library(
             for batch in _counted(batches, f"running {job['library']}", context):
                 answer = library(batch)
                 tokens = {role: answer[role] for role in TOKENS if model.info.text and role in answer}
-                real = answer["attention_mask"] != 0
+                real = np.not_equal(answer.get("attention_mask", 1), 0)
                 by_row = [real_part(tokens, real, row) for row in range(len(batch.rows))]
                 _save(folder, batch, answer, model.info, by_row)
         return Run(tokens=list(tokens))

@@ -93,3 +93,8 @@ def test_mistakes_are_named(model, unpooled, tmp_path):
         attached(tmp_path, unpooled, prompt_by_caller=True)
     with pytest.raises(StepError, match="does not apply to token-classification"):
         attached(tmp_path, exported(tmp_path, HF["distilbert-token"]), prompt="tag: ")
+
+
+def test_an_embedders_chat_template_holds_the_prompt(tmp_path):
+    model = attached(tmp_path, exported(tmp_path, AROUND / "chat-embedder"), prompt_name="query")
+    assert_matches(answered(model, "chat-embedder")["embedding"], stored("chat-embedder")["query"])

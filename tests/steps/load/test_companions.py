@@ -153,7 +153,11 @@ def test_a_key_that_no_version_reads_is_named(tmp_path):
 
 def test_another_kind_of_model_is_not_taken_for_an_embedder(tmp_path):
     with pytest.raises(StepError, match="model_type: SparseEncoder"):
-        planned(tmp_path, changed(NORMALIZED, tmp_path, {SETTINGS: {"model_type": "SparseEncoder"}}))
+        planned(
+            tmp_path,
+            changed(NORMALIZED, tmp_path, {SETTINGS: {"model_type": "SparseEncoder"}}),
+            task="sentence-embedding",
+        )
 
 
 def test_a_module_after_a_cross_encoder_is_refused(tmp_path):

@@ -54,7 +54,6 @@ def test_no_key_is_listed_that_no_library_reads():
         ("tokenizer_config", "auto_map", {"AutoProcessor": "a.B"}, {"AutoTokenizer": ["a.B", None]}),
         ("tokenizer_config", "init_args", ["vocab.txt"], ["vocab.txt", False]),
         ("tokenizer_config", "sp_model_kwargs", {}, {"enable_sampling": True}),
-        ("sentence_bert_config", "query_length", None, 32),
         ("sentence_bert_config", "tokenizer_name_or_path", None, "bert-base-cased"),
         (
             "sentence_bert_config",
