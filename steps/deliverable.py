@@ -41,10 +41,16 @@ def deliverable(model: OnnxModel) -> Deliverable:
             **({"kernels": {"libraries": kernels, "notice": LIBRARY_NOTICE}} if kernels else {}),
         },
     }
+    texts = {}
+    if info.text:
+        from steps.answers.release_file import release_file
+
+        texts["{stem}.py"] = release_file(model, manifest)
     front = {"library_name": "onnx", "license": info.license, "pipeline_tag": task_named(info.task).hub_tag}
     return Deliverable(
         files=files,
+        texts=texts,
         manifest=manifest,
-        card=model_card(manifest, bool(vocabulary)),
+        card=model_card(manifest, bool(vocabulary), task_named(info.task).finds_spans),
         front_matter={key: value for key, value in front.items() if value},
     )

@@ -19,7 +19,7 @@ _ROUNDINGS = {
 }
 
 
-def model_card(entry: Json, has_vocabulary: bool) -> str:
+def model_card(entry: Json, has_vocabulary: bool, finds_spans: bool) -> str:
     runtime, tokenizer = entry["runtime"], entry["tokenizer"]
     facts = [entry["task"], entry["precision"], entry["layout"] and f"{entry['layout']} layout"]
     oldest = runtime["oldest"] or {}
@@ -28,7 +28,12 @@ def model_card(entry: Json, has_vocabulary: bool) -> str:
     if kernels := runtime.get("kernels"):
         libraries = " or ".join(f"`{name}`" for name in kernels["libraries"].values())
         lines.append(f"It is compiled, and needs the library {libraries}. {kernels['notice']}")
-    if tokenizer:
+    if tokenizer and tokenizer["stride"] is not None:
+        lines.append(
+            f"It takes strings, and reads a long one in windows of {tokenizer['max_length']} tokens "
+            f"that share {tokenizer['stride']}. `text_index` says which text each row of the outputs is of."
+        )
+    elif tokenizer:
         lines.append(f"It takes strings, and cuts each row to {tokenizer['max_length']} tokens.")
     is_paired = tokenizer["pairs"] if tokenizer else entry["labels"] or entry["task"] == "reranking"
     place = "the first text of every pair" if is_paired else "every text"
@@ -55,6 +60,11 @@ def model_card(entry: Json, has_vocabulary: bool) -> str:
         lines.append(escape_markdown(f"The recipe overrides the source, with {'; '.join(overrides)}."))
     if license := entry["license"]:
         lines.append(f"The source's licence is {escape_markdown(license)}.")
+    if tokenizer:
+        lines.append("`{stem}.py` loads it and gives its answers, and needs nothing more but numpy.")
+    roles = {spec["role"] for spec in entry["signature"]["outputs"]}
+    if tokenizer and finds_spans and not roles >= {"offsets", "input_ids"}:
+        lines.append("Those are the bare outputs: for spans, build it with `offsets` and `expose_tokens` on.")
     if has_vocabulary:
         lines.append("The tokenizer's files are in `{stem}.tokenizer/`.")
 
@@ -74,7 +84,26 @@ def model_card(entry: Json, has_vocabulary: bool) -> str:
         lines += ["", escape_markdown(f"Validated against {each['reference']}. {each['scope']}")]
     if not entry["validations"]:
         lines += ["", "Not validated: no `validate` step compared this file with a reference."]
-    return "\n".join([*lines, "", "```python", *_snippet(entry), "```"])
+    answers = _answers_snippet(entry["signature"]["inputs"]) if tokenizer else []
+    return "\n".join([*lines, "", "```python", *answers, *_snippet(entry), "```"])
+
+
+def _answers_snippet(inputs: list[Json]) -> list[str]:
+    """An import would leave a __pycache__ in the release, which a signature does not cover."""
+    return [
+        "import runpy",
+        "",
+        'model = runpy.run_path("{stem}.py")["load"]()',
+        f"print(model({', '.join(map(_texts, inputs))}))",
+        "",
+        "# Or its outputs as they are:",
+    ]
+
+
+def _texts(spec: Json) -> str:
+    return json.dumps(
+        ["It is in Paris.", "Ten."] if spec["role"] == "text_pair" else ["Where is it?", "How many?"]
+    )
 
 
 def _snippet(entry: Json) -> list[str]:
@@ -98,8 +127,7 @@ def _snippet(entry: Json) -> list[str]:
 
 def _example(spec: Json) -> str:
     if spec["dtype"] == "string":
-        texts = ["It is in Paris.", "Ten."] if spec["role"] == "text_pair" else ["Where is it?", "How many?"]
-        return f"np.array({json.dumps(texts)}, dtype=object)"
+        return f"np.array({_texts(spec)}, dtype=object)"
     free = {"token_type_ids": "zeros", "task_type_ids": "zeros"}.get(spec["role"], "ones")
     shape = [
         size if isinstance(size, int) else 2 if axis == 0 else 32 for axis, size in enumerate(spec["shape"])

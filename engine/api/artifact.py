@@ -18,12 +18,14 @@ class Deliverable(Document):
     """An artifact's part in a release.
 
     `files` maps a path in the release, where `{stem}` stands for the recipe's `release` key, to a path in
-    the artifact. `manifest` goes into manifest.json and `card`, which is Markdown and may use `{stem}` too,
-    into the model card, below what all models of the release have alike in `front_matter`.
+    the artifact, and `texts` maps such a path to what is written there. `manifest` goes into manifest.json
+    and `card`, which is Markdown and may use `{stem}` too, into the model card, below what all models of the
+    release have alike in `front_matter`.
     All must be the same on every build.
     """
 
     files: dict[InnerPath, str]
+    texts: dict[InnerPath, str] = Field(default_factory=dict)
     manifest: Json = Field(default_factory=dict)
     card: str = ""
     front_matter: Json = Field(default_factory=dict)

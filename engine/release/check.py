@@ -13,6 +13,8 @@ from engine.release.provenance import PROVENANCE
 
 # File managers drop these into any folder that they show.
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+# Python leaves this behind when a release's own file is imported. Only a signature counts it as added.
+_BYTECODE = re.compile(r"__pycache__/[^/]+\.pyc")
 
 
 def is_release(folder: Path) -> bool:
@@ -54,7 +56,8 @@ def every_file(release: Path) -> set[str]:
 
 
 def files_of(release: Path) -> set[str]:
-    return {name for name in every_file(release) if name.rpartition("/")[2] not in _LITTER}
+    names = (name for name in every_file(release) if name.rpartition("/")[2] not in _LITTER)
+    return {name for name in names if not _BYTECODE.fullmatch(name)}
 
 
 def differences(

@@ -34,15 +34,21 @@ def contents_of(
 ) -> Contents:
     """`released` maps each file stem to a step's id and result."""
     blobs: dict[str, Blob] = {}
+    texts: dict[str, bytes] = {}
     models = {}
     for stem, (task_id, result) in released.items():
         files = {
             key.replace("{stem}", stem): result.files[file] for key, file in result.deliverable.files.items()
         }
-        for path, blob in files.items():
-            if blobs.setdefault(path, blob) != blob or path.partition("/")[0] in _DOCUMENTS:
-                hint = "Give the entries of `release` other names."
-                raise EngineError(f"two different files of the release are called {path}", hint=hint)
+        written = {
+            key.replace("{stem}", stem): text.encode() for key, text in result.deliverable.texts.items()
+        }
+        clashes = [path for path, blob in files.items() if blobs.setdefault(path, blob) != blob]
+        clashes += [path for path, text in written.items() if texts.setdefault(path, text) != text]
+        clashes += [path for path in (*blobs, *texts) if path.partition("/")[0] in _DOCUMENTS]
+        if clashes := clashes + [path for path in texts if path in blobs]:
+            hint = "Give the entries of `release` other names."
+            raise EngineError(f"two different files of the release are called {clashes[0]}", hint=hint)
         digests = {path: blob.sha256 for path, blob in files.items()}
         models[stem] = {"step": task_id, "files": digests, **result.deliverable.manifest}
 
@@ -52,7 +58,7 @@ def contents_of(
     )
     sections = [result.deliverable.card.replace("{stem}", stem) for stem, (_, result) in released.items()]
     front = _front_matter(manifest, [result.deliverable.front_matter for _, result in released.values()])
-    documents = {MANIFEST: manifest.encode(), CARD: front + _card(manifest, sections)}
+    documents = {**texts, MANIFEST: manifest.encode(), CARD: front + _card(manifest, sections)}
     documents[PROVENANCE] = statement(manifest, Contents(blobs, documents).digests)
     sums = "".join(f"{digest}  {path}\n" for path, digest in Contents(blobs, documents).digests.items())
     return Contents(blobs, {**documents, SUMS: sums.encode()})

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from engine import did_you_mean
 from engine.commands import MANIFEST, Manifest, UsageError, open_release, printable, say
-from steps.commands.releases.model import MULTI_LABEL, ReleasedModel
+from steps.commands.releases.model import ReleasedModel
+from steps.tasks.parts.reading import MULTI_LABEL
 
 
 def onnx_models(folder: Path, manifest: Manifest, trust_library: bool = False) -> dict[str, ReleasedModel]:

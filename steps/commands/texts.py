@@ -4,6 +4,8 @@ import os
 import shlex
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
@@ -17,6 +19,7 @@ from steps.files.text_files import read_text
 from steps.samples import Texts, read_data, takes_pairs
 from steps.samples.doubt import Settings, as_yaml
 from steps.samples.files import EACH_LINE
+from steps.samples.stream import Stream, stream_texts
 
 _SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl")
 _GIVING = "Give TEXT or --file, or pipe lines in."
@@ -48,16 +51,34 @@ def from_arguments(texts: list[str], pairs: list[str], info: ModelInfo) -> Texts
 
 
 def from_file(path: Path, info: ModelInfo, read_as: str | None = None) -> Texts:
+    with _reading(path, read_as) as file:
+        data = read_data(file, info, option="file", spell=_as_flag)
+    assert isinstance(data, Texts)
+    _tell(path, data.reading)
+    return data
+
+
+def from_large_file(path: Path, info: ModelInfo, read_as: str | None = None) -> Stream:
+    """The same texts, without their labels."""
+    with _reading(path, read_as) as file:
+        data = stream_texts(file, info, option="file", spell=_as_flag)
+    _tell(path, data.reading)
+    return data
+
+
+@contextmanager
+def _reading(path: Path, read_as: str | None) -> Iterator[DataFile]:
     if path.suffix.lower() not in _SUFFIXES:
         raise UsageError(f"{path} is not a file of texts", hint="Give a .txt, .csv, .tsv or .jsonl file.")
     try:
-        data = read_data(_data_file(path, read_as or ""), info, option="file", spell=_as_flag)
+        yield _data_file(path, read_as or "")
     except StepError as error:
         raise UsageError(error.message, hint=error.hint) from None
-    assert isinstance(data, Texts)
-    if path.suffix.lower() != ".txt" or data.reading != EACH_LINE:
-        say(printable(f"{path}: {data.reading}"))
-    return data
+
+
+def _tell(path: Path, reading: str) -> None:
+    if path.suffix.lower() != ".txt" or reading != EACH_LINE:
+        say(printable(f"{path}: {reading}"))
 
 
 def _data_file(path: Path, read_as: str) -> DataFile:

@@ -1,6 +1,8 @@
 """Reads users' text files, however their editors and spreadsheets saved them."""
 
+import codecs
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +12,7 @@ from engine import Json, StepError
 from steps.files.damage import refuse_lfs_pointer
 
 T = TypeVar("T")
+_BLOCK = 2**20
 
 
 class EncodingError(StepError):
@@ -34,15 +37,47 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     try:
         text = raw.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        line = raw[: error.start].decode(encoding, errors="replace").count("\n") + 1
-        raise EncodingError(
-            f"{path}:{line} is not {encoding.upper()} text (byte 0x{raw[error.start]:02x})",
-            hint="It may be in a Windows code page, such as cp1252 or gbk. Save it as UTF-8.",
-        ) from None
-    if "\n" not in text:
-        return text.replace("\r", "\n")
+        raise _wrong_encoding(error, path, encoding) from None
+    return _with_line_feeds(text) if "\n" in text else text.replace("\r", "\n")
+
+
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """The same text a line at a time, each with its end."""
+    with path.open("rb") as file:
+        raw = file.read(_BLOCK)
+        refuse_lfs_pointer(raw, path)
+        encoding = _encoding(raw, encoding)
+        decoder, count, rest, end = codecs.getincrementaldecoder(encoding)(), 0, "", ""
+        while True:
+            try:
+                rest += decoder.decode(raw, final=not raw)
+            except UnicodeDecodeError as error:
+                raise _wrong_encoding(error, path, encoding, count) from None
+            if not end:
+                rest, end = rest.removeprefix("\ufeff"), "\r" if "\r" in rest and "\n" not in rest else "\n"
+            *lines, rest = rest.split(end)
+            count += len(lines)
+            yield from (_with_line_feeds(f"{line}\n") for line in lines)
+            if not raw:
+                break
+            raw = file.read(_BLOCK)
+    if rest:
+        yield rest
+
+
+def _with_line_feeds(text: str) -> str:
     # Text that is converted for Windows twice, as Python's csv module can do, ends its lines in CR CR LF.
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n")
+
+
+def _wrong_encoding(
+    error: UnicodeDecodeError, path: Path, encoding: str, lines_before: int = 0
+) -> EncodingError:
+    line = lines_before + error.object[: error.start].decode(encoding, errors="replace").count("\n") + 1
+    return EncodingError(
+        f"{path}:{line} is not {encoding.upper()} text (byte 0x{error.object[error.start]:02x})",
+        hint="It may be in a Windows code page, such as cp1252 or gbk. Save it as UTF-8.",
+    )
 
 
 def read_json(path: Path) -> Json:

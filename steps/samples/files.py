@@ -1,6 +1,7 @@
 """Reads a user's data file as the rows that a model takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from steps.samples.columns import Pairs, label_columns, stated_columns, text_col
 from steps.samples.data import Arrays, Texts, takes_pairs
 from steps.samples.doubt import DoubtError, Settings, as_yaml
 from steps.samples.header import refuse_undivided, split_header
-from steps.samples.tables import Sheet, delimited_rows, json_table, line_rows
+from steps.samples.tables import Row, Sheet, delimited_rows, json_table, line_rows
 from steps.tasks import task_named
 from steps.tasks.parts.labels import class_number
 from steps.wording import some
@@ -27,6 +28,18 @@ def read_data(
     file: DataFile, info: ModelInfo, *, option: str, spell: Callable[[Settings], str] | None = None
 ) -> Texts | Arrays:
     """Errors point at `option`, which named the file. `spell` writes settings for a user with no recipe."""
+    with advising(file, option, spell) as advised:
+        if file.path.suffix.lower() == ".npz":
+            return read_arrays(file, info)
+        data, _ = texts_in(read_table(read_text(file.path, file.encoding), file, info), file, info)
+    return replace(data, doubt=advised(data.doubt)) if isinstance(data.doubt, DoubtError) else data
+
+
+@contextmanager
+def advising(
+    file: DataFile, option: str, spell: Callable[[Settings], str] | None
+) -> Iterator[Callable[[DoubtError], StepError]]:
+    """Makes each doubt about `file` an error that says how to settle it, and lends the function that does."""
 
     def advised(doubt: DoubtError) -> StepError:
         hint = doubt.advice(file, spell or (lambda settings: f"{option}: {as_yaml(settings)}"))
@@ -35,21 +48,18 @@ def read_data(
         return StepError(doubt.message, hint=hint, option=option)
 
     try:
-        if file.path.suffix.lower() == ".npz":
-            return read_arrays(file, info)
-        data = _read_texts(file, info)
+        yield advised
     except EncodingError as error:
         raise advised(DoubtError(error.message, _CODE_PAGES, hint="Or save it as UTF-8.")) from None
     except DoubtError as doubt:
         raise advised(doubt) from None
     except StepError as error:
         raise StepError(error.message, hint=error.hint, option=option) from None
-    return replace(data, doubt=advised(data.doubt)) if isinstance(data.doubt, DoubtError) else data
 
 
-def _read_texts(file: DataFile, info: ModelInfo) -> Texts:
+def texts_in(table: Sheet, file: DataFile, info: ModelInfo) -> tuple[Texts, list[int]]:
+    """And the columns that they are from."""
     model, pairs = Model.of(info), _pairs(info)
-    table = _read_table(file, model)
     if not table.rows or not table.width:
         raise StepError(f"{file.path} has no rows", hint="Give a file with at least one text.")
     refuse_undivided(table, file)
@@ -77,12 +87,11 @@ def _read_texts(file: DataFile, info: ModelInfo) -> Texts:
         doubt=doubt,
     )
     if data.pairs and task_named(info.task).embeds and pairs != "needed":
-        return replace(data, texts=data.texts + data.pairs, pairs=None, lines=data.lines * 2, unpaired=True)
-    return data
+        data = replace(data, texts=data.texts + data.pairs, pairs=None, lines=data.lines * 2, unpaired=True)
+    return data, texts
 
 
-def _read_table(file: DataFile, model: Model) -> Sheet:
-    text = read_text(file.path, file.encoding)
+def read_table(text: str, file: DataFile, info: ModelInfo) -> Sheet:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise StepError(
@@ -95,7 +104,7 @@ def _read_table(file: DataFile, model: Model) -> Sheet:
         case ".jsonl":
             return json_table(text, file.path)
         case _:
-            return split_header(delimited_rows(text, file.path), file, model)
+            return split_header(delimited_rows(text, file.path), file, Model.of(info))
 
 
 def _pairs(info: ModelInfo) -> Pairs:
@@ -105,8 +114,14 @@ def _pairs(info: ModelInfo) -> Pairs:
 
 
 def _texts(table: Sheet, index: int, file: DataFile) -> list[str]:
-    texts = []
-    for line, cells in table.rows:
+    texts = list(texts_of(table.rows, table, index, file))
+    if not any(texts):
+        raise StepError(f"{table.title(index)} of {file.path} is empty", hint="Name the column of texts.")
+    return texts
+
+
+def texts_of(rows: Iterable[Row], table: Sheet, index: int, file: DataFile) -> Iterator[str]:
+    for line, cells in rows:
         cell = cells[index]
         words = cell if isinstance(cell, list) else [cell]
         if not all(map(_is_text, words)):
@@ -114,10 +129,7 @@ def _texts(table: Sheet, index: int, file: DataFile) -> list[str]:
                 f"{file.path}:{line} has no text in {table.title(index)}, but {ascii(cell)[:60]}",
                 hint="A text is a string of whole Unicode characters, or a list of words.",
             )
-        texts.append(" ".join(words))
-    if not any(texts):
-        raise StepError(f"{table.title(index)} of {file.path} is empty", hint="Name the column of texts.")
-    return texts
+        yield " ".join(words)
 
 
 def _is_text(value: Any) -> bool:

@@ -4,9 +4,10 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -129,6 +130,15 @@ def delimited_rows(text: str, path: Path) -> list[Row]:
     return _quoted_rows(text, delimiters[-1], path)
 
 
+def row_readers(text: str, path: Path) -> list[Callable[[Iterable[str]], Iterator[Row]]]:
+    """The ways in which `delimited_rows` may have read `text`, for the lines of a file that starts so."""
+    if declared := _DECLARED_DELIMITER.match(text):
+        return [partial(_each_quoted_row, declared[1], path)]
+    if path.suffix.lower() == ".tsv":
+        return [_each_unquoted_row, partial(_each_quoted_row, "\t", path)]
+    return [partial(_each_quoted_row, delimiter, path) for delimiter in reversed(_DELIMITERS)]
+
+
 def usual_width(rows: list[Row]) -> int:
     counts = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width], width), default=0)
@@ -161,27 +171,32 @@ def _regularity(rows: list[Row]) -> float:
 
 def _quoted_rows(text: str, delimiter: str, path: Path) -> list[Row]:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, line = [], 1
+    return list(_each_quoted_row(delimiter, path, io.StringIO(text)))
+
+
+def _unquoted_rows(text: str) -> list[Row]:
+    return list(_each_unquoted_row(text.split("\n")))
+
+
+def _each_quoted_row(delimiter: str, path: Path, lines: Iterable[str]) -> Iterator[Row]:
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 1
     try:
         for cells in reader:
-            rows.append(Row(line, [cell.strip() for cell in cells]))
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield Row(line, stripped)
             line = reader.line_num + 1
     except csv.Error as error:
         raise StepError(
             f"{path}:{line} is not a valid row: {error}",
             hint='Close each quoted text, and write a quote inside one as "".',
         ) from None
-    return [row for row in rows if any(row.cells)]
 
 
-def _unquoted_rows(text: str) -> list[Row]:
+def _each_unquoted_row(lines: Iterable[str]) -> Iterator[Row]:
     """Most .tsv files do not escape quotes, so one that opens a text must not swallow the next lines."""
-    rows = [
-        Row(number, [_unquote(cell.strip()) for cell in line.split("\t")])
-        for number, line in enumerate(text.split("\n"), 1)
-    ]
-    return [row for row in rows if any(row.cells)]
+    for number, line in enumerate(lines, 1):
+        if any(cells := [_unquote(cell.strip()) for cell in line.split("\t")]):
+            yield Row(number, cells)
 
 
 def _unquote(cell: str) -> str:

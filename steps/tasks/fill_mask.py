@@ -8,12 +8,11 @@ from steps.checkpoint.family import OpenCheckpoint
 from steps.model.encoder import Linear
 from steps.model.tensor import Tensor
 from steps.tasks.parts.decisions import label_of_each_token
-from steps.tasks.parts.reading import Reader, Row, in_passage, softmax
+from steps.tasks.parts.reading import Reading, Row, softmax
 from steps.tasks.parts.task import Head, HeadOptions, Task
-from steps.text.passage import Passage
-from steps.text.sentencepiece import WORD_START
 from steps.text.source import SourceTokenizer, Tokens
 
+_MASKS = ("[mask]", "<mask>")
 _GUESSES = 5
 _COMPARED_POSITIONS = 3
 
@@ -21,7 +20,7 @@ _COMPARED_POSITIONS = 3
 def _mask_token(tokenizer: SourceTokenizer) -> Json:
     """Empty if it has none."""
     added = tokenizer.spec["added_tokens"]
-    return next((token for token in added if token["content"].lower() in ("[mask]", "<mask>")), {})
+    return next((token for token in added if token["content"].lower() in _MASKS), {})
 
 
 def _with_mask(text: str, tokenizer: SourceTokenizer) -> str:
@@ -40,22 +39,21 @@ def _compared(tokens: Tokens, tokenizer: SourceTokenizer) -> NDArray[np.bool_]:
     return chosen
 
 
-def _decode(model: Reader, row: Row, _passage: Passage) -> Json:
-    def word(index: int) -> str:
-        token = model.tokenizer.compiled.decode([index], skip_special_tokens=False)
-        return token.replace(WORD_START, " ").strip()
-
+def _decode(model: Reading, row: Row) -> Json:
+    assert row.ids is not None
     guesses = []
-    for position in np.flatnonzero(row.ids == _mask_token(model.tokenizer).get("id")):
+    for position in [at for at, index in enumerate(row.ids.tolist()) if model.word(index).lower() in _MASKS]:
         scores = softmax(row.outputs["logits"][position])
         best = np.argsort(-scores)[:_GUESSES].tolist()
-        guesses.append([{"token": word(index), "score": float(scores[index])} for index in best])
+        guesses.append([{"token": model.word(index), "score": float(scores[index])} for index in best])
     return {"masks": guesses}
 
 
-def _show(model: Reader, answer: Json) -> list[str]:
+def _show(model: Reading, answer: Json) -> list[str]:
     rows = [", ".join(f"{each['token']} ({each['score']:.3f})" for each in mask) for mask in answer["masks"]]
-    return rows or [f"(no {_mask_token(model.tokenizer).get('content', 'mask')} in this text)"]
+    return rows or [
+        f"(no {next((word for word in model.words if word.lower() in _MASKS), 'mask')} in this text)"
+    ]
 
 
 def _head(checkpoint: OpenCheckpoint, _options: HeadOptions) -> Head:
@@ -78,7 +76,7 @@ TASK = Task(
     needs_vocabulary=True,
     sample=_with_mask,
     compared=_compared,
-    decode=in_passage(_decode),
+    decode=_decode,
     show=_show,
     decider=label_of_each_token,
 )

@@ -1,28 +1,30 @@
 """Any number of spans of a passage, as UIE finds them: each token's chance of starting and of ending one."""
 
+from collections.abc import Iterator
+
 from engine import Json
 from steps.checkpoint.family import OpenCheckpoint
 from steps.model.encoder import Channel
+from steps.model.tensor import Tensors
 from steps.tasks.parts.decisions import Decider, Evidence, yes_or_no
 from steps.tasks.parts.metrics import Floats
-from steps.tasks.parts.reading import Reader, Row, in_passage, span_lines
+from steps.tasks.parts.spans import across_windows, span_lines
 from steps.tasks.parts.task import Head, HeadOptions, Task
 from steps.text.passage import Passage
 
 _OUTPUTS = ("start_prob", "end_prob")
 
 
-def _decode(_model: Reader, row: Row, passage: Passage) -> Json:
+def _spans(outputs: Tensors, passage: Passage) -> Iterator[Json]:
     """Each end above one half, with the nearest such start before it."""
-    starts, ends = (row.outputs[role][passage.positions] for role in _OUTPUTS)
-    spans, first = [], None
+    starts, ends = (outputs[role][passage.positions] for role in _OUTPUTS)
+    first = None
     for number, (start, end) in enumerate(zip(starts, ends, strict=True)):
         if start > 0.5:
             first = number
         if first is not None and end > 0.5:
-            spans.append(passage.span(first, number) | {"score": float(starts[first] * end)})
+            yield passage.span(first, number) | {"score": float(starts[first] * end)}
             first = None
-    return {"spans": spans}
 
 
 def _decider(evidence: Evidence) -> Decider | None:
@@ -49,7 +51,9 @@ TASK = Task(
     precedence=30,
     by_token=True,
     asks_questions=True,
-    decode=in_passage(_decode),
+    decode=lambda _, row: {"spans": across_windows(row, _spans)},
+    finds_spans=True,
+    takes_schema=True,
     show=lambda _, answer: span_lines(answer["spans"]),
     decider=_decider,
 )

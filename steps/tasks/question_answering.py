@@ -9,27 +9,44 @@ from steps.checkpoint.family import OpenCheckpoint
 from steps.model.encoder import Channel
 from steps.tasks.parts.decisions import Decider, Evidence, as_logits
 from steps.tasks.parts.metrics import Floats
-from steps.tasks.parts.reading import Reader, Row, in_passage, softmax, span_lines
+from steps.tasks.parts.reading import LONGEST_ANSWER, Reading, Row, softmax
+from steps.tasks.parts.spans import passages, span_lines
 from steps.tasks.parts.task import Head, HeadOptions, Task
-from steps.text.passage import Passage
 
 _OUTPUTS = ("start_logits", "end_logits")
-_LONGEST_ANSWER = 30
+_CANDIDATES = 12
+"""Of each window, as in transformers."""
 
 
-def _possible(spans: Floats, otherwise: float) -> Floats:
+def _possible(spans: Floats, otherwise: float, longest: int = LONGEST_ANSWER) -> Floats:
     """`spans` has a row for each first token, and a column for each last one."""
-    allowed = np.tri(len(spans), k=_LONGEST_ANSWER - 1) > np.tri(len(spans), k=-1)
+    allowed = np.tri(len(spans), k=min(longest, len(spans)) - 1) > np.tri(len(spans), k=-1)
     return np.where(allowed, spans, otherwise)
 
 
-def _decode(_model: Reader, row: Row, passage: Passage) -> Json:
-    if not passage.positions:
-        return {"answer": None}
-    starts, ends = (softmax(row.outputs[role][passage.positions]) for role in _OUTPUTS)
-    scores = _possible(np.outer(starts, ends), 0)
-    first, last = divmod(int(scores.argmax()), len(scores))
-    return {"answer": passage.span(first, last) | {"score": float(scores.max())}}
+def _decode(model: Reading, row: Row) -> Json:
+    """The best spans are widened to whole words, and those that then read the same add up their scores."""
+    found: dict[str, Json] = {}
+    no_answer = 1.0
+    for outputs, passage in passages(row):
+        # The row's first token stands for no answer.
+        rivals = sorted({0, *passage.positions})
+        starts, ends = (softmax(outputs[role][rivals]) for role in _OUTPUTS)
+        count = len(passage.positions)
+        no_answer = min(no_answer, starts[0] * ends[0] if len(rivals) > count else 0)
+        scores = _possible(
+            np.outer(starts[-count:], ends[-count:]), 0, model.choices.max_answer_length
+        ).ravel()
+        words = [word for word in passage.words() for _ in word]
+        possible = np.flatnonzero(scores)
+        for best in possible[np.argsort(-scores[possible], kind="stable")[:_CANDIDATES]].tolist():
+            span = passage.span(words[best // count][0], words[best % count][-1])
+            found.setdefault(span["text"].lower(), span | {"score": 0.0})["score"] += float(scores[best])
+    found.pop("", None)
+    answer = max(found.values(), key=lambda span: span["score"], default=None)
+    return {
+        "answer": None if answer and model.choices.allow_no_answer and answer["score"] < no_answer else answer
+    }
 
 
 def _decider(evidence: Evidence) -> Decider | None:
@@ -64,7 +81,9 @@ TASK = Task(
     precedence=40,
     by_token=True,
     asks_questions=True,
-    decode=in_passage(_decode),
+    decode=_decode,
+    finds_spans=True,
+    choices=("max_answer_length", "allow_no_answer"),
     show=lambda _, answer: span_lines(filter(None, [answer["answer"]])),
     decider=_decider,
 )

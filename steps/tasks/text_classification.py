@@ -10,12 +10,11 @@ from steps.artifacts import ModelInfo
 from steps.checkpoint.family import OpenCheckpoint
 from steps.tasks.parts import labels, metrics
 from steps.tasks.parts.decisions import Decider, Evidence, one_label, yes_or_no
-from steps.tasks.parts.reading import Reader, Row, label_of, softmax
+from steps.tasks.parts.reading import MULTI_LABEL, Reading, Row, softmax
 from steps.tasks.parts.scores import Labelled, Score
 from steps.tasks.parts.setfit import setfit_stages
 from steps.tasks.parts.task import Head, HeadOptions, Task
 
-_MULTI_LABEL = "multi_label_classification"
 _MOST_SHOWN = 5
 
 
@@ -30,33 +29,37 @@ def _pairs_advice(pairs: bool) -> str:
     return "If it judges two texts, as in entailment, add `with: {pairs: true}`."
 
 
-def _decode(model: Reader, row: Row) -> Json:
+def _decode(model: Reading, row: Row) -> Json:
     """Labels, the likeliest first. A regression's values stay in their order, as they are not rivals."""
-    logits, info = row.outputs["logits"], model.info
-    if len(logits) == 1 and info.problem_type != _MULTI_LABEL:
+    logits, problem = row.outputs["logits"], model.problem_type
+    if model.choices.multi_label:
+        if problem not in (None, MULTI_LABEL):
+            raise ValueError(f"multi_label does not apply to a model for {problem}")
+        problem = MULTI_LABEL
+    if len(logits) == 1 and problem != MULTI_LABEL:
         return {"score": float(logits[0])}
-    if info.problem_type == "regression":
+    if problem == "regression":
         scores, order = logits, np.arange(len(logits))
     else:
         sigmoid = np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
-        scores = sigmoid if info.problem_type == _MULTI_LABEL else softmax(logits)
+        scores = sigmoid if problem == MULTI_LABEL else softmax(logits)
         order = np.argsort(-logits, kind="stable")
     return {
         "labels": [
-            {"label": label_of(info, index), "score": float(scores[index]), "logit": float(logits[index])}
+            {"label": model.label(index), "score": float(scores[index]), "logit": float(logits[index])}
             for index in order.tolist()
         ]
     }
 
 
-def _show(model: Reader, answer: Json) -> list[str]:
+def _show(model: Reading, answer: Json) -> list[str]:
     """The first few labels, and every further one that applies."""
     if "score" in answer:
         return [f"score {answer['score']:.3f}"]
     lines = [
         f"{label['score']:.3f}  {label['label']}"
         for rank, label in enumerate(answer["labels"])
-        if rank < _MOST_SHOWN or label["score"] > 0.5 or model.info.problem_type == "regression"
+        if rank < _MOST_SHOWN or label["score"] > 0.5 or model.problem_type == "regression"
     ]
     hidden = len(answer["labels"]) - len(lines)
     return [*lines, f"({hidden} more in --json)"] if hidden else lines
@@ -66,7 +69,7 @@ def _decider(evidence: Evidence) -> Decider | None:
     if len(evidence.logits_shape) != 1:
         return None
     [width], outputs, problem = evidence.logits_shape, evidence.outputs("logits"), evidence.info.problem_type
-    if problem == _MULTI_LABEL:
+    if problem == MULTI_LABEL:
         are_chances = evidence.are_chances(outputs)
         return Decider(
             "label agreement",
@@ -128,6 +131,7 @@ TASK = Task(
     takes_pairs=_is_reranker,
     pairs_advice=_pairs_advice,
     decode=_decode,
+    choices=("multi_label",),
     show=_show,
     decider=_decider,
     metrics=_metrics,

@@ -1,16 +1,21 @@
-"""A tag for each word, which is that of its first token."""
+"""A tag for each token, from which come the words' tags and the entities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, takewhile
 from typing import Any
 
+import numpy as np
+
 from engine import Json, StepError
 from steps.checkpoint.family import OpenCheckpoint
+from steps.model.tensor import Tensors
 from steps.tasks.parts import labels, metrics
 from steps.tasks.parts.decisions import label_of_each_token
-from steps.tasks.parts.reading import Reader, Row, in_passage, label_of, softmax, span_lines
+from steps.tasks.parts.metrics import Floats
+from steps.tasks.parts.reading import Reading, Row, softmax
 from steps.tasks.parts.scores import Labelled, Score
+from steps.tasks.parts.spans import across_windows, span_lines
 from steps.tasks.parts.tags import entities
 from steps.tasks.parts.task import Head, HeadOptions, Task
 from steps.text.passage import Passage
@@ -19,15 +24,23 @@ from steps.text.source import SourceTokenizer
 Tags = list[list[str]]
 
 
-def _decode(model: Reader, row: Row, passage: Passage) -> Json:
-    words = passage.words()
-    scores = softmax(row.outputs["logits"][[passage.positions[word[0]] for word in words]])
-    found = [
-        passage.span(words[first][0], words[last][-1])
-        | {"label": kind, "score": float(scores[first : last + 1].max(axis=1).mean())}
-        for first, last, kind in entities([label_of(model.info, index) for index in scores.argmax(axis=1)])
-    ]
-    return {"entities": [entity for entity in found if entity["text"]]}
+def _decode(model: Reading, row: Row) -> Json:
+    def find(outputs: Tensors, passage: Passage) -> Iterator[Json]:
+        chances, aggregation = softmax(outputs["logits"][passage.positions]), model.choices.aggregation
+        tokens = [range(number, number + 1) for number in range(len(chances))]
+        words = tokens if aggregation == "simple" else passage.words()
+        scores = np.array([_of_word(chances[word.start : word.stop], aggregation) for word in words])
+        for first, last, kind in entities(list(map(model.label, scores.argmax(axis=1)))):
+            score = float(scores[first : last + 1].max(axis=1).mean())
+            yield passage.span(words[first][0], words[last][-1]) | {"label": kind, "score": score}
+
+    return {"entities": across_windows(row, find)}
+
+
+def _of_word(chances: Floats, aggregation: str) -> Floats:
+    if aggregation == "average":
+        return np.asarray(chances.mean(axis=0))
+    return np.asarray(chances[chances.max(axis=1).argmax() if aggregation == "max" else 0])
 
 
 def _metrics(data: Labelled) -> dict[str, Callable[[], Score]]:
@@ -90,7 +103,9 @@ TASK = Task(
     precedence=60,
     has_labels=True,
     by_token=True,
-    decode=in_passage(_decode),
+    decode=_decode,
+    finds_spans=True,
+    choices=("aggregation",),
     show=lambda _, answer: span_lines(answer["entities"]),
     decider=label_of_each_token,
     metrics=_metrics,

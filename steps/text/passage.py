@@ -4,13 +4,17 @@ import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+from numpy.typing import NDArray
+
 from engine import Json
+from steps.artifacts import TextInput
 from steps.text.forms import splits_at_symbols
 from steps.text.offsets import offsets_of, pieces_of
 from steps.text.source import SourceTokenizer
+from steps.text.windows import UNCUT, rows_of
 
 _MARKS = {None: 0, "A": 1, "B": 2}
-_UNCUT = 2**31
 _WRITTEN_WITHOUT_SPACES = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
 
@@ -26,6 +30,28 @@ class Passage:
     """The model saw only part of the text."""
     marks_words: bool
     """Every piece that starts a word has a space in front, as in WordPiece."""
+
+    @classmethod
+    def placed(
+        cls,
+        text: str,
+        positions: list[int],
+        offsets: list[range],
+        continues: NDArray[np.uint8] | None,
+        is_cut: bool,
+    ) -> "Passage":
+        """From the model's own offsets. `continues` says which tokens go on with a word, if that is known."""
+        pieces, trimmed, end = [], [], offsets[0].start if offsets else 0
+        for number, offset in enumerate(offsets):
+            typed = text[offset.start : offset.stop]
+            if continues is None:
+                # Of the tokens that hold the bytes of one character, the first has the text.
+                pieces.append(text[end : offset.stop])
+            else:
+                pieces.append(typed if continues[number] else f" {typed}")
+            trimmed.append(range(offset.stop - len(typed.lstrip()), offset.start + len(typed.rstrip())))
+            end = max(end, offset.stop)
+        return cls(text, positions, pieces, trimmed, is_cut, continues is not None)
 
     def words(self) -> list[range]:
         """The tokens of each word."""
@@ -56,6 +82,8 @@ class Passage:
 
 @dataclass(frozen=True)
 class PassageFinder:
+    """For a model that gives no offsets."""
+
     tokenizer: SourceTokenizer
 
     def that_gave(self, ids: list[int], text: str, pair: str | None) -> "PassageFinder":
@@ -77,20 +105,43 @@ class PassageFinder:
         side, passage = ("A", text) if pair is None else ("B", pair)
         row, whole = (
             self._marking.encode([text], None if pair is None else [pair], max_length=limit)
-            for limit in (length, _UNCUT)
+            for limit in (length, UNCUT)
         )
         positions = (row.type_ids[0] == _MARKS[side]).nonzero()[0].tolist()
         ids = whole.ids[whole.type_ids == _MARKS[side]].tolist()
         first = len(ids) - len(positions) if self.tokenizer.truncation_side == "left" else 0
         kept = slice(first, first + len(positions))
+        prompt = self.tokenizer.prompt if pair is None else ""
+        offsets = [
+            range(max(each.start - len(prompt), 0), max(each.stop - len(prompt), 0))
+            for each in offsets_of(prompt + passage, ids, self._marking)[kept]
+        ]
+        own = slice(
+            next((number for number, each in enumerate(offsets) if each), len(ids)) if prompt else 0, None
+        )
         return Passage(
             passage,
-            positions,
-            pieces_of(ids, self._marking)[kept],
-            offsets_of(passage, ids, self._marking)[kept],
+            positions[own],
+            pieces_of(ids, self._marking)[kept][own],
+            offsets[own],
             is_cut=len(positions) < len(ids),
             marks_words=self.tokenizer.spec["model"]["type"] == "WordPiece",
         )
+
+    def find_windows(self, text: str, pair: str | None, setup: TextInput) -> list[Passage]:
+        """The last text of each window."""
+        whole = self.find(text, pair, UNCUT)
+        rows = rows_of(self._marking, [text], None if pair is None else [pair], setup)
+        found, passed = [], 0
+        for marks in rows.tokens.type_ids:
+            positions = (marks == _MARKS["A" if pair is None else "B"]).nonzero()[0].tolist()
+            from_end = len(whole.positions) - passed - len(positions)
+            first = from_end if self.tokenizer.truncation_side == "left" else passed
+            kept = slice(first, first + len(positions))
+            parts = positions, whole.pieces[kept], whole.offsets[kept]
+            found.append(Passage(whole.text, *parts, bool(rows.truncated[0]), whole.marks_words))
+            passed += len(positions) - (setup.stride or 0)
+        return found
 
     @cached_property
     def _marking(self) -> SourceTokenizer:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine import Json, StepError
+from steps.answers.rows import with_logits
 from steps.artifacts import ModelInfo
 from steps.commands.releases.labels import MatchedLabels
 from steps.commands.releases.model import ReleasedModel
@@ -44,7 +45,7 @@ class Tally:
 
     def add(self, old: Row, new: Row) -> tuple[Tensors, Tensors]:
         """Gives their outputs with the labels matched."""
-        rows = [model.with_logits(row) for model, row in zip(self._models, (old, new), strict=True)]
+        rows = [with_logits(row, model.reading) for model, row in zip(self._models, (old, new), strict=True)]
         rows = [replace(row, outputs=self._labels.spread(side, row.outputs)) for side, row in enumerate(rows)]
         self._sides = self._sides or list(map(self._side, self._models, rows))
         for side, row in zip(self._sides, rows, strict=True):
@@ -57,6 +58,8 @@ class Tally:
     def findings(self) -> Json:
         old, new = self._sides
         found: Json = {}
+        if any(model.reading.stride is not None for model in self._models):
+            self._notes.append("of a text that is windowed, only the first window is compared")
         if self._compared:
             changes = sorted(self._changes.values(), key=lambda change: -change["count"])
             found["answers"] = {"compared": self._compared, "changed": self._changed, "changes": changes}
@@ -134,7 +137,7 @@ class Tally:
         changed = np.flatnonzero(was.argmax(axis=1) != now.argmax(axis=1)).tolist()
         if changed and first.width is None and new.ids is not None and len(now) == len(new.ids):
             # Nobody reads the tags of special tokens.
-            read = self._models[1].passages.find(new.text, new.pair, len(new.ids)).positions
+            read = (new.passage or self._models[1].passages.find(new.text, new.pair, len(new.ids))).positions
             changed = [position for position in changed if position in read]
         self._compared += 1
         self._changed += bool(changed)

@@ -1,70 +1,112 @@
 """What the tasks share in reading a model's outputs as a person wants them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine import Json
-from steps.artifacts import ModelInfo
 from steps.model.tensor import Tensors
-from steps.text.passage import Passage, PassageFinder
-from steps.text.source import SourceTokenizer
+from steps.text.passage import Passage
 
 WIDTH = 100
+MULTI_LABEL: Final = "multi_label_classification"
+AGGREGATIONS = ("simple", "first", "max", "average")
+LONGEST_ANSWER = 15
 
 
 @dataclass(frozen=True)
 class Row:
-    """One input and what the model gave for it, without padding where the mask is known."""
+    """One input and what the model gave for its first window, without padding where the mask is known."""
 
     text: str
     pair: str | None
     outputs: Tensors
     """By role, or by name where it has none."""
     ids: NDArray[np.int64] | None
-
-
-class Reader(Protocol):
-    """The model that gave a row."""
+    passage: Passage | None = None
+    """Its last text, if the task finds spans."""
+    later: tuple["Row", ...] = ()
+    """Its other windows."""
+    truncated: bool | None = None
+    """None if nothing tells."""
 
     @property
-    def info(self) -> ModelInfo: ...
-    @property
-    def tokenizer(self) -> SourceTokenizer: ...
-    @property
-    def passages(self) -> PassageFinder: ...
+    def windows(self) -> tuple["Row", ...]:
+        return self, *self.later
 
 
-def in_passage(decode: Callable[[Reader, Row, Passage], Json]) -> Callable[[Reader, Row], Json]:
-    """Gives `decode` the row's last text, and adds whether the model saw all of it."""
+@dataclass(frozen=True)
+class Choices:
+    """What is up to whoever reads the outputs."""
 
-    def decoded(model: Reader, row: Row) -> Json:
-        assert row.ids is not None
-        finder = model.passages.that_gave(row.ids.tolist(), row.text, row.pair)
-        passage = finder.find(row.text, row.pair, len(row.ids))
-        return decode(model, row, passage) | {"truncated": passage.is_cut}
+    aggregation: str = "first"
+    """Entities: `simple` tags tokens. The others tag words, by their `first` token, `max` or `average`."""
+    max_answer_length: int = LONGEST_ANSWER
+    """Questions: in tokens."""
+    allow_no_answer: bool = False
+    """Questions: give None where the model prefers no answer. It must have been trained to."""
+    multi_label: bool = False
+    """Labels: several can apply, though the model does not say so."""
 
-    return decoded
+    def __post_init__(self) -> None:
+        if self.aggregation not in AGGREGATIONS:
+            raise ValueError(f"aggregation must be one of {', '.join(AGGREGATIONS)}")
+        if self.max_answer_length < 1:
+            raise ValueError("max_answer_length must be 1 or more")
 
 
-def label_of(info: ModelInfo, index: int) -> str:
-    return info.labels[index] if info.labels else f"LABEL_{index}"
+class Template(NamedTuple):
+    """The tokens that the tokenizer puts around a row's texts."""
+
+    ids: list[int]
+    after_passage: int
+    passage_type: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """All that is needed to read a model's outputs, as plain data."""
+
+    roles: tuple[str, ...]
+    """Of the outputs, in order."""
+    needs: tuple[str, ...]
+    by_token: bool
+    finds_spans: bool
+    choosable: tuple[str, ...]
+    choices: Choices = Choices()
+    labels: list[str] | None
+    problem_type: str | None
+    last_ops: dict[str, str | None]
+    """The operator that makes each output of logits."""
+    max_length: int | None
+    stride: int | None
+    hides_padding: bool
+    """It has values for each token, and nothing says which of those are padding."""
+    kernels: dict[str, str]
+    """A compiled model's library, for each kind of machine."""
+    template: Template | None
+    continuing: str
+    """For WordPiece, a bit for each token that goes on with a word, in hexadecimal."""
+    words: list[str]
+    """Each token's text, if the outputs are scores of tokens."""
+
+    def label(self, index: int) -> str:
+        return self.labels[index] if self.labels else f"LABEL_{index}"
+
+    def word(self, index: int) -> str:
+        """An embedding may have more rows than there are tokens."""
+        return self.words[index] if index < len(self.words) else ""
+
+
+Decode = Callable[[Reading, Row], Json]
 
 
 def softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
     exponentials = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
     return np.asarray(exponentials / exponentials.sum(axis=-1, keepdims=True))
-
-
-def span_lines(spans: Iterable[Json]) -> list[str]:
-    def line(span: Json) -> str:
-        label = f"{span['label']}: " if "label" in span else ""
-        return f"{span['score']:.3f}  {label}{shortened(span['text'])}"
-
-    return [*map(line, spans)] or ["(nothing found)"]
 
 
 def tensor_line(name: str, values: object) -> str:

@@ -14,7 +14,7 @@ from steps.checkpoint.store import Contents
 from steps.model.encoder import Stages
 from steps.model.roles import OutputPrecision, Pooling
 from steps.tasks.parts.decisions import Decider, Evidence
-from steps.tasks.parts.reading import Reader, Row
+from steps.tasks.parts.reading import Decode, Reading
 from steps.tasks.parts.scores import Labelled, Score
 from steps.text.feeds import length_limits
 from steps.text.source import SourceTokenizer, Tokens
@@ -90,9 +90,16 @@ class Task:
     """The positions at which its outputs are compared."""
 
     # Its answers.
-    decode: Callable[[Reader, Row], Json] | None = None
-    """What a person wants of a row's outputs. None leaves them as they are."""
-    show: Callable[[Reader, Json], list[str]] = lambda _model, _answer: []
+    decode: Decode | None = None
+    """What a person wants of a row's outputs. None leaves them as they are. Releases carry its source, so it
+    keeps to what `steps.answers` allows."""
+    finds_spans: bool = False
+    """`decode` needs each window's passage, and merges the windows itself."""
+    takes_schema: bool = False
+    """Its first text names what to find, and its answer is `spans`."""
+    choices: tuple[str, ...] = ()
+    """The fields of `Choices` that it reads."""
+    show: Callable[[Reading, Json], list[str]] = lambda _model, _answer: []
     """The same, as lines for a terminal."""
     decider: Callable[[Evidence], Decider | None] = lambda _evidence: None
     """What a model and its source are to agree on, if the model has the outputs for it."""

@@ -20,6 +20,8 @@ def released(work, model):
     deliverable = model.deliverable()
     for name, file in deliverable.files.items():
         link(model.folder / file, work / "release" / name.replace("{stem}", "model"))
+    for name, text in deliverable.texts.items():
+        (work / "release" / name.replace("{stem}", "model")).write_text(text, encoding="utf-8")
     return ReleasedModel(work / "release", "model", {"step": "last", **deliverable.manifest})
 
 
@@ -53,7 +55,7 @@ def test_labels_and_scores_are_those_of_transformers(tmp_path, inside):
         np.testing.assert_allclose(
             [x["score"] for x in found["labels"]], sorted(softmax(logits))[::-1], atol=1e-5
         )
-    assert answers[0]["labels"][0]["label"] in describe(model, answers, None)[1]
+    assert answers[0]["labels"][0]["label"] in list(describe(model, answers))[1]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +81,7 @@ def test_scores_follow_the_problem_type(tmp_path, problem, activation, advice):
 
 def classify(logits, problem):
     model = model_of(None, "text-classification", problem_type=problem)
-    return describe(model, [answer(model, Row("text", None, {"logits": np.array(logits)}, None))], None)[1:]
+    return list(describe(model, [answer(model, Row("text", None, {"logits": np.array(logits)}, None))]))[1:]
 
 
 @pytest.mark.parametrize(
