@@ -50,9 +50,10 @@ def overrides(folder: Path, plan: ModelPlan, asked: Json, note: Callable[[str], 
         effect = "The checkpoint cannot be built as it is, so there is nothing to compare with"
         if own and stated.values.get("model_type") == used.config.values.get("model_type"):
             rows, what = _rows(folder, max(plan.info, own.info, key=lambda info: len(info.inputs)))
-            plan = plan_model(folder, lambda _: None, **asked | {"output_precision": None})
-            before, after = (_answers(each.encoder, rows) for each in (own, plan))
-            effect = f"On {what}, against the checkpoint as it is, {how_far(before, after, plan.info)}"
+            unrounded = plan_model(folder, lambda _: None, **asked | {"output_precision": None})
+            before, after = (_answers(each.encoder, rows) for each in (own, unrounded))
+            info = unrounded.info.model_copy(update={"reference": plan.info.reference})
+            effect = f"On {what}, against the checkpoint as it is, {how_far(before, after, info)}"
         note(f"The recipe overrides the checkpoint, with {'; '.join(found)}. {effect}.")
     return found
 
