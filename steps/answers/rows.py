@@ -96,6 +96,8 @@ def _of_each_window(row: Row, reading: Reading, decode: Decode) -> Json:
 
 def _window(outputs: Tensors, at: int, text: str, pair: str | None, reading: Reading) -> Row:
     real = outputs["attention_mask"][at].ravel() != 0 if "attention_mask" in outputs else None
+    if real is not None and "token_mask" in outputs:  # A query's expansion counts, though none attends to it.
+        real |= outputs["token_mask"][at][: len(real)]
 
     def unpadded(values: Array) -> Array:
         return values if real is None else values[: len(real)][real[: len(values)]]

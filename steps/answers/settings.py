@@ -13,7 +13,6 @@ from steps.measure.compare import is_per_token
 from steps.onnx.files import load
 from steps.tasks import task_named
 from steps.tasks.parts.reading import MULTI_LABEL, Reading, Template
-from steps.text.sentencepiece import WORD_START
 from steps.text.source import SourceTokenizer
 
 _KEEPS_VALUES = ("Identity", "Cast", "Squeeze", "Reshape", "Transpose")
@@ -43,7 +42,7 @@ def reading_of(
         kernels=entry.get("runtime", {}).get("kernels", {}).get("libraries", {}),
         template=_template(tokenizer(), text["pairs"]) if is_placed else None,
         continuing=_continuing(tokenizer()) if is_placed else "",
-        words=_words(tokenizer()) if task.needs_vocabulary else [],
+        words=_words(tokenizer(), task.word) if task.word else [],
     )
 
 
@@ -95,8 +94,5 @@ def _continuing(tokenizer: SourceTokenizer) -> str:
     return np.packbits(flags).tobytes().hex()
 
 
-def _words(tokenizer: SourceTokenizer) -> list[str]:
-    decoded = (
-        tokenizer.compiled.decode([index], skip_special_tokens=False) for index in range(tokenizer.vocab_size)
-    )
-    return [token.replace(WORD_START, " ").strip() for token in decoded]
+def _words(tokenizer: SourceTokenizer, word: Callable[[SourceTokenizer, int], str]) -> list[str]:
+    return [word(tokenizer, index) for index in range(tokenizer.vocab_size)]

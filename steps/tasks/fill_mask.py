@@ -10,6 +10,7 @@ from steps.model.tensor import Tensor
 from steps.tasks.parts.decisions import label_of_each_token
 from steps.tasks.parts.reading import Reading, Row, softmax
 from steps.tasks.parts.task import Head, HeadOptions, Task
+from steps.text.sentencepiece import WORD_START
 from steps.text.source import SourceTokenizer, Tokens
 
 _MASKS = ("[mask]", "<mask>")
@@ -37,6 +38,10 @@ def _compared(tokens: Tokens, tokenizer: SourceTokenizer) -> NDArray[np.bool_]:
     places = np.linspace(0, tokens.mask.sum(axis=1) - 1, _COMPARED_POSITIONS, axis=1).astype(int)
     np.put_along_axis(chosen, places, True, axis=1)
     return chosen
+
+
+def _word(tokenizer: SourceTokenizer, index: int) -> str:
+    return tokenizer.compiled.decode([index], skip_special_tokens=False).replace(WORD_START, " ").strip()
 
 
 def _decode(model: Reading, row: Row) -> Json:
@@ -76,6 +81,7 @@ TASK = Task(
     needs_vocabulary=True,
     sample=_with_mask,
     compared=_compared,
+    word=_word,
     decode=_decode,
     show=_show,
     decider=label_of_each_token,

@@ -14,7 +14,7 @@ from steps.checkpoint.family import OpenCheckpoint
 from steps.checkpoint.store import Contents
 from steps.files.text_files import typed
 from steps.model.encoder import Mask, Masked, Stages, Truncate, UnitLength
-from steps.tasks.parts.reading import Reader, Row, tensor_line
+from steps.tasks.parts.reading import Reading, Row, tensor_line
 from steps.tasks.parts.sentence import layer_stages, refuse_modules
 from steps.tasks.parts.task import Head, HeadOptions, Task
 from steps.text.files import SENTENCE_FILE
@@ -131,7 +131,7 @@ def _sides(checkpoint: OpenCheckpoint) -> list[Side]:
     ]
 
 
-def _decode(_model: Reader, row: Row) -> Json:
+def _decode(_model: Reading, row: Row) -> Json:
     return {_TOKENS: row.outputs[_TOKENS][row.outputs["token_mask"]].tolist()}
 
 

@@ -11,7 +11,7 @@ from steps.checkpoint.family import OpenCheckpoint
 from steps.files.text_files import typed
 from steps.model.encoder import Linear, WordWeights
 from steps.model.tensor import Tensor
-from steps.tasks.parts.reading import Reader, Row
+from steps.tasks.parts.reading import Reading, Row
 from steps.tasks.parts.scores import similarity_metrics
 from steps.tasks.parts.sentence import refuse_modules
 from steps.tasks.parts.task import Head, HeadOptions, Task
@@ -62,14 +62,14 @@ def _decoder_parts(checkpoint: OpenCheckpoint) -> tuple[Linear, ...]:
     return tuple(map(part, range(0, words, width)))
 
 
-def _decode(model: Reader, row: Row) -> Json:
-    weights, names = row.outputs["embedding"], model.tokenizer.names
+def _decode(model: Reading, row: Row) -> Json:
+    weights = row.outputs["embedding"]
     active = [index for index in np.argsort(-weights, kind="stable").tolist() if weights[index] > 0]
-    tokens = [{"id": index, "token": names.get(index), "weight": float(weights[index])} for index in active]
+    tokens = [{"id": index, "token": model.word(index), "weight": float(weights[index])} for index in active]
     return {"embedding": weights.tolist(), "tokens": tokens}
 
 
-def _show(_model: Reader, answer: Json) -> list[str]:
+def _show(_model: Reading, answer: Json) -> list[str]:
     tokens = answer["tokens"]
     first = ", ".join(f"{each['token']} ({each['weight']:.2f})" for each in tokens[:_SHOWN])
     return [f"{len(tokens)} tokens: {first}{', ...' * (len(tokens) > _SHOWN)}"]
@@ -86,6 +86,7 @@ TASK = Task(
     needs_vocabulary=True,
     embeds=True,
     own_limits=lambda source: {"sentence_bert_config.json": source.sentence_max_length},
+    word=lambda tokenizer, index: tokenizer.names.get(index, ""),
     decode=_decode,
     show=_show,
     metrics=similarity_metrics,

@@ -95,6 +95,8 @@ class Task:
     keeps to what `steps.answers` allows."""
     finds_spans: bool = False
     """`decode` needs each window's passage, and merges the windows itself."""
+    word: Callable[[SourceTokenizer, int], str] | None = None
+    """How its answers spell a token, if they name any."""
     takes_schema: bool = False
     """Its first text names what to find, and its answer is `spans`."""
     choices: tuple[str, ...] = ()
