@@ -82,7 +82,7 @@ lint: $(READY) fresh
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	find steps tests -name '*.[ch]' | xargs $(BIN)/clang-format --dry-run --Werror
+	find benchmarks steps tests -name '*.[ch]' | xargs $(BIN)/clang-format --dry-run --Werror
 	$(BIN)/lint-imports
 
 generated: $(READY)

@@ -10,13 +10,15 @@ from benchmarks import report, workloads
 from benchmarks.accuracy import measure_avx2, measure_cosines, measure_tasks
 from benchmarks.builds import measure_builds
 from benchmarks.methods import measure_methods
+from benchmarks.modernbert import measure_modernbert
 from benchmarks.operators import measure_profile
-from benchmarks.speed import measure_speed
+from benchmarks.paths import measure_paths
+from benchmarks.speed import measure_memory, measure_speed
 from benchmarks.tools import Subject, Tools
 from engine import Table
 
-_USUAL_PARTS = ("speed", "cosine", "tasks", "builds")
-_SLOW_PARTS = ("avx2", "methods", "profile")
+_USUAL_PARTS = ("speed", "memory", "cosine", "tasks", "builds")
+_SLOW_PARTS = ("avx2", "methods", "modernbert", "paths", "profile")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -43,7 +45,7 @@ def main(
     rounds: int,
     update: Path | None,
 ) -> None:
-    """Measure this project beside Olive and OpenVINO. By default: speed, cosine, tasks and builds."""
+    """Measure this project beside Olive and OpenVINO. By default: speed, memory, cosine, tasks and builds."""
     parts = parts or _USUAL_PARTS
     if "tasks" in parts and stsb is None:
         raise click.UsageError("The tasks part needs --stsb.")
@@ -62,6 +64,9 @@ def main(
     tables = {
         "machine": [report.machine()],
         "speed": each_subject(measure_speed, rounds),
+        "memory": each_subject(measure_memory),
+        "paths": each_subject(measure_paths, rounds),
+        "modernbert": measure_modernbert(tools, sentences, rounds),
         "cosine": each_subject(measure_cosines),
         "avx2": each_subject(measure_avx2),
         "methods": each_subject(measure_methods, rounds),

@@ -21,13 +21,8 @@ _HASWELL = ("qemu-x86_64", "-cpu", "Haswell")
 def measure_cosines(tools: Tools, subject: Subject, sentences: list[str]) -> Iterator[Table]:
     texts = sentences[:SENTENCES]
     expected = vectors(tools.pytorch_export(subject), subject, texts)
-    ours = tools.ours(subject, without=NO_TOKENIZER)
     rows = []
-    for name, model in {
-        "ours": ours,
-        "Olive": tools.olive(subject),
-        "OpenVINO": tools.openvino(subject),
-    }.items():
+    for name, model in tools.contenders(subject).items():
         batched = vectors(model, subject, texts)
         alone = vectors(model, subject, texts[: 2 * workloads.BATCH], batch=1)
         found, steady = cosines(batched, expected), cosines(alone, batched[: len(alone)])
@@ -51,7 +46,7 @@ def measure_avx2(tools: Tools, subject: Subject, sentences: list[str]) -> Iterat
     expected = vectors(tools.pytorch_export(subject), subject, texts)
     rows = []
     for name, model in {
-        "ours": tools.ours(subject, without=NO_TOKENIZER),
+        "portable": tools.ours(subject, without=NO_TOKENIZER),
         "Olive": tools.olive(subject),
     }.items():
         found = [
@@ -80,11 +75,12 @@ def measure_tasks(tools: Tools, sst2: Path, stsb: Path) -> Iterator[Table]:
         ("SST-2 accuracy", classifier, accuracy),
         ("STS-B Spearman", embedder, spearman),
     ):
-        fp32, int8 = (
-            100 * metric(tools.ours(subject, without=NO_TOKENIZER + rest)) for rest in (("quantize",), ())
-        )
-        rows.append([subject.name, name, f"{fp32:.2f}", f"{int8:.2f}", f"{int8 - fp32:+.2f}"])
-    yield Table(title="Labelled data", columns=["model", "metric", "fp32", "int8", "change"], rows=rows)
+        fp32 = 100 * metric(tools.ours(subject, without=(*NO_TOKENIZER, "quantize")))
+        int8 = [
+            100 * metric(tools.ours(subject, without=NO_TOKENIZER, compiled=each)) for each in (True, False)
+        ]
+        rows.append([subject.name, name, f"{fp32:.2f}", *(f"{x:.2f} ({x - fp32:+.2f})" for x in int8)])
+    yield Table(title="Labelled data", columns=["model", "metric", "fp32", "compiled", "portable"], rows=rows)
 
 
 def vectors(

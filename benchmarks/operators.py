@@ -1,4 +1,4 @@
-"""Where the default model's time goes, by onnxruntime's profiler."""
+"""Where the portable model's time goes, by onnxruntime's profiler."""
 
 import json
 from collections import Counter
@@ -43,5 +43,7 @@ def measure_profile(tools: Tools, subject: Subject, sentences: list[str]) -> Ite
             [name, *(f"{sum(spent[op] for op in ops) / spent.total():.0%}" for ops in _KINDS.values())]
         )
     yield Table(
-        title=f"{subject.name}: share of the time, 2 threads", columns=["workload", *_KINDS], rows=rows
+        title=f"{subject.name}, portable: share of the time, 2 threads",
+        columns=["workload", *_KINDS],
+        rows=rows,
     )

@@ -9,11 +9,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import psutil
+
+from steps.targets import library_name, this_machine
 
 STANDALONE = Path(__file__).with_name("standalone")
 Command = Sequence[str | Path]
@@ -58,6 +60,12 @@ class Model:
     path: Path
     runtime: str = "onnxruntime"
     python: Path = Path(sys.executable)
+    variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def library(self) -> Path:
+        """Only a compiled model has it."""
+        return self.path.parent / library_name(this_machine())
 
     @property
     def megabytes(self) -> float:
@@ -70,15 +78,24 @@ class Runner:
 
     def __init__(self, process: "subprocess.Popen[str]") -> None:
         self._process = process
+        self.loading_seconds = self._answer()
+
+    @property
+    def peak_bytes(self) -> int:
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
     def seconds(self, feeds: Path, save: Path | None = None) -> float:
         assert self._process.stdin
-        assert self._process.stdout
         print(
             json.dumps({"feeds": str(feeds), "save": save and str(save)}),
             file=self._process.stdin,
             flush=True,
         )
+        return self._answer()
+
+    def _answer(self) -> float:
+        assert self._process.stdout
         return float(self._process.stdout.readline() or sys.exit(f"{self._process.args!r} stopped"))
 
     def outputs(self, feeds: Path) -> list[Any]:
@@ -90,6 +107,7 @@ class Runner:
 @contextlib.contextmanager
 def running(model: Model, threads: int, emulator: Command = ()) -> Iterator[Runner]:
     command = [*emulator, model.python, STANDALONE / "runner.py", model.runtime, model.path, str(threads)]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, env=environment(), stdin=pipe, stdout=pipe, text=True) as process:
+    command += [model.library] if model.library.exists() else []
+    pipe, variables = subprocess.PIPE, environment() | model.variables
+    with subprocess.Popen(command, env=variables, stdin=pipe, stdout=pipe, text=True) as process:
         yield Runner(process)

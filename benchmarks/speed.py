@@ -1,66 +1,50 @@
-"""Times every tool's model on the same batches, taking turns so that noise falls on all alike."""
+"""Our compiled and portable models beside the peers': time, memory and the time to load."""
 
-import time
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack
-from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
-from benchmarks import limit, workloads
-from benchmarks.processes import Model, running
-from benchmarks.tools import NO_TOKENIZER, Subject, Tools
+from benchmarks import workloads
+from benchmarks.peak import operations, paths_here, peak
+from benchmarks.processes import running
+from benchmarks.tools import COMPILED, OLIVE, OPENVINO, Subject, Tools
+from benchmarks.turns import figure, take_turns
 from engine import Table
 
-OURS, OLIVE, OPENVINO, LIMIT = "ours", "Olive", "OpenVINO", "products alone"
-_ONE_THREAD_ROUNDS = 3  # Those timings vary less, and take longer.
-# onnxruntime's threads spin for 50 ms after a run, and would slow the next contender's.
-_PAUSE_SECONDS = 0.08
-
-Turn = tuple[str, str]
-"""A workload and a contender."""
+_PEERS = (OLIVE, OPENVINO)
+_LOADINGS = 5
 
 
 def measure_speed(tools: Tools, subject: Subject, sentences: list[str], rounds: int) -> Iterator[Table]:
-    ours = tools.ours(subject, without=NO_TOKENIZER)
-    folder = tools.work / "speed" / subject.name
-    models = {OURS: ours, OLIVE: tools.olive(subject), OPENVINO: tools.openvino(subject)}
-    models[LIMIT] = limit.products_alone(ours, folder / "products.onnx")
+    models, loads = tools.contenders(subject), workloads.speed_workloads(subject.repository, sentences)
+    path, rows, peaks = paths_here(models[COMPILED])[0], [], []
+    for threads in (2, 1):
+        times = take_turns(models, loads, tools.work / "speed" / subject.name, threads, rounds)
+        peaks.append(peak(tools.work, path, threads))
+        for load, own in times.items():
+            rate = operations(subject.repository, loads[load]) / len(loads[load]) / own[COMPILED] * 1e3
+            gains = [f"**{own[peer] / own[COMPILED]:.2f}**" for peer in _PEERS]
+            rows.append([str(threads), load, *map(figure, own.values()), *gains, f"{rate / peaks[-1]:.0%}"])
+        means = [geometric_mean(own[peer] / own[COMPILED] for own in times.values()) for peer in _PEERS]
+        rows.append(
+            [str(threads), "geometric mean", *[""] * len(models), *(f"**{x:.2f}**" for x in means), ""]
+        )
+    columns = ["threads", "workload", *models, *(f"x {peer}" for peer in _PEERS), "of peak"]
+    tops = " and ".join(f"{each / 1e12:.1f}" for each in peaks)
+    title = f"{subject.name}: milliseconds a call (path {path}, peak {tops} TOPS)"
+    yield Table(title=title, columns=columns, rows=rows)
+
+
+def measure_memory(tools: Tools, subject: Subject, sentences: list[str]) -> Iterator[Table]:
     loads = workloads.speed_workloads(subject.repository, sentences)
-    feeds: dict[Turn, Path] = {}
-    for name, batches in loads.items():
-        tokens = workloads.save(batches, folder / f"{name}.tokens")
-        feeds |= {(name, contender): tokens for contender in (OURS, OLIVE, OPENVINO)}
-        feeds[name, LIMIT] = workloads.save(limit.feeds(models[LIMIT], batches), folder / f"{name}.levels")
-
+    feeds = workloads.save([batch for each in loads.values() for batch in each], tools.work / "all.tokens")
     rows = []
-    for threads, count in ((2, rounds), (1, min(rounds, _ONE_THREAD_ROUNDS))):
-        seconds = take_turns(models, feeds, threads, count)
-        for name, batches in loads.items():
-            times = [
-                f"{median(seconds[name, who]) / len(batches) * 1e3:.2f}"
-                for who in (OURS, OLIVE, OPENVINO, LIMIT)
-            ]
-            gains = [_ratio(seconds[name, peer], seconds[name, OURS]) for peer in (OLIVE, OPENVINO)]
-            rows.append([str(threads), name, *times, *gains])
-    columns = ["threads", "workload", OURS, OLIVE, OPENVINO, LIMIT, f"x {OLIVE}", f"x {OPENVINO}"]
-    yield Table(title=f"{subject.name}: milliseconds a call", columns=columns, rows=rows)
-
-
-def take_turns(
-    models: dict[str, Model], feeds: dict[Turn, Path], threads: int, rounds: int
-) -> dict[Turn, list[float]]:
-    seconds = defaultdict(list)
-    with ExitStack() as stack:
-        runners = {name: stack.enter_context(running(model, threads)) for name, model in models.items()}
-        for _ in range(1 + rounds):
-            for turn, path in feeds.items():
-                time.sleep(_PAUSE_SECONDS)
-                seconds[turn].append(runners[turn[1]].seconds(path))
-    return {turn: times[1:] for turn, times in seconds.items()}  # The first round warms up.
-
-
-def _ratio(numerators: list[float], denominators: list[float]) -> str:
-    """The median of the rounds' ratios, and their range."""
-    ratios = [a / b for a, b in zip(numerators, denominators, strict=True)]
-    return f"**{median(ratios):.2f}** ({min(ratios):.2f}-{max(ratios):.2f})"
+    for name, model in tools.contenders(subject).items():
+        loadings = []
+        for _ in range(_LOADINGS):
+            with running(model, 2) as runner:
+                loadings.append(runner.loading_seconds)
+        with running(model, 2) as runner:
+            runner.seconds(feeds)
+            rows.append([name, f"{median(loadings) * 1e3:.0f}", f"{runner.peak_bytes / 1e6:.0f}"])
+    columns = ["model", "ms to load", "peak MB of the process"]
+    yield Table(title=f"{subject.name}: loading, then all five workloads", columns=columns, rows=rows)

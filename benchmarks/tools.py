@@ -1,5 +1,6 @@
 """Builds a hub model with each tool. What the peers build is kept in the work folder."""
 
+import hashlib
 import json
 import sys
 from dataclasses import dataclass
@@ -11,10 +12,12 @@ import yaml
 from benchmarks import workloads
 from benchmarks.processes import STANDALONE, Command, Model, execute
 from steps.samples import calibration_texts, validation_texts
+from steps.targets import this_machine
 
 RECIPES = Path(__file__).parents[1] / "recipes"
 ENGINE = Path(sys.executable).with_name("engine")
 NO_TOKENIZER = ("attach_tokenizer",)
+COMPILED, PORTABLE, OLIVE, OPENVINO = "compiled", "portable", "Olive", "OpenVINO"
 
 REQUIREMENTS = {
     "olive": [
@@ -52,12 +55,23 @@ class Tools:
     pythons: dict[str, Path | None]
     """Of each peer's environment. One that is None is made in `work`."""
 
-    def ours(self, subject: Subject, *, without: tuple[str, ...] = (), **quantize: Any) -> Model:
-        """The subject's recipe without some steps, or with other options for `quantize`."""
+    def contenders(self, subject: Subject) -> dict[str, Model]:
+        return {
+            COMPILED: self.ours(subject, without=NO_TOKENIZER, compiled=True),
+            PORTABLE: self.ours(subject, without=NO_TOKENIZER),
+            OLIVE: self.olive(subject),
+            OPENVINO: self.openvino(subject),
+        }
+
+    def ours(
+        self, subject: Subject, *, without: tuple[str, ...] = (), compiled: bool = False, **quantize: Any
+    ) -> Model:
+        """The subject's recipe without some steps, and with only these options for `quantize`."""
         recipe = yaml.safe_load(subject.recipe.read_text())
-        name = "-".join([subject.name, *(f"no-{step}" for step in without), *map(str, quantize.values())])
         steps = [step for step in recipe["steps"] if step["uses"] not in (*without, "validate")]
         steps = [step | {"with": quantize} if step["uses"] == "quantize" else step for step in steps]
+        steps += [{"uses": "compile", "with": {"targets": [this_machine()]}}] * compiled
+        name = f"{subject.name}-{hashlib.sha256(json.dumps(steps).encode()).hexdigest()[:8]}"
         path = self.work / "recipes" / f"{name}.yaml"
         path.parent.mkdir(exist_ok=True)
         path.write_text(yaml.safe_dump(recipe | {"name": name, "steps": steps}))
@@ -109,6 +123,10 @@ class Tools:
                 ]
             )
         return model
+
+    def openvino_float(self, subject: Subject) -> Model:
+        """At the precision that OpenVINO chooses, which is bfloat16 on a CPU that has it."""
+        return Model(self.pytorch_export(subject).path, "openvino", self._python("openvino"))
 
     def _python(self, peer: str) -> Path:
         if given := self.pythons[peer]:

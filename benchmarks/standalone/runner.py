@@ -1,7 +1,8 @@
 """Holds one model and runs it on request, so that runtimes from different environments can take turns.
 
-Usage: runner.py onnxruntime|openvino MODEL THREADS. Each line of input is a JSON request: `feeds` names a
-pickled list of batches, and `save`, if given, a file for their first outputs. The answer is the seconds.
+Usage: runner.py onnxruntime|openvino MODEL THREADS [LIBRARY]. It prints the seconds that loading took. Each
+line of input is then a JSON request: `feeds` names a pickled list of batches, and `save`, if given, a
+file for their first outputs. The answer is the seconds.
 """
 
 import json
@@ -9,25 +10,26 @@ import pickle
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 Run = Callable[[dict[str, Any]], Any]
 
 
-def open_onnxruntime(path: str, threads: int) -> Run:
+def open_onnxruntime(path: str, threads: int, *libraries: str) -> Run:
     import onnxruntime
-    import onnxruntime_extensions
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+    for library in libraries:
+        options.register_custom_ops_library(library)
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     names = [value.name for value in session.get_inputs()]
     return lambda batch: session.run(None, {name: batch[name] for name in names})[0]
 
 
-def open_openvino(path: str, threads: int) -> Run:
+def open_openvino(path: str, threads: int, *_libraries: str) -> Run:
     import openvino
 
     settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
@@ -37,8 +39,13 @@ def open_openvino(path: str, threads: int) -> Run:
     return lambda batch: request.infer({name: batch[name] for name in names})[0]
 
 
-def main(runtime: str, path: str, threads: str) -> None:
-    run = {"onnxruntime": open_onnxruntime, "openvino": open_openvino}[runtime](path, int(threads))
+def main(runtime: str, path: str, threads: str, *libraries: str) -> None:
+    import_module(runtime)
+    start = time.perf_counter()
+    run = {"onnxruntime": open_onnxruntime, "openvino": open_openvino}[runtime](
+        path, int(threads), *libraries
+    )
+    print(time.perf_counter() - start, flush=True)
     for line in sys.stdin:
         request = json.loads(line)
         batches = pickle.loads(Path(request["feeds"]).read_bytes())

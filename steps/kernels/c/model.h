@@ -15,11 +15,11 @@ enum {
 
 #define INLINE static inline __attribute__((always_inline))
 #ifdef __clang__
-#define UNROLLED _Pragma("unroll")
-#define UNROLLED_A_LITTLE _Pragma("unroll 4")
-#else // gcc builds them only for its sanitizers.
-#define UNROLLED
-#define UNROLLED_A_LITTLE
+#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+#define UNROLLED_BY_4(i, count) _Pragma("unroll 4") for (int i = 0; i < (count); i++)
+#else // gcc builds the kernels only for its sanitizers.
+#define UNROLLED(i, count) for (int i = 0; i < (count); i++)
+#define UNROLLED_BY_4 UNROLLED
 #endif
 
 // Four 8-bit levels, two 16-bit values or one float: what one lane of a product takes at once.

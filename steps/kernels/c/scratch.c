@@ -2,8 +2,11 @@
 #include "scratch.h"
 
 #include <sched.h>
+#include <stdbool.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
+
+enum { CACHE_LINE = 64, HUGE_PAGE = 1 << 21 };
 
 static void lock(Shelf *shelf) {
     while (atomic_flag_test_and_set(&shelf->busy)) sched_yield();
@@ -24,11 +27,25 @@ void return_scratch(Shelf *shelf, Scratch *scratch) {
     atomic_flag_clear(&shelf->busy);
 }
 
+// In small pages, a large buffer falls unevenly on the second cache, and products lose a quarter of their
+// speed.
+static void *allocate(size_t *size) {
+#ifdef __SANITIZE_ADDRESS__ // It must know where the buffer ends.
+    bool large = false;
+#else
+    bool large = *size >= HUGE_PAGE / 8;
+#endif
+    if (large) *size += -*size % HUGE_PAGE;
+    void *memory;
+    if (posix_memalign(&memory, large ? HUGE_PAGE : CACHE_LINE, *size)) return NULL;
+    if (large) madvise(memory, *size, MADV_HUGEPAGE);
+    return memory;
+}
+
 void *scratch_buffer(Scratch *scratch, Slot slot, size_t size) {
     if (size > scratch->sizes[slot]) {
         free(scratch->buffers[slot]);
-        if (posix_memalign(&scratch->buffers[slot], 64, size)) scratch->buffers[slot] = NULL;
-        else memset(scratch->buffers[slot], 0, size); // Rows that only fill up a tile should not be denormal.
+        scratch->buffers[slot] = allocate(&size);
         scratch->sizes[slot] = scratch->buffers[slot] ? size : 0;
     }
     return scratch->buffers[slot];

@@ -5,7 +5,7 @@
 
 #define NO_MEMORY "There is not enough memory."
 
-enum { SPINS_BEFORE_YIELDING = 2000 };
+enum { SPINS_BEFORE_YIELDING = 1 << 15 }; // About a millisecond.
 
 struct Team {
     // For each thread, the end of its items in the high half and the next one in the low half.
@@ -33,6 +33,26 @@ static void wait_a_little(unsigned *spins) {
     __builtin_ia32_pause();
 #else
     __asm__ volatile("yield");
+#endif
+}
+
+// Denormal numbers are slow on x86, and stale memory is full of them. Gives the setting to put back.
+static unsigned flush_denormals(void) {
+#ifdef __x86_64__
+    enum { TO_NEAREST_AND_FLUSHING = 0x9fc0 };
+    unsigned before = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(TO_NEAREST_AND_FLUSHING);
+    return before;
+#else
+    return 0;
+#endif
+}
+
+static void put_back(unsigned setting) {
+#ifdef __x86_64__
+    __builtin_ia32_ldmxcsr(setting);
+#else
+    (void)setting;
 #endif
 }
 
@@ -71,12 +91,14 @@ static void arrive(void *data, size_t unused) {
     int index = team->arrived++;
     Worker worker = {team, workshop->kernels, take_scratch(&workshop->shelf), index == 0};
     ThreadState state;
+    unsigned rounding = flush_denormals();
     if (worker.kernels->enter) worker.kernels->enter(&state);
     if (!worker.scratch) fail(&worker, NO_MEMORY);
     else if (worker.leads) team->lead(&worker, team->lead_job, 0);
     else help(&worker, index);
     if (worker.leads) team->over = true;
     if (worker.kernels->leave) worker.kernels->leave(&state);
+    put_back(rounding);
     if (worker.scratch) return_scratch(&workshop->shelf, worker.scratch);
 }
 

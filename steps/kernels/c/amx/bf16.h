@@ -1,4 +1,4 @@
-// Attention's operands as pairs of bfloat16, which need no scale.
+// Attention's operands as pairs of bfloat16, which need no scale. int16.h says what each function does.
 #pragma once
 
 #include "../vector/sums.h"
@@ -7,15 +7,14 @@
 #define factor_for(x, rows, width, levels) 1.0f
 #define SHARE_LEVELS 1.0f
 
-INLINE Words pair(Floats a, Floats b) {
-    Words in_turn = _mm512_add_epi32(
-        _mm512_mullo_epi32(_mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15),
-                           all_words(0x10001)),
-        all_words(LANES << 16));
-    return _mm512_permutexvar_epi16(in_turn, (Words)_mm512_cvtne2ps_pbh(b, a));
-}
+INLINE Words narrow(Floats a, Floats b) { return (Words)_mm512_cvtne2ps_pbh(b, a); }
+INLINE int first_in_word(int word) { return 2 * word; }
 
-INLINE Words scaled_pair(Floats a, Floats b, float factor) { return (void)factor, pair(a, b); }
+INLINE Words pair(Floats a, Floats b) {
+    Words lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    return _mm512_permutexvar_epi16(low_halves(lanes, _mm512_add_epi32(lanes, all_words(LANES))),
+                                    narrow(a, b));
+}
 
 static inline void multiply_pairs(Word *a, int depth, const Word *b, int strip_depth, int rows, int columns,
                                   Rows out) {

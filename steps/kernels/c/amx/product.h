@@ -6,46 +6,43 @@
 
 // The rows of a block that are still to be finished.
 typedef struct {
-    Columns columns;
-    const Word *sums;
-    const Token *token;
-    float *out;
-    int rows;
+    int row, end, n;
 } Pending;
 
-INLINE void finish_some(Pending *d, int most, size_t stride, Activation activation, Combine combine) {
-    for (int count = smaller(most, d->rows); count; count--, d->rows--) {
-        finish_row(d->sums, BYTES, d->token++, &d->columns, activation, combine, d->out);
-        d->sums += PANEL;
-        d->out += stride;
-    }
+INLINE void finish_next(const Product *p, const Linear *linear, const Word *sums, Pending *d,
+                        Activation activation, Combine combine) {
+    finish_rows(p, linear, sums + d->row % PANEL * PANEL, BYTES, d->row, d->end - d->row, d->n, activation,
+                combine);
+    d->row += TOGETHER;
 }
 
-INLINE void multiply_tiles(const Product *p, Activation activation, Combine combine) {
-    const Linear *linear = p->linear;
-    int depth = linear->intake->depth, rows = p->rows, each = parts_of(smaller(rows, PANEL), depth / TILE);
-    size_t stride = p->out.stride;
+INLINE void multiply_tiles(const Product *product, Activation activation, Combine combine) {
+    // Copies, which no store can be thought to change.
+    const Product p = *product;
+    const Linear linear = *p.linear;
+    int depth = linear.intake->depth, tiles = depth / TILE;
     _Alignas(LINE) Word sums[PANEL * PANEL];
-    Pending pending = {.rows = 0};
-    for (int n = p->first; n < p->end; n += PANEL) {
-        const Word *b = linear->weights + in_strips(n, depth);
-        Ahead ahead = {(uintptr_t)(b + (size_t)PANEL * depth), parts_of(PANEL, parts_of(rows, PANEL))};
-        for (int first = 0; first < rows; first += PANEL) {
-            const Word *a = tiled_row(p->in.tiles, depth, first);
-            bool tall = rows - first > TILE;
+    Pending pending = {0};
+    for (int n = p.first; n < p.end; n += PANEL) {
+        const Word *b = linear.weights + in_strips(n, depth);
+        Ahead ahead = {(uintptr_t)(b + (size_t)PANEL * depth), parts_of(PANEL, parts_of(p.rows, PANEL))};
+        for (int first = 0; first < p.rows; first += PANEL) {
+            const Word *a = tiled_row(p.in.tiles, depth, first);
+            bool tall = p.rows - first > TILE;
+            int parts = parts_of(pending.end - pending.row, TOGETHER), due = 0;
             clear_sums(tall);
             for (size_t k = 0; k < (size_t)depth * TILE; k += TILE * TILE) {
                 SUM_TILES(_tile_dpbusd, _tile_stream_loadd, a + k, depth, b + k, depth, tall);
                 fetch(&ahead);
-                finish_some(&pending, each, stride, activation, combine);
+                for (due += parts; due >= tiles; due -= tiles)
+                    finish_next(&p, &linear, sums, &pending, activation, combine);
             }
             SETTLE_MEMORY();
             store_sums(sums, PANEL, tall);
-            pending = (Pending){columns_at(linear, n, BYTES), sums, p->in.tokens + first,
-                                row_at(p->out, first) + n, smaller(PANEL, rows - first)};
+            pending = (Pending){first, smaller(first + PANEL, p.rows), n};
         }
     }
-    finish_some(&pending, PANEL, stride, activation, combine);
+    while (pending.row < pending.end) finish_next(&p, &linear, sums, &pending, activation, combine);
 }
 
 static void multiply_with_tiles(const Product *p) {

@@ -7,7 +7,7 @@
 
 typedef float Floats __attribute__((vector_size(32)));
 typedef long long Words __attribute__((vector_size(32)));
-enum { LANES = 8, ROWS = 4, VECTORS = 2, LEVEL_SHIFT = 0 };
+enum { LANES = 8, ROWS = 4, VECTORS = 2, TOGETHER = 2, LEVEL_SHIFT = 0 };
 
 INLINE Floats all(float x) { return _mm256_set1_ps(x); }
 INLINE Floats load(const float *at) { return _mm256_loadu_ps(at); }
@@ -22,6 +22,7 @@ INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_p
 INLINE Floats lower(Floats a, Floats b) { return _mm256_min_ps(a, b); }
 INLINE Floats higher(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 INLINE Floats over(Floats a, Floats b) { return a / b; }
+INLINE Floats held(Floats x, float limit) { return higher(all(-limit), lower(all(limit), x)); }
 INLINE Floats above_floor(Floats x) { return x - _mm256_floor_ps(x); }
 
 INLINE Floats times_two_to_the_floor(Floats a, Floats x) {
@@ -51,6 +52,7 @@ INLINE Words to_bytes(Words a, Words b, Words c, Words d) {
     return _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
+INLINE Words to_halves(Words a, Words b) { return _mm256_packs_epi32(a, b); }
 INLINE Words low_halves(Words a, Words b) { return _mm256_blend_epi16(a, _mm256_slli_epi32(b, 16), 0xaa); }
 
 INLINE void zip(Words a, Words b, Words *first, Words *second) {

@@ -7,8 +7,8 @@
 
 typedef float Floats __attribute__((vector_size(64)));
 typedef long long Words __attribute__((vector_size(64)));
-// A product keeps ROWS by VECTORS sums in registers.
-enum { LANES = 16, ROWS = 8, VECTORS = 2, LEVEL_SHIFT = 0 };
+// A product keeps ROWS by VECTORS sums in registers, and finishes TOGETHER rows at a time.
+enum { LANES = 16, ROWS = 8, VECTORS = 2, TOGETHER = 4, LEVEL_SHIFT = 0 };
 
 INLINE Floats all(float x) { return _mm512_set1_ps(x); }
 INLINE Floats load(const float *at) { return _mm512_loadu_ps(at); }
@@ -24,6 +24,8 @@ INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_p
 INLINE Floats lower(Floats a, Floats b) { return _mm512_min_ps(a, b); }
 INLINE Floats higher(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 INLINE Floats over(Floats a, Floats b) { return a * _mm512_rcp14_ps(b); }
+// As far within a limit as the next two need it to be.
+INLINE Floats held(Floats x, float limit) { return (void)limit, x; }
 INLINE Floats above_floor(Floats x) { return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
 INLINE Floats times_two_to_the_floor(Floats a, Floats x) { return _mm512_scalef_ps(a, x); }
 INLINE float sum_of(Floats x) { return _mm512_reduce_add_ps(x); }
@@ -41,6 +43,9 @@ INLINE Words to_bytes(Words a, Words b, Words c, Words d) {
     return _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
                                     mixed);
 }
+
+// In 16 bits: four of `a`, four of `b`, and so on.
+INLINE Words to_halves(Words a, Words b) { return _mm512_packs_epi32(a, b); }
 
 // The low half of each word of `a`, under that of `b`.
 INLINE Words low_halves(Words a, Words b) {

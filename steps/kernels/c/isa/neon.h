@@ -8,7 +8,7 @@
 typedef float32x4_t Floats;
 typedef int32x4_t Words;
 // The dot product takes no unsigned bytes beside signed ones, so levels are shifted to be signed.
-enum { LANES = 4, ROWS = 4, VECTORS = 4, LEVEL_SHIFT = 128 };
+enum { LANES = 4, ROWS = 4, VECTORS = 4, TOGETHER = 2, LEVEL_SHIFT = 128 };
 
 INLINE Floats all(float x) { return vdupq_n_f32(x); }
 INLINE Floats load(const float *at) { return vld1q_f32(at); }
@@ -23,6 +23,7 @@ INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a
 INLINE Floats lower(Floats a, Floats b) { return vminq_f32(a, b); }
 INLINE Floats higher(Floats a, Floats b) { return vmaxq_f32(a, b); }
 INLINE Floats over(Floats a, Floats b) { return a / b; }
+INLINE Floats held(Floats x, float limit) { return higher(all(-limit), lower(all(limit), x)); }
 INLINE Floats above_floor(Floats x) { return x - vrndmq_f32(x); }
 INLINE float sum_of(Floats x) { return vaddvq_f32(x); }
 INLINE float highest_of(Floats x) { return vmaxvq_f32(x); }
@@ -40,6 +41,7 @@ INLINE Words to_bytes(Words a, Words b, Words c, Words d) {
     return (Words)veorq_u8(vqmovun_high_s16(vqmovun_s16(first), second), vdupq_n_u8(LEVEL_SHIFT));
 }
 
+INLINE Words to_halves(Words a, Words b) { return (Words)vqmovn_high_s32(vqmovn_s32(a), b); }
 INLINE Words low_halves(Words a, Words b) { return vsliq_n_s32(a, b, 16); }
 
 INLINE void zip(Words a, Words b, Words *first, Words *second) {

@@ -15,11 +15,22 @@ static inline float two_to_the(float x) {
     return (EXP2_0 + f * (EXP2_1 + f * (EXP2_2 + f * EXP2_3))) * power;
 }
 
+static inline float sigmoid(float x) { return 1 / (1 + two_to_the(-LOG2_E * x)); }
+
+static inline float gelu(float x, const float *terms) {
+    float y = x < -GELU_REACH ? -GELU_REACH : x, held = y > GELU_REACH ? GELU_REACH : y, sum = 0;
+    for (int i = GELU_TERMS - 1; i >= 0; i--) sum = sum * (held * held) + terms[i];
+    return y * (0.5f + held * sum);
+}
+
 static inline float activate(float x, Activation activation) {
-    if (activation == IDENTITY) return x;
-    if (activation == RELU) return x < 0 ? 0 : x;
-    Curve curve = curve_of(activation);
-    float s = x * x < CURVE_CAP ? x * x : CURVE_CAP;
-    float sigmoid = 1 / (1 + two_to_the(-LOG2_E * x * (curve.a + s * (curve.b + s * curve.c))));
-    return activation == SIGMOID ? sigmoid : activation == TANH ? 2 * sigmoid - 1 : x * sigmoid;
+    switch (activation) {
+    case GELU: return gelu(x, gelu_terms[0]);
+    case GELU_TANH: return gelu(x, gelu_terms[1]);
+    case RELU: return x < 0 ? 0 : x;
+    case SIGMOID: return sigmoid(x);
+    case SILU: return x * sigmoid(x);
+    case TANH: return 2 * sigmoid(2 * x) - 1;
+    default: return x;
+    }
 }

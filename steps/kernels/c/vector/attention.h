@@ -1,7 +1,7 @@
 // Attention for a block of queries, so that memory grows with the length and not with its square.
 //
-// It needs int16.h or amx/bf16.h before it. A word pairs lane i of one vector with lane i of the next: two
-// channels in queries and keys, two keys in shares and values.
+// It needs int16.h or amx/bf16.h before it. A word holds two channels of a query or a key, or else two keys'
+// shares or values.
 #pragma once
 
 #include "biases.h"
@@ -14,11 +14,15 @@ typedef struct {
     _Alignas(LINE) Word words[]; // Strips of keys, then of values' channels.
 } Packed;
 
+INLINE Words narrow_scaled(const float *x, float factor) {
+    return narrow(load(x) * all(factor), load(x + LANES) * all(factor));
+}
+
 INLINE void transpose(Words x[LANES]) {
-    UNROLLED for (int size = 1; size < LANES; size *= 2) {
+    UNROLLED (round, __builtin_ctz(LANES)) {
         Words zipped[LANES];
-        UNROLLED for (int i = 0; i < LANES / 2; i++) zip(x[i], x[i + LANES / 2], &zipped[2 * i], &zipped[2 * i + 1]);
-        UNROLLED for (int i = 0; i < LANES; i++) x[i] = zipped[i];
+        UNROLLED (i, LANES / 2) zip(x[i], x[i + LANES / 2], &zipped[2 * i], &zipped[2 * i + 1]);
+        UNROLLED (i, LANES) x[i] = zipped[i];
     }
 }
 
@@ -34,28 +38,30 @@ static void pack_keys(const Keys *k) {
     for (int first = 0; first < room; first += LANES)
         for (int i = 0; i < size; i += PAIRED) {
             Words x[LANES];
-            UNROLLED for (int r = 0; r < LANES; r++) {
+            UNROLLED (r, LANES) {
                 const float *key = row_at(keys, smaller(first + r, length - 1)) + i;
-                x[r] = scaled_pair(load(key), load(key + LANES), key_factor);
+                x[r] = narrow_scaled(key, key_factor);
             }
             transpose(x);
             Word *strip = packed->words + in_strips(first, size / 2) + i / 2 * TILE;
-            UNROLLED for (int r = 0; r < LANES; r++) store_words(strip + r * TILE, x[r]);
+            UNROLLED (r, LANES) store_words(strip + r * TILE, x[r]);
         }
     Word *strips = packed->words + (size_t)room * size / 2;
     for (int word = 0; word < room / 2; word++) {
-        int key = word / LANES * PAIRED + word % LANES;
-        const float *a = row_at(values, smaller(key, length - 1)), *b = row_at(values, smaller(key + LANES, length - 1));
+        int key = word / LANES * PAIRED + first_in_word(word % LANES);
+        const float *a = row_at(values, smaller(key, length - 1)),
+                    *b = row_at(values, smaller(key + 1, length - 1));
         for (int i = 0; i < size; i += LANES)
             store_words(strips + in_strips(i, room / 2) + (size_t)word * TILE,
-                        scaled_pair(load(a + i), load(b + i), value_factor));
+                        pair(load(a + i) * all(value_factor), load(b + i) * all(value_factor)));
     }
 }
 
 // Hides the scores outside `seen`, and gives the highest.
 INLINE float hide(float *scores, int width, Span seen) {
     Floats hidden = all(-__builtin_inff()), even = hidden, odd = hidden;
-    for (int i = 0; i < seen.first; i += LANES) store(scores + i, first_lanes(seen.first - i, hidden, load(scores + i)));
+    for (int i = 0; i < seen.first; i += LANES)
+        store(scores + i, first_lanes(seen.first - i, hidden, load(scores + i)));
     for (int i = seen.end / LANES * LANES; i < width; i += LANES)
         store(scores + i, first_lanes(seen.end - i, load(scores + i), hidden));
     for (int i = 0; i < width; i += PAIRED) {
@@ -65,18 +71,18 @@ INLINE float hide(float *scores, int width, Span seen) {
     return highest_of(higher(even, odd));
 }
 
-// Softmax, but for the division by the total that it gives.
+// Softmax, but for the division by the total that it gives. Times `unit`, a score is an exponent of 2.
 INLINE float share_out(const float *scores, int width, float highest, float unit, Word *shares) {
-    Floats total = all(0), factor = all(unit * LOG2_E), both[2];
+    Floats totals[2] = {0}, both[2];
     for (int i = 0; i < width; i += PAIRED) {
-        UNROLLED for (int j = 0; j < 2; j++) {
-            Floats exponent = (load(scores + i + j * LANES) - all(highest)) * factor;
-            both[j] = two_to_the(higher(all(-WIDEST_EXPONENT), exponent), SHARE_LEVELS);
+        UNROLLED (j, 2) {
+            both[j] = two_to_the(multiply_add(load(scores + i + j * LANES), all(unit), all(-highest * unit)),
+                                 SHARE_LEVELS);
+            totals[j] += both[j];
         }
-        total += both[0] + both[1];
-        store_words(shares + in_tiles(i / 2), pair(both[0], both[1]));
+        store_words(shares + in_tiles(i / 2), narrow(both[0], both[1]));
     }
-    return sum_of(total);
+    return sum_of(totals[0] + totals[1]);
 }
 
 static void attend(const Queries *q) {
@@ -102,9 +108,10 @@ static void attend(const Queries *q) {
         const float *query = row_at(q->queries, r);
         Word *words = tiled_row(queries, size / 2, r);
         for (int i = 0; i < size; i += PAIRED)
-            store_words(words + in_tiles(i / 2), scaled_pair(load(query + i), load(query + i + LANES), query_factor));
+            store_words(words + in_tiles(i / 2), narrow_scaled(query + i, query_factor));
     }
-    multiply_pairs(queries, size / 2, packed->words + in_strips(first, size / 2), size / 2, count, width, scores);
+    multiply_pairs(queries, size / 2, packed->words + in_strips(first, size / 2), size / 2, count, width,
+                   scores);
 
     float unit = a->scale / query_factor / packed->key_factor, highest[QUERY_BLOCK], totals[QUERY_BLOCK];
     bool biased = has_biases(&a->biases);
@@ -113,7 +120,7 @@ static void attend(const Queries *q) {
     for (int r = 0; r < count; r++)
         highest[r] = hide(row_at(scores, r), width, (Span){spans[r].first - first, spans[r].end - first});
     // A unit too small for a float would turn a hidden score into NaN.
-    unit = biased ? 1 : unit + __FLT_MIN__;
+    unit = biased ? 1 : unit * LOG2_E + __FLT_MIN__;
     for (int r = 0; r < count; r++)
         totals[r] = share_out(row_at(scores, r), width, highest[r], unit, tiled_row(shares, width / 2, r));
 

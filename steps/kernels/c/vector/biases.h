@@ -1,6 +1,7 @@
 // Adds a model's biases to one query's scores.
 #pragma once
 
+#include "../curves.h"
 #include "../kernels.h"
 
 static inline bool has_biases(const Biases *b) {
@@ -34,7 +35,7 @@ static inline void add_to_run(const Queries *q, int row, int first, int count, f
     }
 }
 
-// `scores` start at the span's first key, and are in steps of `unit` until now.
+// `scores` start at the span's first key. They are in steps of `unit`, and become exponents of 2.
 static inline void add_biases(const Queries *q, int row, Span span, float unit, float *scores) {
     const int64_t *places = q->keys->places;
     for (int i = 0; i < span.end - span.first; i++) scores[i] *= unit;
@@ -44,4 +45,5 @@ static inline void add_biases(const Queries *q, int row, Span span, float unit, 
             for (end = first + 1; places[end] == places[end - 1] + 1;) end++;
         add_to_run(q, row, first, end - first, scores + first - span.first);
     }
+    for (int i = 0; i < span.end - span.first; i++) scores[i] *= LOG2_E;
 }

@@ -4,44 +4,40 @@
 #include "functions.h"
 #include "sums.h"
 
-// What COLUMNS columns have in common for all rows.
-typedef struct {
-    Floats scales[VECTORS], sums[VECTORS], bias[VECTORS];
-    const float *apart;
-    int apart_count;
-} Columns;
-
-INLINE Columns columns_at(const Linear *linear, int n, Operands operands) {
-    Columns c = {.apart_count = linear->intake->apart_count};
-    if (c.apart_count) c.apart = linear->apart + in_strips(n, c.apart_count);
-    UNROLLED for (int v = 0; v < VECTORS; v++) {
-        c.bias[v] = linear->bias ? load(linear->bias + n + v * LANES) : all(0);
-        if (operands == FLOATS) continue;
-        c.scales[v] = load(linear->scales + n + v * LANES);
-        c.sums[v] = load(linear->sums + n + v * LANES);
-    }
-    return c;
-}
-
-INLINE void finish_row(const Word *sums, Operands operands, const Token *token, const Columns *c,
-                       Activation activation, Combine combine, float *out) {
-    Floats y[VECTORS];
-    UNROLLED for (int v = 0; v < VECTORS; v++) {
-        Words sum = load_words(sums + v * LANES);
-        if (operands == FLOATS) y[v] = (Floats)sum + c->bias[v];
-        else {
-            Floats level = multiply_add(to_floats(sum), all(token->step), all(token->offset) * c->sums[v]);
-            y[v] = multiply_add(level, c->scales[v], c->bias[v]);
+// Up to TOGETHER rows from `row` on, and COLUMNS columns from `n` on. `sums` has TOGETHER rows all the same.
+INLINE void finish_rows(const Product *p, const Linear *linear, const Word *sums, Operands operands, int row,
+                        int count, int n, Activation activation, Combine combine) {
+    const Token *tokens = p->in.tokens + row;
+    Floats y[AT_ONCE];
+    UNROLLED (v, VECTORS) {
+        int column = n + v * LANES;
+        Floats bias = operands == BYTES || linear->bias ? load(linear->bias + column) : all(0);
+        UNROLLED (r, TOGETHER) {
+            Words sum = load_words(sums + r * COLUMNS + v * LANES);
+            if (operands == FLOATS) y[r * VECTORS + v] = (Floats)sum + bias;
+            else {
+                Floats shift = all(tokens[r].offset) * load(linear->sums + column);
+                Floats level = multiply_add(to_floats(sum), all(tokens[r].step), shift);
+                y[r * VECTORS + v] = multiply_add(level, load(linear->scales + column), bias);
+            }
         }
     }
-    for (int i = 0; i < c->apart_count; i++)
-        UNROLLED for (int v = 0; v < VECTORS; v++) {
-            Floats weights = load(c->apart + in_strips(v * LANES, c->apart_count) + i * TILE);
-            y[v] = multiply_add(all(token->apart[i]), weights, y[v]);
+    for (int i = 0, apart = linear->intake->apart_count; i < apart; i++)
+        UNROLLED (v, VECTORS) {
+            Floats weights =
+                load(linear->apart + in_strips(n, apart) + in_strips(v * LANES, apart) + i * TILE);
+            UNROLLED (r, TOGETHER)
+                y[r * VECTORS + v] = multiply_add(all(tokens[r].apart[i]), weights, y[r * VECTORS + v]);
         }
-    UNROLLED for (int v = 0; v < VECTORS; v++, out += LANES) {
-        Floats result = activate(y[v], activation);
-        store(out, combine == ADD ? load(out) + result : combine == MULTIPLY ? load(out) * result : result);
+    activate(y, activation);
+    float *out = row_at(p->out, row) + n;
+    UNROLLED (r, TOGETHER) {
+        if (r == count) break;
+        UNROLLED (v, VECTORS) {
+            float *at = out + r * p->out.stride + v * LANES;
+            Floats each = y[r * VECTORS + v];
+            store(at, combine == ADD ? load(at) + each : combine == MULTIPLY ? load(at) * each : each);
+        }
     }
 }
 

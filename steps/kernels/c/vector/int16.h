@@ -26,8 +26,12 @@ static inline float factor_for(Rows x, int rows, int width, float levels) {
     return levels / highest_of(peak) + sum_of(sum) * 0;
 }
 
+// Neighbouring values share a word. Which they are, of `a` and then `b`, first_in_word tells.
+INLINE Words narrow(Floats a, Floats b) { return to_halves(to_nearest(a), to_nearest(b)); }
+INLINE int first_in_word(int word) { return word / 2 % 2 * LANES + word / 4 * 4 + word % 2 * 2; }
+
+// Each word has a lane of `a` and the same lane of `b`.
 INLINE Words pair(Floats a, Floats b) { return low_halves(to_nearest(a), to_nearest(b)); }
-INLINE Words scaled_pair(Floats a, Floats b, float factor) { return pair(a * all(factor), b * all(factor)); }
 
 // out = a x b, over the whole depth of `a`. `b` starts at the first word that counts.
 static inline void multiply_pairs(Word *a, int depth, const Word *b, int strip_depth, int rows, int columns,
@@ -38,9 +42,10 @@ static inline void multiply_pairs(Word *a, int depth, const Word *b, int strip_d
                 Words sums[ROWS][VECTORS];
                 sum_block(sums, PAIRS, tiled_row(a, depth, first) + k * TILE,
                           b + in_strips(n, strip_depth) + k * TILE, strip_depth, 1, NULL);
-    UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++) {
-                    float *at = row_at(out, first + r) + n + v * LANES;
-                    store(at, k ? load(at) + to_floats(sums[r][v]) : to_floats(sums[r][v]));
-                }
+                UNROLLED (r, ROWS)
+                    UNROLLED (v, VECTORS) {
+                        float *at = row_at(out, first + r) + n + v * LANES;
+                        store(at, k ? load(at) + to_floats(sums[r][v]) : to_floats(sums[r][v]));
+                    }
             }
 }

@@ -3,22 +3,24 @@
 
 #include "finish.h"
 
-INLINE void multiply_as(const Product *p, Operands operands, Activation activation, Combine combine) {
-    const Linear *linear = p->linear;
-    int depth = linear->intake->depth, rows = p->rows;
-    for (int n = p->first; n < p->end; n += COLUMNS) {
-        const Word *weights = linear->weights + in_strips(n, depth);
+INLINE void multiply_as(const Product *product, Operands operands, Activation activation, Combine combine) {
+    // Copies, which no store can be thought to change.
+    const Product p = *product;
+    const Linear linear = *p.linear;
+    int depth = linear.intake->depth;
+    for (int n = p.first; n < p.end; n += COLUMNS) {
+        const Word *weights = linear.weights + in_strips(n, depth);
         Ahead ahead = {(uintptr_t)(weights + (size_t)COLUMNS * depth),
-                       parts_of(COLUMNS, parts_of(rows, ROWS))};
-        for (int first = 0; first < rows; first += ROWS) {
+                       parts_of(COLUMNS, parts_of(p.rows, ROWS))};
+        for (int first = 0; first < p.rows; first += ROWS) {
             Words sums[ROWS][VECTORS], kept[ROWS][VECTORS];
-            sum_block(sums, operands, tiled_row(p->in.tiles, depth, first), weights, depth, depth / TILE,
+            sum_block(sums, operands, tiled_row(p.in.tiles, depth, first), weights, depth, depth / TILE,
                       &ahead);
-    UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++) kept[r][v] = sums[r][v];
-            Columns columns = columns_at(linear, n, operands);
-            for (int r = first; r < smaller(first + ROWS, rows); r++)
-                finish_row((const Word *)kept[r - first], operands, &p->in.tokens[r], &columns, activation, combine,
-                           row_at(p->out, r) + n);
+            UNROLLED (r, ROWS)
+                UNROLLED (v, VECTORS) kept[r][v] = sums[r][v];
+            for (int r = 0; r < ROWS && first + r < p.rows; r += TOGETHER)
+                finish_rows(&p, &linear, (const Word *)kept[r], operands, first + r, p.rows - first - r, n,
+                            activation, combine);
         }
     }
 }

@@ -23,7 +23,7 @@ INLINE float moment(const float *x, int width, float mean, bool squared) {
     Floats sums[CHAINS] = {0};
     int i = 0;
     for (; i + CHAINS * LANES <= width; i += CHAINS * LANES) {
-    UNROLLED for (int j = 0; j < CHAINS; j++) {
+        UNROLLED (j, CHAINS) {
             Floats each = load(x + i + j * LANES) - all(mean);
             sums[j] = squared ? multiply_add(each, each, sums[j]) : sums[j] + each;
         }
@@ -65,7 +65,7 @@ typedef struct {
 INLINE Grid measure(const Intake *intake, const float *x, Token *token) {
     Floats lows[CHAINS] = {0}, highs[CHAINS] = {0}, sums[CHAINS] = {0};
     for (int i = 0; i < intake->channels; i += CHAINS * LANES) {
-        UNROLLED for (int j = 0; j < CHAINS; j++) {
+        UNROLLED (j, CHAINS) {
             Floats even = load(x + i + j * LANES) * load(intake->evener + i + j * LANES);
             lows[j] = lower(lows[j], even);
             highs[j] = higher(highs[j], even);
@@ -73,7 +73,8 @@ INLINE Grid measure(const Intake *intake, const float *x, Token *token) {
         }
     }
     float low = -highest_of(-lower(lower(lows[0], lows[1]), lower(lows[2], lows[3])));
-    float high = highest_of(higher(higher(higher(highs[0], highs[1]), higher(highs[2], highs[3])), all(LEAST_RANGE)));
+    float high =
+        highest_of(higher(higher(higher(highs[0], highs[1]), higher(highs[2], highs[3])), all(LEAST_RANGE)));
     float levels_per_unit = TOP_LEVEL / (high - low), zero = __builtin_rintf(-low * levels_per_unit);
     token->step = (high - low) / TOP_LEVEL + sum_of((sums[0] + sums[1]) + (sums[2] + sums[3])) * 0;
     token->offset = (LEVEL_SHIFT - zero) * token->step;
@@ -84,11 +85,14 @@ INLINE Grid measure(const Intake *intake, const float *x, Token *token) {
 INLINE void round_row(const Intake *intake, const float *x, Grid grid, Word *words) {
     const float *evener = intake->evener, *end = x + intake->channels;
     for (; x < end; words += TILE * TILE)
-        UNROLLED for (int word = 0; word < TILE; word += LANES) {
+        UNROLLED (part, TILE / LANES) {
             Words levels[4];
-            UNROLLED for (int j = 0; j < 4; j++, x += LANES, evener += LANES)
-                levels[j] = to_nearest(multiply_add(load(x) * load(evener), all(grid.levels_per_unit), all(grid.zero)));
-            store_words(words + word, to_bytes(levels[0], levels[1], levels[2], levels[3]));
+            UNROLLED (j, 4) {
+                Floats even = load(x + j * LANES) * load(evener + j * LANES);
+                levels[j] = to_nearest(multiply_add(even, all(grid.levels_per_unit), all(grid.zero)));
+            }
+            x += 4 * LANES, evener += 4 * LANES;
+            store_words(words + part * LANES, to_bytes(levels[0], levels[1], levels[2], levels[3]));
         }
 }
 
@@ -101,9 +105,11 @@ static void prepare(const Intake *intake, Rows in, Prepared out, int first, int 
     for (int row = 0; intake->evener && row < rows; row += CHAINS) {
         int count = smaller(CHAINS, rows - row);
         Grid grids[CHAINS];
-        for (int r = 0; r < count; r++) grids[r] = measure(intake, row_at(in, row + r), &out.tokens[first + row + r]);
         for (int r = 0; r < count; r++)
-            round_row(intake, row_at(in, row + r), grids[r], tiled_row(out.tiles, intake->depth, first + row + r));
+            grids[r] = measure(intake, row_at(in, row + r), &out.tokens[first + row + r]);
+        for (int r = 0; r < count; r++)
+            round_row(intake, row_at(in, row + r), grids[r],
+                      tiled_row(out.tiles, intake->depth, first + row + r));
     }
 }
 

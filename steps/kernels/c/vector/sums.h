@@ -19,23 +19,23 @@ INLINE void fetch(Ahead *ahead) {
 }
 
 // Where a column's first word is, in strips of `depth` words.
-INLINE size_t in_strips(int column, int depth) {
+INLINE size_t in_strips(size_t column, int depth) {
     return (size_t)(column / TILE) * depth * TILE + column % TILE;
 }
 
 // Over `tiles` tiles of the depth. `strip_depth` is the whole depth of `b`.
 INLINE void sum_block(Words sums[ROWS][VECTORS], Operands operands, const Word *a, const Word *b,
                       int strip_depth, int tiles, Ahead *ahead) {
-    UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++) sums[r][v] = all_words(0);
+    UNROLLED (r, ROWS)
+        UNROLLED (v, VECTORS) sums[r][v] = all_words(0);
     for (int tile = 0; tile < tiles; tile++, a += TILE * TILE, b += TILE * TILE) {
         if (ahead) fetch(ahead);
-        UNROLLED_A_LITTLE for (int k = 0; k < TILE; k++) {
+        UNROLLED_BY_4 (k, TILE) {
             Words columns[VECTORS];
-            UNROLLED for (int v = 0; v < VECTORS; v++)
-                columns[v] = load_words(b + in_strips(v * LANES, strip_depth) + k * TILE);
-            UNROLLED for (int r = 0; r < ROWS; r++) {
+            UNROLLED (v, VECTORS) columns[v] = load_words(b + in_strips(v * LANES, strip_depth) + k * TILE);
+            UNROLLED (r, ROWS) {
                 Words x = all_words(a[r * TILE + k]);
-                UNROLLED for (int v = 0; v < VECTORS; v++) {
+                UNROLLED (v, VECTORS) {
                     Words sum = sums[r][v], y = columns[v];
                     sums[r][v] = operands == BYTES   ? dot_bytes(sum, x, y)
                                  : operands == PAIRS ? dot_pairs(sum, x, y)
