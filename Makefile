@@ -17,7 +17,7 @@ help:
 	@echo "make test-sources compare releases with transformers, sentence-transformers and PaddleNLP"
 	@echo "make test-consumers load packages in the libraries that they are for, and cross-check signatures"
 	@echo "make lint         ruff, mypy, clang-format, the import rules, and whether generated files are fresh"
-	@echo "make generated    rewrite schemas/ and docs/steps.md"
+	@echo "make generated    rewrite schemas/, docs/steps.md and docs/families.md"
 
 install: $(READY)
 
@@ -88,9 +88,12 @@ lint: $(READY) fresh
 generated: $(READY)
 	for name in $(DOCUMENTS); do $(BIN)/engine schema $$name -o schemas/$$name.schema.json || exit; done
 	$(BIN)/engine steps --markdown > docs/steps.md
+	$(BIN)/python -m scripts.families > docs/families.md
 
 fresh: $(READY)
 	@for name in $(DOCUMENTS); do $(BIN)/engine schema $$name | cmp -s - schemas/$$name.schema.json \
 	  || { echo "error: schemas/$$name.schema.json is stale; run make generated" >&2; exit 1; }; done
 	@$(BIN)/engine steps --markdown | cmp -s - docs/steps.md \
 	  || { echo "error: docs/steps.md is stale; run make generated" >&2; exit 1; }
+	@$(BIN)/python -m scripts.families | cmp -s - docs/families.md \
+	  || { echo "error: docs/families.md is stale; run make generated" >&2; exit 1; }

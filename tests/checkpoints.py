@@ -32,6 +32,21 @@ _ERNIE_NAMES = {
     "sequence_output": "last_hidden_state",
     "pooled_output": "pooler_output",
 }
+_SOURCES = {
+    ("fluid", "ernie"): FIXTURES / "ernie1_fluid",
+    ("dygraph", "ernie"): FIXTURES / "ernie_dygraph",
+    ("paddlenlp", "roberta"): PADDLENLP["roberta-qa"],
+    ("paddlenlp", "roberta-2.4"): PADDLENLP["legacy-roberta-sequence"],
+    ("paddlenlp", "roberta-2.4-bpe"): PADDLENLP["legacy-roberta-bpe"],
+    ("huggingface", "camembert"): HF["camembert-sequence"],
+    ("huggingface", "new"): HF["new-sequence"],
+}
+
+
+def fixture_of(library, model_type):
+    """One that shows the family's blocks."""
+    written = HF if library == "huggingface" else PADDLENLP
+    return _SOURCES.get((library, model_type)) or written[f"{model_type}-model"]
 
 
 def expected(folder, variant=""):

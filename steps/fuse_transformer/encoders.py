@@ -24,7 +24,10 @@ def fuse_encoders(model: OnnxModel, core: ir.Model, options: FuseOptions, contex
     lifted = _described(model, core, context)
     description, encoders = lifted.description, lifted.description.encoders
     blocks = [block for encoder in encoders for block in encoder.blocks]
-    sizes = [Sizes(block.attention.heads, block.attention.head_size, block.hidden_size) for block in blocks]
+    sizes = [
+        Sizes(block.attention.heads, block.attention.head_size, block.hidden_size, block.attention.key_heads)
+        for block in blocks
+    ]
     cross_check(sizes, options, info.encoder)
     if info.encoder.layers not in (None, found := len(blocks) + len(lifted.misses)):
         context.note(f"The model's config gives {info.encoder.layers} layers, but the graph has {found}.")

@@ -29,14 +29,14 @@ class FuseOptions(Options):
     """How many of the layers found must be fused. The default is `all`, unless `only_onnxruntime` or
     `enable_attention: false` turns the fusing of attention off."""
     model_type: Literal[EncoderType, OtherType] | None = Field(None, examples=["ernie"])
-    """BERT-style encoders are all recognised alike; other types go to onnxruntime's own optimizer. The
-    default is the config's type, or else `bert`."""
+    """BERT-style encoders are all recognised alike; other types go to onnxruntime's own optimizer. By
+    default a checkpoint's model is fused from its description, and another goes by its config's type."""
     num_heads: NonNegativeInt = Field(0, examples=[12])
     """Checked against the graph. 0 infers it."""
     hidden_size: NonNegativeInt = Field(0, examples=[768])
     """Checked against the graph. 0 infers it."""
     num_key_value_heads: NonNegativeInt = Field(0, examples=[12])
-    """Must be 0 or the number of heads, since grouped-query attention is not written."""
+    """Checked against the graph. 0 infers it."""
     optimization_options: Fusions | None = Field(None, examples=[{"use_multi_head_attention": True}])
     """Turns onnxruntime's fused operators on and off."""
     opt_level: Literal[0, 1, 2, 99] | None = Field(None, examples=[1])

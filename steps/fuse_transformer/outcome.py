@@ -20,6 +20,8 @@ class Sizes(NamedTuple):
     heads: int
     head_size: int
     hidden_size: int
+    key_heads: int | None = None
+    """None where they were not told apart from `heads`."""
 
 
 @dataclass(frozen=True)
@@ -86,12 +88,13 @@ def cross_check(sizes: list[Sizes], options: FuseOptions, config: EncoderInfo) -
     if not sizes:
         return
     heads, hidden = {size.heads for size in sizes}, {size.hidden_size for size in sizes}
+    key_heads = {size.key_heads or size.heads for size in sizes}
     # A pruned model's config gives the heads that it had before.
     unpruned = {size.hidden_size // size.head_size for size in sizes}
     for option, stated, configured, found, allowed in (
         ("num_heads", options.num_heads, config.heads, heads, heads | unpruned),
         ("hidden_size", options.hidden_size, config.hidden_size, hidden, hidden),
-        ("num_key_value_heads", options.num_key_value_heads, None, heads, heads),
+        ("num_key_value_heads", options.num_key_value_heads, None, key_heads, key_heads),
     ):
         graph = " and ".join(map(str, sorted(found)))
         if stated and stated not in allowed:

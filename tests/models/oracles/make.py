@@ -53,6 +53,11 @@ MODELS["bert-base-as-fluid"] = (*MODELS["bert-base"], {"layer_norm_eps": 1e-5})
 MODELS["modernbert-base-tokens"] = (*MODELS["modernbert-base"], None, LONG_TEXTS)
 # Their recipes export the mean of the tokens.
 MEAN_POOLED = {"modernbert-base", "modernbert-base-tokens"}
+EMBEDDERS = {
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", hf.AutoModel, "lasttoken"),
+    "t5-small": ("google-t5/t5-small", hf.T5EncoderModel, "mean"),
+}
+HELD_OUT = Path(__file__).parents[3] / "steps/samples/texts/validation.txt"
 
 
 def answers(source, runner, pairs, settings=None, rows=TEXTS, *, mean=False):
@@ -77,6 +82,27 @@ def answers(source, runner, pairs, settings=None, rows=TEXTS, *, mean=False):
     return arrays
 
 
-for name in sys.argv[1:] or MODELS:
-    stored = answers(*MODELS[name], mean=name in MEAN_POOLED)
+def embeddings(source, runner, pooling):
+    """Each text is run alone. None is among those that quantize calibrates on."""
+    texts = [*TEXTS, *HELD_OUT.read_text("utf-8").splitlines()]
+    tokenizer, model = (
+        hf.AutoTokenizer.from_pretrained(source),
+        runner.from_pretrained(source, dtype=torch.float32),
+    )
+    with torch.no_grad():
+        states = [model(**tokenizer(text, return_tensors="pt")).last_hidden_state[0] for text in texts]
+    pooled = [each[-1] if pooling == "lasttoken" else each.mean(0) for each in states]
+    return {
+        "text": texts,
+        "embedding": torch.stack(pooled).numpy(),
+        **tokenizer(texts, padding=True, return_tensors="np"),
+    }
+
+
+for name in sys.argv[1:] or MODELS | EMBEDDERS:
+    stored = (
+        embeddings(*EMBEDDERS[name])
+        if name in EMBEDDERS
+        else answers(*MODELS[name], mean=name in MEAN_POOLED)
+    )
     np.savez_compressed(Path(__file__).with_name(f"{name}.npz"), **stored)

@@ -10,17 +10,7 @@ from steps.model import encoder as e
 from steps.model.evaluate import evaluate
 from steps.model.tensor import Tensor
 from steps.sources.encoder.plan import open_checkpoint, plan_model
-from tests.checkpoints import FIXTURES, HF, PADDLENLP, TOLERANCE, errors, expected, loaded
-
-SOURCES = {
-    ("fluid", "ernie"): FIXTURES / "ernie1_fluid",
-    ("dygraph", "ernie"): FIXTURES / "ernie_dygraph",
-    ("paddlenlp", "roberta"): PADDLENLP["roberta-qa"],
-    ("paddlenlp", "roberta-2.4"): PADDLENLP["legacy-roberta-sequence"],
-    ("paddlenlp", "roberta-2.4-bpe"): PADDLENLP["legacy-roberta-bpe"],
-    ("huggingface", "camembert"): HF["camembert-sequence"],
-    ("huggingface", "new"): HF["new-sequence"],
-}
+from tests.checkpoints import TOLERANCE, errors, expected, fixture_of, loaded
 
 
 def with_epsilon(norm):
@@ -117,8 +107,7 @@ def mutations(encoder):
 
 @pytest.mark.parametrize("name", families(), ids="/".join)
 def test_each_family_has_a_fixture_that_tells_each_mutation(name, tmp_path):
-    library, model_type = name
-    source = SOURCES.get(name) or (HF if library == "huggingface" else PADDLENLP)[f"{model_type}-model"]
+    source = fixture_of(*name)
     folder, arrays = loaded(tmp_path, source).folder, expected(source)
     assert open_checkpoint(folder, print).family is families()[name]
     encoder = plan_model(folder, lambda _: None).encoder

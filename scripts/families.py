@@ -1,0 +1,97 @@
+"""Prints docs/families.md, by trying each task and each back end on each family's fixture."""
+
+import pkgutil
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from engine import StepError
+from steps import backends
+from steps.artifacts import Task
+from steps.backends.shared.lower import lower
+from steps.checkpoint.config import LIBRARY_NAMES, Library
+from steps.checkpoint.resolve import resolve
+from steps.checkpoint.store import StoredTensor
+from steps.checkpoint.tensors import PARTS
+from steps.families import families
+from steps.onnx.description import FUSED_OPSET, whole
+from steps.sources.encoder.heads import choose_task
+from steps.sources.encoder.plan import open_checkpoint, plan_model
+from steps.tasks import all_tasks
+from tests.checkpoints import fixture_of, loaded
+
+# The recipes that `make test-models` holds to transformers, by their family.
+REAL = {
+    "bert": ["minilm", "bert-ner", "ms-marco-reranker"],
+    "distilbert": ["distilbert-sst2", "distilbert-squad"],
+    "llama": ["smollm2"],
+    "modernbert": ["modernbert-base"],
+    "mpnet": ["mpnet"],
+    "roberta": ["roberta-base"],
+    "t5": ["t5-small"],
+    "xlm-roberta": ["xlm-roberta-base"],
+}
+PAGE = """# Families
+
+`make generated` writes this page from the code.
+[Checkpoints](checkpoints.md#families) says what each family refuses.
+
+Every family has the tasks {untrained}. The others need a trained head.
+Each family has a tiny fixture with random weights, though not for each of its heads.
+Only those with a recipe in the last column were run on real weights.
+
+| Library | `model_type` | Tasks with a head | Back ends | Real weights |
+|---|---|---|---|---|
+{rows}
+"""
+
+
+def _tasks(folder: Path) -> list[str]:
+    """Those that a checkpoint would have if it had every head that its library names."""
+    checkpoint = open_checkpoint(folder, lambda _: None)
+    resolve(checkpoint)
+    checkpoint.config.values.pop("architectures", None)
+    contents, naming = checkpoint.contents, checkpoint.family.naming
+    every = {
+        name: StoredTensor(source_name=contents.source_name(name), shape=(2,) * len(axes))
+        for part in PARTS.keys() - {"decoder"}
+        for name, axes in naming.shapes(part, contents.layers).items()
+        if name not in naming.optional
+    }
+    contents = contents.model_copy(update={"tensors": every, "decoder_is_words": True})
+    found = []
+    for name in (name for name, task in all_tasks().items() if task.is_trained):
+        with suppress(StepError):
+            found.append(choose_task(cast("Task", name), replace(checkpoint, contents=contents)))
+    return sorted(found)
+
+
+def _back_ends(folder: Path) -> list[str]:
+    plan, found = plan_model(folder, lambda _: None), []
+    for module in pkgutil.iter_modules(backends.__path__):
+        with suppress(StepError):
+            if not module.ispkg:
+                lower(whole(plan.encoder, plan.info.inputs, FUSED_OPSET), module.name)
+                found.append(module.name)
+    return found
+
+
+def _row(library: Library, model_type: str) -> str:
+    with tempfile.TemporaryDirectory() as work:
+        folder = loaded(Path(work), fixture_of(library, model_type)).folder
+        tasks, back_ends = ", ".join(_tasks(folder)) or "None", ", ".join(_back_ends(folder))
+    recipes = REAL.get(model_type, []) if library == "huggingface" else []
+    real = ", ".join(f"[{name}](../recipes/{name}.yaml)" for name in recipes) or "Fixtures alone"
+    return f"| {LIBRARY_NAMES[library]} | `{model_type}` | {tasks} | {back_ends} | {real} |"
+
+
+def page() -> str:
+    untrained = sorted(f"`{name}`" for name, task in all_tasks().items() if not task.is_trained)
+    names = sorted(families(), key=lambda name: (name[0] != "huggingface", name))
+    return PAGE.format(untrained=", ".join(untrained), rows="\n".join(_row(*name) for name in names))
+
+
+if __name__ == "__main__":
+    print(page(), end="")

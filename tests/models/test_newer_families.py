@@ -1,0 +1,29 @@
+"""A decoder and T5's encoder with real weights, against transformers, on texts not used to calibrate."""
+
+import numpy as np
+import pytest
+
+from steps.onnx.session import open_session, run_session
+from tests.models.oracle import check_recipe, oracle
+from tests.project import ROOT
+
+pytestmark = pytest.mark.models
+MEAN_COSINE, LEAST_COSINE = 0.998, 0.99
+
+
+def cosines(session, stored):
+    found = run_session(session, {"text": stored["text"].astype(object)})["embedding"]
+    lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(stored["embedding"], axis=1)
+    return (found * stored["embedding"]).sum(axis=1) / lengths
+
+
+@pytest.mark.parametrize("name", ["smollm2", "t5-small"])
+def test_int8_keeps_the_embeddings(name, project):
+    stored = oracle(name)
+    calibration = (ROOT / "steps/samples/texts/calibration.txt").read_text("utf-8").splitlines()
+    assert set(stored["text"]).isdisjoint(calibration)
+    check_recipe(project, name, name)
+    found = cosines(open_session(project / "dist/checked/model.onnx", extensions=True), stored)
+    print(name, found.mean(), found.min())
+    assert found.mean() >= MEAN_COSINE
+    assert found.min() >= LEAST_COSINE

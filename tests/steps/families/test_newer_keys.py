@@ -1,0 +1,138 @@
+"""The newer families' configs: other spellings of one model, and what is refused."""
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from engine import StepError
+from steps.model.functions import exact_product
+from steps.sources.encoder.plan import open_checkpoint, plan_model
+from tests.checkpoints import HF, assert_close, change_tensors, copied, evaluated, expected, loaded
+
+NOMICS_OWN = {
+    **dict.fromkeys(
+        ["hidden_size", "num_attention_heads", "num_hidden_layers", "rope_parameters", "head_dim"]
+    ),
+    **dict.fromkeys(["mlp_fc1_bias", "mlp_fc2_bias", "qkv_proj_bias", "prenorm", "causal"], False),
+    "n_embd": 16, "n_head": 2, "n_layer": 2, "rotary_emb_base": 80, "rotary_emb_fraction": 1.0,
+    "activation_function": "swiglu",
+    "auto_map": {"AutoModel": "nomic-ai/nomic-bert-2048--modeling_hf_nomic_bert.NomicBertModel"},
+}
+LINEAR = {"type": "linear", "rope_type": "linear", "factor": 2}
+
+
+def planned(work, source, **options):
+    return plan_model(loaded(work, source).folder, lambda _: None, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("llama-v5", {"rope_parameters": None, "rope_theta": 30, "rope_scaling": LINEAR}),
+        ("llama-v5", {"rope_theta": 5.0, "num_key_value_heads": None}),
+        ("llama-token", {"head_dim": None, "pad_token_id": None}),
+        ("qwen3-model", {"rope_parameters": {"rope_theta": 5.0}, "sliding_window": 2}),
+        ("qwen2-model", {"layer_types": None}),
+        ("gemma3_text-model", {"layer_types": None, "sliding_window_pattern": 2}),
+        ("gemma3_text-v5", {"rope_theta": 5.0, "rope_local_base_freq": 5.0}),
+        ("eurobert-mean", {"classifier_pooling": None, "clf_pooling": "mean"}),
+        ("t5-token", {"dense_act_fn": None, "is_gated_act": None}),
+        ("t5-v5", {"feed_forward_proj": "relu"}),
+        ("deberta-v2-model", {"pos_att_type": "P2C | c2p", "type_vocab_size": None}),
+        ("nomic_bert-model", NOMICS_OWN),
+    ],
+    ids=str,
+)
+def test_other_spellings_of_the_same_model(name, changes, tmp_path):
+    source = copied(HF[name], tmp_path, **changes)
+    assert_close(evaluated(loaded(tmp_path, source), expected(source)), expected(source))
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("llama-model", {"architectures": ["LlamaForCausalLM"]}, "text generation is out of scope"),
+        ("t5-model", {"architectures": ["T5ForConditionalGeneration"]}, "text generation is out of scope"),
+        ("t5-token", {"architectures": ["T5ForSequenceClassification"]}, "no text-classification head"),
+        ("llama-model", {"rope_scaling": {"rope_type": "yarn", "factor": 2}}, "default, linear or llama3"),
+        ("llama-model", {"rope_scaling": {"rope_type": "llama3", "factor": 2}}, "all their factors"),
+        ("llama-v5", {"rope_parameters": {"partial_rotary_factor": 0.5}}, "rope_parameters"),
+        ("llama-model", {"num_key_value_heads": 4}, "num_key_value_heads: 4, but .*k_proj.weight shows 2"),
+        ("llama-model", {"num_attention_heads": 2}, "does not fit"),
+        ("llama-model", {"use_bidirectional_attention": True}, "is_causal: false"),
+        ("llama-sequence", {"mlp_bias": False}, "mlp_bias: false, but .* is there"),
+        ("qwen2-model", {"auto_map": {"AutoModel": "modeling_qwen.Qwen2Model"}}, "own Python code"),
+        ("qwen2-model", {"use_sliding_window": False}, "no sliding_window that is in use"),
+        (
+            "qwen3-model",
+            {"head_dim": 4, "num_attention_heads": 8, "num_key_value_heads": 4},
+            "q_norm.weight shows 8",
+        ),
+        ("gemma3_text-model", {"attn_logit_softcapping": 50.0}, "capped scores"),
+        ("t5-model", {"is_gated_act": True}, "asks for .*wi_0.weight.*which the weights lack"),
+        ("t5-token", {"is_gated_act": False}, "has no use for .*wi_0.weight"),
+        ("t5-model", {"relative_attention_max_distance": 8}, "does not suit 32 buckets"),
+        ("deberta-v2-model", {"conv_kernel_size": 3}, "a convolution"),
+        ("deberta-v2-model", {"share_att_key": False}, "asks for .*pos_key_proj"),
+        ("deberta-v2-sequence", {"share_att_key": True}, "has no use for .*pos_"),
+        ("deberta-v2-model", {"position_biased_input": True}, "asks for .*position_embeddings"),
+        ("deberta-v2-model", {"position_buckets": 8}, "rel_embeddings.weight shows 12"),
+        ("deberta-v2-v5", {"legacy": True}, "only with legacy: false"),
+        ("albert-model", {"inner_group_num": 2}, "several layers in a group"),
+        ("albert-model", {"num_hidden_groups": 1}, "the weights have 2"),
+        ("roformer-model", {"rotary_value": True}, "on the values"),
+        ("roformer-model", {"num_attention_heads": 4}, "not the table of sines"),
+        ("nomic_bert-model", {"moe_every_n_layers": 2}, "mixture of experts"),
+        ("new-sequence", {"rope_scaling": LINEAR}, "the type ntk"),
+        (
+            "jina_bert-model",
+            {"auto_map": {"AutoModel": "jinaai/jina-bert-v2-qk-post-norm--modeling_bert.JinaBertModel"}},
+            "own Python code",
+        ),
+    ],
+    ids=str,
+)
+def test_what_would_change_the_answers_is_refused_by_name(name, changes, message, tmp_path):
+    with pytest.raises(StepError, match=message):
+        planned(tmp_path, copied(HF[name], tmp_path, **changes))
+
+
+def test_a_decoder_fills_no_masks(tmp_path):
+    with pytest.raises(StepError, match="text generation is out of scope"):
+        planned(tmp_path, HF["qwen3-model"], task="fill-mask")
+
+
+def test_padding_must_be_told_by_a_mask_or_an_id(tmp_path):
+    with pytest.raises(StepError, match="no pad_token_id to tell padding by"):
+        planned(tmp_path, copied(HF["llama-model"], tmp_path, pad_token_id=None), inputs=["input_ids"])
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_a_decoders_output_table(tied, tmp_path):
+    source = copied(HF["qwen3-model"], tmp_path, tie_word_embeddings=tied)
+    words = load_file(source / "model.safetensors")["embed_tokens.weight"]
+    change_tensors(source / "model.safetensors", {} if tied else {"lm_head.weight": -words})
+    table = open_checkpoint(loaded(tmp_path, source).folder, print).output_table()
+    np.testing.assert_array_equal(table.array, words if tied else -words)
+
+
+@pytest.mark.parametrize(
+    ("name", "stored", "shape"),
+    [
+        ("deberta-v2-model", "embeddings.position_embeddings.weight", (66, 16)),
+        ("deberta-v2-model", "embeddings.word_embeddings._weight", (5, 16)),
+        ("llama-model", "layers.0.self_attn.rotary_emb.inv_freq", (4,)),
+        ("t5-model", "decoder.block.0.layer.0.SelfAttention.q.weight", (24, 16)),
+    ],
+)
+def test_what_the_library_does_not_run_is_left_out(name, stored, shape, tmp_path):
+    source = copied(HF[name], tmp_path)
+    change_tensors(source / "model.safetensors", {stored: np.random.default_rng(0).random(shape, np.float32)})
+    assert_close(evaluated(loaded(tmp_path, source), expected(source)), expected(source))
+
+
+def test_debertas_tables_do_not_depend_on_the_order_of_sums():
+    random = np.random.default_rng(0)
+    x, weight, order = random.normal(size=(8, 768)), random.normal(size=(768, 8)), random.permutation(768)
+    np.testing.assert_array_equal(exact_product(x, weight), exact_product(x[:, order], weight[order]))
+    np.testing.assert_allclose(exact_product(x, weight), x @ weight, atol=2e-4)
