@@ -5,11 +5,9 @@ import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 from engine import StepError
 from steps import backends
-from steps.artifacts import Task
 from steps.backends.shared.lower import lower
 from steps.checkpoint.config import LIBRARY_NAMES, Library
 from steps.checkpoint.resolve import resolve
@@ -64,7 +62,7 @@ def _tasks(folder: Path) -> list[str]:
     found = []
     for name in (name for name, task in all_tasks().items() if task.is_trained):
         with suppress(StepError):
-            found.append(choose_task(cast("Task", name), replace(checkpoint, contents=contents)))
+            found.append(choose_task(name, replace(checkpoint, contents=contents)))
     return sorted(found)
 
 

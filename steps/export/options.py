@@ -85,6 +85,13 @@ class ExportOptions(Options):
             raise ValueError("give every input an example, or none: they are run together")
         return specs
 
+    @field_validator("task", mode="before")
+    @classmethod
+    def _generates_no_text(cls, task: Any) -> Any:
+        if str(task).endswith("-generation"):
+            raise ValueError("text generation is out of scope. A decoder can embed, classify or rerank texts")
+        return task
+
     @model_validator(mode="after")
     def _pooling_fits_task(self) -> Self:
         if self.task not in (None, "sentence-embedding") and (self.pooling or self.normalize is not None):

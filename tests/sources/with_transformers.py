@@ -7,7 +7,7 @@ import tokenizers
 import torch
 import transformers as hf
 
-from tests.sources import material
+from tests.sources import material, newer_families
 from tests.sources.material import edit
 
 hf.logging.set_verbosity_error()
@@ -35,6 +35,7 @@ FAMILIES = {
     "camembert": ["Camembert"],
     "modernbert": ["generic-bpe", "generic-bpe", "generic-wordpiece"],
 }
+NEWER = newer_families.IN_BOTH | (newer_families.ONLY_IN_5 if IS_5 else {})
 _ACTIVATIONS = ["gelu", "relu", "gelu_new", "silu", "gelu_pytorch_tanh", "gelu_fast", "gelu_python", "mish"]
 _FLAG = [True, False]
 
@@ -125,7 +126,9 @@ def _config(family, tokenizer, dice):
     values |= dice.some(
         0.02, is_decoder=[True], position_embedding_type=["relative_key", None], is_causal=[True]
     )
-    if family == "modernbert":
+    if family in NEWER:
+        values |= {"bos_token_id": 0, "eos_token_id": 0} | newer_families.settings_of(family, dice, IS_5)
+    elif family == "modernbert":
         biases = dict.fromkeys(
             ["attention_bias", "mlp_bias", "norm_bias", "classifier_bias", "decoder_bias"], _FLAG
         )
@@ -159,13 +162,19 @@ def randomise(model, dice):
     return model
 
 
-def save_model(folder, dice, settings, head, **stated):
+def _auto_class(family, head):
+    return getattr(hf, "AutoModelForTextEncoding" if (family, head) == ("t5", "") else f"AutoModel{head}")
+
+
+def save_model(folder, dice, settings, head, family=None, **stated):
     """Gives the most tokens that the model takes."""
-    family = settings["family"] = dice.choice(list(FAMILIES))
-    tokenizer = _tokenizer(dice.choice(FAMILIES[family]), dice, settings)
+    family = settings["family"] = family or dice.choice(list(FAMILIES))
+    tokenizer = _tokenizer(dice.choice(FAMILIES.get(family, FAMILIES["modernbert"])), dice, settings)
     _add_tokens(tokenizer, dice, settings)
+    if family == "t5":  # Its positions have no end.
+        tokenizer.model_max_length = min(tokenizer.model_max_length, 34)
     values = settings["config"] = _config(family, tokenizer, dice) | stated
-    model = getattr(hf, f"AutoModel{head}").from_config(hf.AutoConfig.for_model(family, **values))
+    model = _auto_class(family, head).from_config(hf.AutoConfig.for_model(family, **values))
     randomise(model, dice)
     saving = settings["saving"] = dice.some(0.1, dtype=[torch.float16, torch.bfloat16], shard=["8KB"])
     if values.get("tie_word_embeddings") is False or not head:
@@ -198,13 +207,14 @@ def age(folder: Path, dice, settings):
 
 
 def save(folder, dice, settings):
-    head = settings["head"] = dice.choice(list(HEADS))
+    newer = dice.choice(list(NEWER)) if dice.chance(0.5) else None
+    head = settings["head"] = dice.choice(["", *NEWER[newer]] if newer else list(HEADS))
     labels = {"num_labels": dice.choice([1, 2, 3])} if "Classification" in head else {}
-    limit = save_model(folder, dice, settings, head, **labels)
+    limit = save_model(folder, dice, settings, head, newer, **labels)
     age(folder, dice, settings)
     tokenizer = hf.AutoTokenizer.from_pretrained(folder)
-    model = getattr(hf, f"AutoModel{head}").from_pretrained(folder).eval()
-    takes_types = settings["family"] not in ("distilbert", "modernbert")
+    model = _auto_class(settings["family"], head).from_pretrained(folder).eval()
+    takes_types = settings["family"] in {*FAMILIES, *newer_families.WITH_TYPES} - {"distilbert", "modernbert"}
 
     def answer(*texts):
         length = min(limit, tokenizer.model_max_length)

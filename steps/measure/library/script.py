@@ -36,6 +36,11 @@ def transformers(job: Any) -> Any:
     library, torch = import_module("transformers"), import_module("torch")
     safely = {"trust_remote_code": False, "local_files_only": True}
     model_class = getattr(library, "AutoModel" + job["class"].replace("Model", ""))
+    if (
+        job["class"] == "Model"
+        and library.AutoConfig.from_pretrained(job["encoder"], **safely).model_type == "t5"
+    ):
+        model_class = library.T5EncoderModel
     head = (
         {"num_labels": job["labels"], "ignore_mismatched_sizes": True}
         if job["adapter"] and job["labels"]

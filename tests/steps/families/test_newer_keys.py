@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from pydantic import ValidationError
 from safetensors.numpy import load_file
 
 from engine import StepError
+from steps.export.options import ExportOptions
 from steps.model.functions import exact_product
 from steps.sources.encoder.plan import open_checkpoint, plan_model
 from tests.checkpoints import HF, assert_close, change_tensors, copied, evaluated, expected, loaded
@@ -14,7 +16,11 @@ NOMICS_OWN = {
         ["hidden_size", "num_attention_heads", "num_hidden_layers", "rope_parameters", "head_dim"]
     ),
     **dict.fromkeys(["mlp_fc1_bias", "mlp_fc2_bias", "qkv_proj_bias", "prenorm", "causal"], False),
-    "n_embd": 16, "n_head": 2, "n_layer": 2, "rotary_emb_base": 80, "rotary_emb_fraction": 1.0,
+    "n_embd": 16,
+    "n_head": 2,
+    "n_layer": 2,
+    "rotary_emb_base": 80,
+    "rotary_emb_fraction": 1.0,
     "activation_function": "swiglu",
     "auto_map": {"AutoModel": "nomic-ai/nomic-bert-2048--modeling_hf_nomic_bert.NomicBertModel"},
 }
@@ -97,9 +103,11 @@ def test_what_would_change_the_answers_is_refused_by_name(name, changes, message
         planned(tmp_path, copied(HF[name], tmp_path, **changes))
 
 
-def test_a_decoder_fills_no_masks(tmp_path):
+def test_a_decoder_predicts_no_words(tmp_path):
     with pytest.raises(StepError, match="text generation is out of scope"):
         planned(tmp_path, HF["qwen3-model"], task="fill-mask")
+    with pytest.raises(ValidationError, match="text generation is out of scope"):
+        ExportOptions(task="text-generation")
 
 
 def test_padding_must_be_told_by_a_mask_or_an_id(tmp_path):

@@ -40,6 +40,7 @@ def paddlenlp():
 CASES = {
     "bert-qa": {"attach": {"pairs": True, "max_length": 24}, "rename": {"start_logits": "start"}},
     "modernbert-mlm": {},
+    "t5-model": {"attach": {"max_length": 24}},
     "bert-model": {"task": "sentence-embedding", "pooling": "max", "normalize": True},
     "sentence-dense": {},
     "sentence-poolings": {"pooling": "cls", "normalize": False, "attach": {"max_length": 12}},
