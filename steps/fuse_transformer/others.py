@@ -57,7 +57,9 @@ def _fuse(
     proto: onnx.ModelProto, model_type: str, options: FuseOptions, sizes: list[Sizes]
 ) -> onnx.ModelProto:
     # Where layers differ, as in Swin, 0 leaves it to read each layer's own.
-    heads, _, hidden, _ = sizes[0] if len(set(sizes)) == 1 else (options.num_heads, 0, options.hidden_size)
+    heads, _, hidden, _ = (
+        sizes[0] if len(set(sizes)) == 1 else Sizes(options.num_heads, 0, options.hidden_size)
+    )
     try:
         result = optimizer.optimize_by_fusion(
             proto, model_type, heads, hidden, _switches(model_type, options)
