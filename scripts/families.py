@@ -10,7 +10,7 @@ from engine import StepError
 from steps import backends
 from steps.backends.shared.lower import lower
 from steps.checkpoint.config import LIBRARY_NAMES, Library
-from steps.checkpoint.resolve import resolve
+from steps.checkpoint.resolve import describe_blocks, resolve
 from steps.checkpoint.store import StoredTensor
 from steps.checkpoint.tensors import PARTS
 from steps.families import families
@@ -22,7 +22,7 @@ from tests.checkpoints import fixture_of, loaded
 
 # The recipes that `make test-models` holds to transformers, by their family.
 REAL = {
-    "bert": ["minilm", "bert-ner", "ms-marco-reranker"],
+    "bert": ["minilm", "e5-small-v2", "bert-ner", "ms-marco-reranker"],
     "distilbert": ["distilbert-sst2", "distilbert-squad"],
     "llama": ["smollm2"],
     "modernbert": ["modernbert-base"],
@@ -36,7 +36,8 @@ PAGE = """# Families
 `make generated` writes this page from the code.
 [Checkpoints](checkpoints.md#families) says what each family refuses.
 
-Every family has the tasks {untrained}. The others need a trained head.
+Every family has the tasks {untrained}, and `late-interaction`
+where ColBERT's files come with it. The others need a trained head.
 Each family has a tiny fixture with random weights, though not for each of its heads.
 Only those with a recipe in the last column were run on real weights.
 
@@ -50,7 +51,7 @@ def _tasks(folder: Path) -> list[str]:
     """Those that a checkpoint would have if it had every head that its library names."""
     checkpoint = open_checkpoint(folder, lambda _: None)
     resolve(checkpoint)
-    checkpoint.config.values.pop("architectures", None)
+    is_decoder = describe_blocks(checkpoint)[0].attention.causal
     contents, naming = checkpoint.contents, checkpoint.family.naming
     every = {
         name: StoredTensor(source_name=contents.source_name(name), shape=(2,) * len(axes))
@@ -59,11 +60,17 @@ def _tasks(folder: Path) -> list[str]:
         if name not in naming.optional
     }
     contents = contents.model_copy(update={"tensors": every, "decoder_is_words": True})
-    found = []
-    for name in (name for name, task in all_tasks().items() if task.is_trained):
-        with suppress(StepError):
-            found.append(choose_task(name, replace(checkpoint, contents=contents)))
+    checkpoint, found = replace(checkpoint, contents=contents), set()
+    for classes in (None, ["ForCausalLM"])[: 1 + is_decoder]:
+        checkpoint.config.values["architectures"] = classes
+        for name in all_tasks().keys() - _of_every_family():
+            with suppress(StepError):
+                found.add(choose_task(name, checkpoint))
     return sorted(found)
+
+
+def _of_every_family() -> list[str]:
+    return sorted(name for name, task in all_tasks().items() if not (task.is_trained or task.is_specialised))
 
 
 def _back_ends(folder: Path) -> list[str]:
@@ -86,9 +93,9 @@ def _row(library: Library, model_type: str) -> str:
 
 
 def page() -> str:
-    untrained = sorted(f"`{name}`" for name, task in all_tasks().items() if not task.is_trained)
+    untrained = (f"`{name}`" for name in _of_every_family())
     names = sorted(families(), key=lambda name: (name[0] != "huggingface", name))
-    return PAGE.format(untrained=", ".join(untrained), rows="\n".join(_row(*name) for name in names))
+    return PAGE.format(untrained=" and ".join(untrained), rows="\n".join(_row(*name) for name in names))
 
 
 if __name__ == "__main__":

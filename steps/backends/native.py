@@ -31,7 +31,8 @@ def write(writer: Writer) -> dict[int, ir.Value]:
         firsts = encoder.first_token_only and blocks[-1] is encoder.blocks[-1]
         rotaries = list(dict.fromkeys(filter(None, (block.attention.rotary for block in blocks))))
         turns = _turns(writer, b, packing, rotaries)
-        given = writer.score_bias(replace(blocks[0].attention, biases=_given(blocks[0]))) or _NO_BIAS
+        outside = replace(blocks[0].attention, biases=_given(blocks[0]), causal=False)
+        given = writer.score_bias(outside) or _NO_BIAS
         weights = b.constant("weights", write_blob(blocks, writer.products.plan, rotaries, firsts))
         x = b.op("Encoder", x, packing.columns, real, turns, given, weights, domain=OPERATORS)
         if blocks[-1].number in writer.wanted:

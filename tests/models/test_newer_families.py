@@ -1,9 +1,12 @@
 """A decoder and T5's encoder with real weights, against transformers, on texts not used to calibrate."""
 
+import json
+
 import numpy as np
 import pytest
 
 from steps.onnx.session import open_session, run_session
+from steps.targets import library_name, this_machine
 from tests.models.oracle import check_recipe, oracle
 from tests.project import ROOT
 
@@ -18,12 +21,23 @@ def cosines(session, stored):
 
 
 @pytest.mark.parametrize("name", ["smollm2", "t5-small"])
-def test_int8_keeps_the_embeddings(name, project):
+def test_int8_keeps_the_embeddings_portable_and_compiled(name, project):
     stored = oracle(name)
     calibration = (ROOT / "steps/samples/texts/calibration.txt").read_text("utf-8").splitlines()
     assert set(stored["text"]).isdisjoint(calibration)
     check_recipe(project, name, name)
-    found = cosines(open_session(project / "dist/checked/model.onnx", extensions=True), stored)
-    print(name, found.mean(), found.min())
-    assert found.mean() >= MEAN_COSINE
-    assert found.min() >= LEAST_COSINE
+    steps, release = [{"uses": "compile", "from": "quantize"}], {"model": "compile"}
+    project.write(
+        "native.yaml",
+        json.dumps({"name": "native", "extends": "recipe.yaml", "steps": steps, "release": release}),
+    )
+    project.run("native.yaml")
+    for release, library in (
+        ("checked", None),
+        ("native", project / "dist/native" / library_name(this_machine())),
+    ):
+        session = open_session(project / f"dist/{release}/model.onnx", extensions=True, library=library)
+        found = cosines(session, stored)
+        print(name, release, found.mean(), found.min())
+        assert found.mean() >= MEAN_COSINE
+        assert found.min() >= LEAST_COSINE
