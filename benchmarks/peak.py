@@ -21,7 +21,7 @@ _ROUNDS, _TRIES = 4_000_000, 15
 
 def paths_here(compiled: Model) -> list[str]:
     """Those that this CPU runs, the fastest first."""
-    chosen = ctypes.CDLL(compiled.library).engine_kernels_path
+    chosen = ctypes.CDLL(str(compiled.library)).engine_kernels_path
     chosen.restype = ctypes.c_char_p
 
     def runs(path: str) -> bool:
@@ -57,4 +57,4 @@ def _instructions(work: Path) -> ctypes.CDLL:
     run_compiler(
         _TARGET, work, "-O2", "-Wall", "-Werror", "-shared", "-nostdlib", "-lc", source, "-o", library
     )
-    return ctypes.CDLL(library)
+    return ctypes.CDLL(str(library))
