@@ -4,12 +4,14 @@ import pkgutil
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from engine import StepError
 from steps import backends
 from steps.backends.shared.lower import lower
 from steps.checkpoint.config import LIBRARY_NAMES, Library
+from steps.checkpoint.family import OpenCheckpoint
 from steps.checkpoint.resolve import describe_blocks, resolve
 from steps.checkpoint.store import StoredTensor
 from steps.checkpoint.tensors import PARTS
@@ -48,25 +50,29 @@ Only those with a recipe in the last column were run on real weights.
 
 
 def _tasks(folder: Path) -> list[str]:
-    """Those that a checkpoint would have if it had every head that its library names."""
-    checkpoint = open_checkpoint(folder, lambda _: None)
+    """Those that a checkpoint would have with every head that its library names, of one label or two."""
+    checkpoint, found = open_checkpoint(folder, lambda _: None), set()
     resolve(checkpoint)
     is_decoder = describe_blocks(checkpoint)[0].attention.causal
+    for classes, labels in product([None, ["ForCausalLM"]] if is_decoder else [None], [1, 2]):
+        checkpoint.config.values["architectures"] = classes
+        for name in all_tasks().keys() - _of_every_family():
+            with suppress(StepError):
+                found.add(choose_task(name, _with_every_head(checkpoint, labels)))
+    return sorted(found)
+
+
+def _with_every_head(checkpoint: OpenCheckpoint, size: int) -> OpenCheckpoint:
     contents, naming = checkpoint.contents, checkpoint.family.naming
     every = {
-        name: StoredTensor(source_name=contents.source_name(name), shape=(2,) * len(axes))
+        name: StoredTensor(source_name=contents.source_name(name), shape=(size,) * len(axes))
         for part in PARTS.keys() - {"decoder"}
         for name, axes in naming.shapes(part, contents.layers).items()
         if name not in naming.optional
     }
-    contents = contents.model_copy(update={"tensors": every, "decoder_is_words": True})
-    checkpoint, found = replace(checkpoint, contents=contents), set()
-    for classes in (None, ["ForCausalLM"])[: 1 + is_decoder]:
-        checkpoint.config.values["architectures"] = classes
-        for name in all_tasks().keys() - _of_every_family():
-            with suppress(StepError):
-                found.add(choose_task(name, checkpoint))
-    return sorted(found)
+    return replace(
+        checkpoint, contents=contents.model_copy(update={"tensors": every, "decoder_is_words": True})
+    )
 
 
 def _of_every_family() -> list[str]:
