@@ -17,8 +17,8 @@ Refused = Mapping[str, tuple[Callable[[Any], object], str]]
 """For each key: whether a value asks for something, and what that is. An empty value never does."""
 
 HARMLESS = {
-    "are for decoding, offsets or messages": (
-        *("clean_up_tokenization_spaces", "errors", "encoding", "trim_offsets", "verbose"),
+    "are for decoding or messages": (
+        *("clean_up_tokenization_spaces", "errors", "encoding", "verbose"),
         "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output",
         "spaces_between_special_tokens",
     ),

@@ -9,8 +9,15 @@ from steps.text.files import CONFIG_FILE, SENTENCEPIECE_FILES, VOCABULARY_FILES
 from steps.text.sentencepiece_forms import from_sentencepiece, with_class
 from steps.text.settings import read_settings
 from steps.text.source import SourceTokenizer, vocabulary
-from steps.text.special_tokens import amend_spec, check_overrides, complete_spec, known_ids, overrides
-from steps.text.tokenizer_json import from_tokenizer_json
+from steps.text.special_tokens import (
+    amend_spec,
+    check_overrides,
+    complete_spec,
+    known_ids,
+    overrides,
+    widen_unnamed_mask,
+)
+from steps.text.tokenizer_json import from_tokenizer_json, saved_trimming
 from steps.text.vocabularies import refuse_shared_ids
 
 # The first file that is there decides.
@@ -36,6 +43,7 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
         settings = with_class(folder / name, settings, notes)
     spec = _FORMS[name](folder / name, settings, notes)
     check_overrides(special_tokens, spec, settings)
+    widen_unnamed_mask(spec, settings)
     if settings.kind in classes.DEFAULT_TOKENS:
         ids = known_ids(spec, settings)
         settings = classes.with_default_tokens(settings, ids)
@@ -67,6 +75,11 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
     added = {token["id"] for token in spec["added_tokens"]}
     recuts = {index: parts for index, parts in spec.pop("recuts", {}).items() if index not in added}
     side = settings.truncation_side or (spec["truncation"] or {}).get("direction", "right").lower()
+    trims = keeps_first_space = False
+    if spec["model"].get("byte_level"):
+        trims, keeps_first_space = settings.trimming(
+            saved_trimming(folder / name) if name == "tokenizer.json" else None
+        )
     return SourceTokenizer(
         spec=spec | {"padding": None, "truncation": None, "decoder": None},
         recuts=recuts,
@@ -79,6 +92,8 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
         lowers=bool(sentence and sentence.strips and sentence.do_lower_case),
         spaces_start=spaces_start,
         feeds_types=settings.feeds_types,
+        trims_offsets=trims,
+        keeps_first_space=keeps_first_space,
         model_max_length=length,
         sentence_max_length=sentence.length if sentence else None,
         may_be_cut=name == "vocab.txt" or bool(recuts),

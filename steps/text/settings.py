@@ -17,6 +17,7 @@ Role = Literal["cls_token", "sep_token", "pad_token", "unk_token", "mask_token",
 _PADDLENLP_KINDS = ("Ernie", "ErnieGram", "ErnieM", "RobertaBPE", "RobertaChinese", "TinyBert")
 # transformers' classes whose mask takes in the space before it, as a word does.
 _ROBERTA_KINDS = ("Bart", "Camembert", "Longformer", "MPNet", "Roberta", "XLMRoberta")
+_TRIMMING_KINDS = ("Bart", "Longformer", "Roberta", "RobertaBPE")
 _UNTYPED_KINDS = ("DistilBert", "GPT2", "Gemma", "Llama", "Qwen2", "T5", *_ROBERTA_KINDS)
 _MOST_EXTRA_IDS = 100_000
 
@@ -53,6 +54,7 @@ class Settings(StatedLength):
     do_basic_tokenize: bool = True
     never_split: list[str] | None = None
     add_prefix_space: bool | None = None
+    trim_offsets: bool | None = None
     add_bos_token: bool | None = None
     add_eos_token: bool | None = None
     legacy: bool | None = None
@@ -100,6 +102,13 @@ class Settings(StatedLength):
             return self.kind != "DistilBert"
         lost_them = self.is_generic_of_version_5 or (self.backend and self.kind == "Albert")
         return not lost_them and self.kind not in _UNTYPED_KINDS
+
+    def trimming(self, saved: Json | None) -> tuple[bool, bool]:
+        """Whether offsets are trimmed, and a first space kept. RoBERTa's classes overrule the `saved`."""
+        is_robertas = saved is None or saved.get("type") == "RobertaProcessing"
+        if self.kind in _TRIMMING_KINDS or (not self.tokenizer_class and is_robertas):
+            return self.trim_offsets is not False, bool(self.add_prefix_space)
+        return bool(saved and saved.get("trim_offsets")), bool(saved and saved.get("add_prefix_space"))
 
     def mask_takes_space(self, name: str) -> bool:
         """For a mask token that no file describes. transformers 5 dropped this for RoBERTa and XLM-R."""

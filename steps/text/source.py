@@ -56,6 +56,10 @@ class SourceTokenizer:
     """Each text that starts with no white space gets a space, as in PaddleNLP."""
     feeds_types: bool
     """The model is given the template's type ids, and not zeros."""
+    trims_offsets: bool
+    """A token's offsets leave out the spaces at its ends."""
+    keeps_first_space: bool
+    """But for one that starts a text."""
     model_max_length: int | None
     sentence_max_length: int | None
     """Where sentence-transformers cuts texts."""

@@ -74,6 +74,19 @@ def amend_spec(spec: Json, settings: Settings, overridden: Mapping[str, Token]) 
     return roles
 
 
+def widen_unnamed_mask(spec: Json, settings: Settings) -> None:
+    """Where no file names the mask, transformers 4's XLM-R and ALBERT let it take the space before it.
+
+    That moves its offsets. The ids stay, as these drop all white space.
+    """
+    drops_spaces = (spec["piece_normalizer"] or {}).get("whitespace_match") == "any_unicode"
+    if drops_spaces and not (settings.mask_token or settings.added_tokens_decoder or settings.backend):
+        tokens = {token["content"]: token for token in spec["added_tokens"]}
+        if "<pad>" in tokens and (settings.kind in ("Albert", "XLMRoberta") or not settings.tokenizer_class):
+            for name in tokens.keys() & _USUAL_NAMES["mask_token"]:
+                tokens[name]["lstrip"] = True
+
+
 def overrides(special_tokens: Mapping[str, str]) -> dict[str, Token]:
     return _with_aliases({role: Token(content=name) for role, name in special_tokens.items()})
 

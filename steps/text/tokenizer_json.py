@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from engine import Json, StepError
 from steps.files.text_files import read_json, read_text, typed
 from steps.text import classes
+from steps.text.components import stages
 from steps.text.forms import prefix_space
 from steps.text.settings import Settings
 from steps.text.source import added_ids, compile_spec, vocabulary
@@ -60,11 +61,11 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
             if (value := getattr(settings, name)) not in (None, normalizer.get(key)):
                 normalizer[key] = value
                 notes.append(f"{name} is {str(value).lower()}: tokenizer_config.json overrules {path.name}")
-    stages = normalizer.get("normalizers", [normalizer])
+    members = normalizer.get("normalizers", [normalizer])
     if rebuilt := classes.rebuilt(spec, settings):
         spec |= rebuilt
-    elif settings.backend and settings.kind and stages[:1] == [{"type": "Lowercase"}]:
-        spec["normalizer"] = {"type": "Sequence", "normalizers": stages[1:]} if stages[1:] else None
+    elif settings.backend and settings.kind and members[:1] == [{"type": "Lowercase"}]:
+        spec["normalizer"] = {"type": "Sequence", "normalizers": members[1:]} if members[1:] else None
         if not (settings.sentence and settings.sentence.do_lower_case):
             notes.append(
                 f"{path.name} lower-cases texts first, but transformers 5 drops that as it loads the "
@@ -76,6 +77,12 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
     if spec["model"].get("byte_level") and follows_prefix_space and not is_nested:
         spec["piece_normalizer"] = prefix_space(settings)
     return spec
+
+
+def saved_trimming(path: Path) -> Json:
+    """The post-processor that may trim offsets, of which the library's current format keeps nothing."""
+    found = stages(read_json(path).get("post_processor"))
+    return next((stage for stage in found if "trim_offsets" in stage), {})
 
 
 def _number_added_tokens(spec: Json) -> None:

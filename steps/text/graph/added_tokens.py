@@ -6,7 +6,8 @@ import onnx_ir as ir
 
 from engine import Json
 from steps.onnx.builder import Builder
-from steps.text.graph import probing, prompts, strings
+from steps.text.graph import alignment, edits, probing, prompts, strings
+from steps.text.graph.alignment import Text
 from steps.text.graph.components import unsupported
 from steps.text.graph.reserved import CLOSE, EDGE_ID, MARK, MARK_ID, OPEN, escape
 from steps.text.graph.strings import SPACES
@@ -35,22 +36,27 @@ def spellings(spec: Json, *, normalized: bool) -> dict[str, Json]:
 
 
 def mark(
-    b: Builder, rows: ir.Value, source: SourceTokenizer, normalize: Callable[[ir.Value], ir.Value]
-) -> tuple[ir.Value, ir.Value]:
+    b: Builder,
+    rows: ir.Value,
+    source: SourceTokenizer,
+    normalize: Callable[[Text], Text],
+    *,
+    traced: bool = False,
+) -> tuple[Text, ir.Value]:
     """`rows` as one normalised string with a mark for each edge and added token, and the marks' ids."""
-    spec, text = source.spec, prompts.in_marked(b, strings.flatten(b, rows), source)
+    spec, string = source.spec, prompts.in_marked(b, strings.flatten(b, rows), source)
+    text = alignment.traced(b, string, source) if traced else Text(string)
     if source.spaces_start:
-        text = strings.replace(b, text, rf"{MARK}([^{MARK}{_STRIPPED}])", rf"{MARK} \1")
+        text = edits.prefix(b, text, " ", unless=_STRIPPED)
     if source.lowers:
-        text = strings.change_characters(
-            b, with_final_sigmas(b, text), probing.changes({"type": "Lowercase"})
-        )
+        text = Text(with_final_sigmas(b, text.string), text.spans)
+        text = edits.change_characters(b, text, probing.changes({"type": "Lowercase"}))
     if source.strips:
-        text = strings.strip(b, text, _STRIPPED)
-    text, ids = _mark(b, text, spellings(spec, normalized=False), EDGE_ID)
+        text = edits.strip(b, text, _STRIPPED)
+    text, ids = _mark(b, text, spellings(spec, normalized=False), EDGE_ID, trims=source.trims_offsets)
     text = normalize(text)
     if tokens := spellings(spec, normalized=True):
-        text, more = _mark(b, text, tokens, MARK_ID)
+        text, more = _mark(b, text, tokens, MARK_ID, trims=source.trims_offsets)
         ids = fill_marks(b, more, ids)
     return text, ids
 
@@ -65,12 +71,18 @@ def fill_marks(b: Builder, ids: ir.Value, mark_ids: ir.Value) -> ir.Value:
     return fill(b, ids, MARK_ID, mark_ids)
 
 
-def _mark(b: Builder, text: ir.Value, tokens: dict[str, Json], mark_id: int) -> tuple[ir.Value, ir.Value]:
+def _mark(
+    b: Builder, text: Text, tokens: dict[str, Json], mark_id: int, *, trims: bool
+) -> tuple[Text, ir.Value]:
     spelled = {MARK: {"id": mark_id, "lstrip": False, "rstrip": False}}
     spelled |= {escape(content): token for content, token in tokens.items()}
     # A token that takes in the white space beside it leaves a sign on that side of its mark.
     marks = {old: OPEN * token["lstrip"] + MARK + CLOSE * token["rstrip"] for old, token in spelled.items()}
-    text, which = strings.substitute(b, text, marks)
+    text, which = edits.substitute(b, text, marks)
     if set(marks.values()) != {MARK}:
-        text = strings.replace_runs(b, text, f"[{SPACES}]*{OPEN}|{CLOSE}[{SPACES}]*", "")
+        before, after = f"[{SPACES}]*{OPEN}", f"{CLOSE}[{SPACES}]*"
+        if text.spans and not trims:  # The token's offsets then take in that white space too.
+            text = edits.replace(b, text, f"(?:{before})?{MARK}(?:{after})?", MARK, rule=None)
+        else:
+            text = edits.replace_runs(b, text, f"{before}|{after}", "")
     return text, b.op("Gather", [token["id"] for token in spelled.values()], which)

@@ -13,7 +13,8 @@ from engine import Json
 from steps.onnx.builder import Builder
 from steps.text import sentencepiece
 from steps.text.components import SPACE_TO_WORD_START, WORD_START_SPLIT, stages
-from steps.text.graph import probing, splitting, strings, word_starts, words
+from steps.text.graph import bpe_offsets, edits, probing, splitting, strings, word_starts, words
+from steps.text.graph.alignment import Spans, Text
 from steps.text.graph.components import unsupported
 from steps.text.graph.merges import merged_tokens
 from steps.text.graph.reserved import DROP, ESCAPES, MARK
@@ -23,16 +24,26 @@ from steps.text.sentencepiece import WORD_START, ModelType, PieceType
 _NEVER_IN_UTF8 = (0xC0, 0xC1, *range(0xF5, 0x100))
 
 
-def encode(b: Builder, text: ir.Value, marks: ir.Value, spec: Json) -> ir.Value:
+def encode(b: Builder, text: Text, marks: ir.Value, spec: Json) -> tuple[ir.Value, Spans | None]:
     model = spec["model"]
     for key in ("continuing_subword_prefix", "end_of_word_suffix"):
         if model.get(key):
             raise unsupported(f"BPE with {key}")
     if model.get("byte_level"):
-        return _over_bytes(b, text, spec)
-    if model.get("byte_fallback"):
-        return _over_characters(b, text, marks, spec)
-    raise unsupported("BPE that is not byte-level and has no byte_fallback")
+        text = _with_prefix_space(b, text, spec["piece_normalizer"])
+        ids = _over_bytes(b, text.string, spec)
+    elif model.get("byte_fallback"):
+        text = word_starts.add(b, text, marks, spec["piece_normalizer"])
+        ids = _over_characters(b, text.string, spec)
+    else:
+        raise unsupported("BPE that is not byte-level and has no byte_fallback")
+    return ids, bpe_offsets.locate(b, text, ids, model)
+
+
+def _with_prefix_space(b: Builder, text: Text, stage: Json | None) -> Text:
+    if stage and stage != {"type": "PrefixSpace"}:
+        raise unsupported("byte-level BPE after the pre-tokenizer", stage)
+    return edits.prefix(b, text, " ", unless=" ") if stage else text
 
 
 def _over_bytes(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
@@ -43,10 +54,6 @@ def _over_bytes(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
     alphabet = {byte: char if char in vocab else "" for byte, char in alphabet.items()}
     if spec["model"].get("unk_token") and not all(alphabet.values()):
         raise unsupported("byte-level BPE that has an unknown token in place of some bytes")
-    if spec["piece_normalizer"] == {"type": "PrefixSpace"}:
-        text = strings.replace(b, text, f"{MARK}([^{MARK} ])", rf"{MARK} \1")
-    elif spec["piece_normalizer"]:
-        raise unsupported("byte-level BPE after the pre-tokenizer", spec["piece_normalizer"])
 
     tokens = [*filter(None, alphabet.values()), *merged_tokens(spec["model"])]
     rules = {bytes([byte]): char for byte, char in alphabet.items() if byte}
@@ -65,7 +72,7 @@ def _as_texts(vocab: dict[str, int]) -> Iterator[tuple[str, int]]:
             yield bytes(map(bytes_of.__getitem__, token)).decode(), index
 
 
-def _over_characters(b: Builder, text: ir.Value, marks: ir.Value, spec: Json) -> ir.Value:
+def _over_characters(b: Builder, text: ir.Value, spec: Json) -> ir.Value:
     vocab, names = spec["model"]["vocab"], [f"<0x{byte:02X}>" for byte in range(256)]
     if spec["model"].get("ignore_merges"):
         raise unsupported("BPE with ignore_merges that is not byte-level")
@@ -92,7 +99,7 @@ def _over_characters(b: Builder, text: ir.Value, marks: ir.Value, spec: Json) ->
         for piece, token in zip(pieces, own, strict=True):
             model.pieces.add(piece=piece, type=PieceType.USER_DEFINED)
             ids.append(vocab[token])
-    parts = _stretches(b, word_starts.add(b, text, marks, spec["piece_normalizer"]), spec, merged)
+    parts = _stretches(b, text, spec, merged)
     return words.encode(b, parts, {token: vocab[token] for token in tokens}, _splitter(b, model, rules, ids))
 
 

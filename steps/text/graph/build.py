@@ -10,7 +10,16 @@ from steps.artifacts import ModelInfo, TextInput
 from steps.onnx.builder import CONTRIB, Builder
 from steps.onnx.join import ROWS, TOKENS
 from steps.text import feeds
-from steps.text.graph import added_tokens, bpe, normalizers, strings, unigram, wordpiece
+from steps.text.graph import (
+    added_tokens,
+    alignment,
+    bpe,
+    bpe_offsets,
+    normalizers,
+    strings,
+    unigram,
+    wordpiece,
+)
 from steps.text.graph.completion import complete
 from steps.text.graph.components import no_offsets, unsupported
 from steps.text.graph.framing import Frame, frame
@@ -83,15 +92,18 @@ def _pieces(b: Builder, rows: ir.Value, source: SourceTokenizer, *, offsets: boo
         return wordpiece.tokenize(b, rows, source, offsets=offsets)
     if kind not in _AFTER_NORMALIZING:
         raise unsupported(f"the tokenizer model {kind}")
-    if offsets:
-        raise no_offsets(f"the tokenizer model {kind}")
+    if offsets and source.recuts:
+        raise no_offsets("ERNIE-M's tokenizer, which cuts its pieces again")
     text, marks = added_tokens.mark(
-        b, rows, source, lambda text: normalizers.normalize(b, text, spec["normalizer"])
+        b, rows, source, lambda text: normalizers.normalize(b, text, spec["normalizer"]), traced=offsets
     )
-    ids = _AFTER_NORMALIZING[kind](b, text, marks, spec)
+    ids, spans = _AFTER_NORMALIZING[kind](b, text, marks, spec)
     if source.recuts:
         ids = unigram.recut(b, ids, source.recuts, len(spec["model"]["vocab"]))
-    return Pieces(added_tokens.fill_marks(b, ids, marks))
+    ids = added_tokens.fill_marks(b, ids, marks)
+    if spans and source.trims_offsets:
+        spans = bpe_offsets.trimmed(b, spans, ids, source)
+    return Pieces(ids, spans and alignment.as_offsets(b, spans))
 
 
 def _derived(b: Builder, role: str, tokens: Frame, info: ModelInfo) -> ir.Value:

@@ -4,13 +4,15 @@ A table of replacements decomposes. Characters that compose only when they touch
 then matched as one piece. Accents can come in any order and number, so tensor ops do the rest.
 """
 
+from functools import partial
 from itertools import accumulate, pairwise
 
 import onnx_ir as ir
 
 from engine import Json
 from steps.onnx.builder import Builder
-from steps.text.graph import probing, strings
+from steps.text.graph import alignment, edits, probing, strings
+from steps.text.graph.alignment import Text
 from steps.text.graph.tensors import as_int64, flat, look_up, previous
 
 # Unicode gives each accent a class from 1 to 254, and sorts by it. These have the lowest and the highest.
@@ -18,7 +20,7 @@ _FIRST, _LAST = "\u0334", "\u0345"
 _CLASSES = 256
 
 
-def normalize(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
+def normalize(b: Builder, text: Text, stage: Json) -> Text:
     parts = probing.changes({"type": stage["type"].replace("C", "D")})
     results = dict(zip(parts, probing.normalize(stage, list(parts)), strict=True))
     composed = {parts[char]: char for char, result in results.items() if result == char}
@@ -26,7 +28,8 @@ def normalize(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
     later = {*classes, *(char for spelling in composed for char in spelling[1:])}
     joiners = later | {char for char, spelling in parts.items() if spelling[0] in later}
     changed = {char for char, result in results.items() if result != char}
-    return strings.only_at(b, text, lambda part: _apply(b, part, parts, composed, classes), changed, joiners)
+    change = partial(_apply, b, parts=parts, composed=composed, classes=classes)
+    return edits.only_at(b, text, change, changed, joiners=joiners, rule=alignment.composed)
 
 
 def _apply(

@@ -7,13 +7,15 @@ So the graph first tags the short graphemes, as in SHORT e OPEN ◌́ CLOSE, and
 
 import base64
 from collections.abc import Iterable
+from functools import partial
 from itertools import compress
 
 import onnx_ir as ir
 
 from engine import Json
 from steps.onnx.builder import Builder
-from steps.text.graph import probing, strings
+from steps.text.graph import edits, probing, strings
+from steps.text.graph.alignment import Text
 from steps.text.graph.charsmap import read_keys, write_charsmap
 from steps.text.graph.reserved import CLOSE, DROP, ESCAPES, MARK, OPEN, SHORT, escape
 
@@ -29,7 +31,7 @@ _SHORT_GRAPHEME = "|".join(
 )
 
 
-def normalize(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
+def normalize(b: Builder, text: Text, stage: Json) -> Text:
     if not stage["precompiled_charsmap"]:
         return text
     keys = [key.decode() for key in read_keys(base64.b64decode(stage["precompiled_charsmap"]), _LONGEST)]
@@ -47,7 +49,9 @@ def normalize(b: Builder, text: ir.Value, stage: Json) -> ir.Value:
 
     singles = {key for key in keys if len(key) == 1}
     busy = {*singles, *prefixes, *"\r\n"}
-    return strings.only_at(b, text, lambda part: _apply(b, part, rules, extenders, controls), busy, extenders)
+    change = partial(_apply, b, rules=rules, extenders=extenders, controls=controls)
+    cluster = rf"[{strings.ranges(prefixes)}]*(?:\r\n|{edits.CHARACTER})"
+    return edits.only_at(b, text, change, busy, joiners=extenders, cluster=cluster)
 
 
 def _apply(
@@ -62,7 +66,8 @@ def _apply(
     edge = f"[{strings.ranges(controls)}{MARK}]|{ESCAPES[chr(0)]}"
     text = strings.replace(b, text, f"({edge}){OPEN}(.)", rf"\1\2{OPEN}")
     text = strings.replace(b, text, _SHORT_GRAPHEME, rf"{SHORT}\0")
-    return strings.replace_runs(b, strings.rewrite(b, text, rules), f"{DROP}[^{CLOSE}]*{CLOSE}|{CLOSE}", "")
+    text = strings.rewrite(b, text, rules)
+    return strings.join(b, strings.between(b, text, f"{DROP}[^{CLOSE}]*{CLOSE}|{CLOSE}"))
 
 
 def _grapheme_classes() -> tuple[set[str], set[str], set[str]]:

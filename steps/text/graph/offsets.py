@@ -54,13 +54,17 @@ def characters(b: Builder, rows: ir.Value, source: SourceTokenizer) -> Character
     points = b.op("Compress", b.op("Where", is_escaped, meant, points), b.op("Not", is_sign))
 
     is_edge = b.op("Equal", points, _EDGE)
-    indices = b.op("Range", 0, b.op("Size", points), 1)
+    return Characters(points, places_in_rows(b, is_edge, source), is_edge)
+
+
+def places_in_rows(b: Builder, is_edge: ir.Value, source: SourceTokenizer) -> ir.Value:
+    indices = b.op("Range", 0, b.op("Size", is_edge), 1)
     row_numbers = b.op("Sub", b.op("CumSum", as_int64(b, is_edge), 0), 1)
     edges = b.op("Gather", b.op("Compress", indices, is_edge), row_numbers)
     skipped: ir.Value | int = 1 + len(source.prompt)
     if source.is_paired:
         skipped = b.op("Gather", [1 + len(source.prompt), 1], b.op("Mod", row_numbers, 2))
-    return Characters(points, b.op("Sub", indices, b.op("Add", edges, skipped)), is_edge)
+    return b.op("Sub", indices, b.op("Add", edges, skipped))
 
 
 def width_table(changes: Mapping[str, str], width: Callable[[str], int]) -> NDArray[np.int64]:

@@ -1,8 +1,7 @@
 """The string ops. `text` is a tensor of one string with a mark at each end, and patterns are RE2's."""
 
 import base64
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import onnx_ir as ir
 from steps.onnx.builder import CONTRIB, Builder, Operand
 from steps.text import sentencepiece
 from steps.text.graph.charsmap import write_charsmap
-from steps.text.graph.reserved import ESCAPE, ESCAPES, MARK, UNKNOWN, escape
+from steps.text.graph.reserved import ESCAPES, MARK, UNKNOWN, escape
 from steps.text.graph.tensors import as_int64, flat
 from steps.text.sentencepiece import ModelType, PieceType
 
@@ -64,58 +63,20 @@ def replace(b: Builder, text: ir.Value, pattern: str, replacement: str) -> ir.Va
     )
 
 
-def replace_runs(b: Builder, text: ir.Value, pattern: str, replacement: str) -> ir.Value:
-    """Faster than `replace` where matches are few. Those that touch count as one."""
-    return join(b, _between(b, text, pattern), replacement)
+def split(b: Builder, text: ir.Value, pattern: str) -> ir.Value:
+    """The matches of `pattern`, as `replace` finds them, and the stretches between them, in order."""
+    inputs = [text, constant(b, f"({pattern})"), constant(b, "(?s).*")]
+    return _custom(b, EXTENSIONS, "StringRegexSplitWithOffsets", inputs, [STRING, INT64, INT64, INT64])
 
 
-def strip(b: Builder, text: ir.Value, spaces: str, *, left: bool = True, right: bool = True) -> ir.Value:
-    """Remove `spaces` from the ends of each stretch between marks."""
-    first, last = (f"[^{MARK}{spaces * side}]" for side in (left, right))
-    return join(b, find_all(b, text, f"{MARK}|[^{MARK}{spaces * (left or right)}]|{first}[^{MARK}]*{last}"))
+def characters(b: Builder, text: ir.Value) -> ir.Value:
+    """The op takes this pattern for any character, and does not run it."""
+    return find_all(b, text, ".")
 
 
-def substitute(b: Builder, text: ir.Value, rules: Mapping[str, str]) -> tuple[ir.Value, ir.Value]:
-    """Apply the longest rule at each place. Also gives the numbers of the rules that were applied."""
-    seconds: dict[str, set[str]] = defaultdict(set)
-    for old in rules:
-        seconds[old[0]].update(old[1:2])
-    # The other parts run on for as long as two characters show that no rule starts.
-    harmless = [
-        literal(char) + f"[^{ranges({*seconds, *seconds[char]})}]" for char in seconds if char not in rules
-    ]
-    others = "|".join([f"[^{ranges(seconds)}]", *harmless])
-    parts = find_all(
-        b, text, "|".join([*map(literal, sorted(rules)), f"(?:{others})+", f"[{ranges(seconds)}]"])
-    )
-    which = label(b, parts, {old: index for index, old in enumerate(rules)}, default=-1)
-    found = b.op("Greater", which, -1)
-    parts = b.op("Where", found, b.op("Gather", constant(b, *rules.values()), which), parts)
-    return join(b, parts), b.op("Compress", which, found)
-
-
-def only_at(
-    b: Builder,
-    text: ir.Value,
-    change: Callable[[ir.Value], ir.Value],
-    chars: Set[str],
-    joiners: Set[str] = frozenset(),
-) -> ir.Value:
-    """Apply `change` to all that it can change: `chars`, and `joiners` with the character before.
-
-    Changing takes a microsecond a byte, and finding a hundredth of that.
-    """
-    unit = f"{ESCAPE}."
-    if chars := chars - ESCAPES.keys():
-        unit += f"|[{ranges(chars)}]"
-    if joiners:
-        unit += f"|[^{MARK}]?[{ranges(joiners)}]"
-    busy, empty = f"(?:{unit})+", constant(b, "")
-    changed = change(join(b, b.op("Concat", empty, find_all(b, text, busy), empty, axis=0), MARK))
-    # Each mark stands for a stretch that was left out.
-    parts = find_all(b, changed, f"{MARK}|[^{MARK}]+")
-    places = flat(b, b.op("NonZero", label(b, parts, {MARK: 1}, default=0)))
-    return join(b, b.op("ScatterElements", parts, places, _between(b, text, busy)))
+def lengths(b: Builder, parts: ir.Value) -> ir.Value:
+    """In characters."""
+    return _custom(b, EXTENSIONS, "StringLength", [parts], [INT64])
 
 
 def find_all(b: Builder, text: ir.Value, pattern: str) -> ir.Value:
@@ -135,10 +96,6 @@ def escaped_rules(changes: Mapping[str, str]) -> dict[str, str]:
     """Turn changes to single characters into rules for escaped text."""
     unchanged = {char: char for char in ESCAPES}
     return {ESCAPES.get(old, old): escape(new) for old, new in {**unchanged, **changes}.items()}
-
-
-def change_characters(b: Builder, text: ir.Value, changes: Mapping[str, str]) -> ir.Value:
-    return only_at(b, text, lambda busy: rewrite(b, busy, escaped_rules(changes)), changes.keys())
 
 
 def rewrite(b: Builder, text: ir.Value, rules: Mapping[str, str]) -> ir.Value:
@@ -211,7 +168,7 @@ def matches(b: Builder, texts: ir.Value, pattern: str) -> ir.Value:
     return _custom(b, CONTRIB, "Tokenizer", [texts], [STRING], tokenexp=pattern, **_PLAIN_ROWS)
 
 
-def _between(b: Builder, text: ir.Value, pattern: str) -> ir.Value:
+def between(b: Builder, text: ir.Value, pattern: str) -> ir.Value:
     """The stretches between the matches of `pattern`, but for empty ones."""
     return flat(b, _custom(b, CONTRIB, "Tokenizer", [text], [STRING], separators=[pattern], **_PLAIN_ROWS))
 

@@ -25,8 +25,12 @@ from tests.tokenizing import (
 
 CASED = "google-bert/bert-base-cased"
 QUESTIONS = ["", "Who?", "Où est-il ?", "When did the night train leave?"]
-QUICK = ["sentence-transformers/all-mpnet-base-v2"]
-OTHERS = [CASED, "google-bert/bert-base-uncased", "google-bert/bert-base-multilingual-cased"]
+QUICK = ["sentence-transformers/all-mpnet-base-v2", "FacebookAI/roberta-base"]
+OTHERS = [
+    *(CASED, "google-bert/bert-base-uncased", "google-bert/bert-base-multilingual-cased"),
+    *("answerdotai/ModernBERT-base", "HuggingFaceTB/SmolLM2-135M-Instruct"),
+    *("FacebookAI/xlm-roberta-base", "google-t5/t5-small", "albert/albert-base-v2"),
+]
 
 
 def frozen(name):

@@ -12,7 +12,8 @@ from engine import Json
 from steps.onnx.builder import Builder
 from steps.text.components import stages
 from steps.text.forms import SYMBOL_SPLIT, UNASSIGNED
-from steps.text.graph import added_tokens, normalizers, probing, prompts, strings
+from steps.text.graph import added_tokens, edits, normalizers, probing, prompts, strings
+from steps.text.graph.alignment import Text
 from steps.text.graph.components import no_offsets, unsupported
 from steps.text.graph.offsets import Pieces
 from steps.text.graph.reserved import ESCAPES, MARK, MARK_ID
@@ -67,15 +68,15 @@ def tokenize(b: Builder, rows: ir.Value, source: SourceTokenizer, *, offsets: bo
             texts = added_tokens.with_final_sigmas(b, texts)
         return placed(*match(b, texts, Matcher(model, changes, breaks, added, offsets), raw_rows=True))
 
-    def normalize(text: ir.Value) -> ir.Value:
+    def normalize(text: Text) -> Text:
         if not by_character:
             return normalizers.normalize(b, text, normalizer)
-        return strings.change_characters(b, text, changes) if changes and normalized else text
+        return edits.change_characters(b, text, changes) if changes and normalized else text
 
     texts = _without_nul(b, rows, dropped) if dropped else rows
     text, marks = added_tokens.mark(b, texts, source, normalize)
     matcher = Matcher(model, {} if normalized else changes, breaks, {MARK: MARK_ID}, offsets)
-    ids, taken = match(b, text, matcher, raw_rows=False)
+    ids, taken = match(b, text.string, matcher, raw_rows=False)
     return placed(added_tokens.fill_marks(b, ids, marks), taken)
 
 
