@@ -6,14 +6,9 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from engine.testing import run_step
-from steps.attach_tokenizer import attach_tokenizer
 from steps.onnx.session import open_session, run_session
 from steps.package import package
 from tests.checkpoints import HF, change_tensors, copied
-
-
-def attached(work, model, **options):
-    return run_step(attach_tokenizer, work, model, **options).artifact
 
 
 def packaged(work, model, layout="huggingface", **options):

@@ -1,7 +1,5 @@
 """A hub repository's folder, for sentence-transformers, Optimum, transformers.js, fastembed and others."""
 
-from pathlib import Path
-
 from engine import Json
 from steps.checkpoint.store import read_contents
 from steps.files.text_files import read_json
@@ -19,6 +17,7 @@ _CLASS_ENDINGS = {
     "sentence-embedding": "Model",
     "feature-extraction": "Model",
     "text-classification": "ForSequenceClassification",
+    "reranking": "ForSequenceClassification",
     "token-classification": "ForTokenClassification",
     "question-answering": "ForQuestionAnswering",
     "fill-mask": "ForMaskedLM",
@@ -27,31 +26,31 @@ _NEEDED_OUTPUTS = {
     "feature-extraction": {"last_hidden_state"},
     "question-answering": {"start_logits", "end_logits"},
 }
-_SNIPPET = """```python
-from sentence_transformers import SentenceTransformer
-
-model = SentenceTransformer("{stem}", backend="onnx")
-```"""
 
 
 def _write(job: Job) -> Written:
     info, ending = job.model.info, _class_ending(job)
     setup = text_setup(job)
-    graph = consumer_graph(job, setup)
+    graph = consumer_graph(job, setup, applies_sigmoid=True)
     written = write_tokenizer(job, setup, job.out)
     settings = tokenizer_config(job, setup, written, graph.input_names)
     write_json(job.out / "tokenizer_config.json", settings)
     data = save(graph.model, job.out / _GRAPH, data_name="model.onnx_data")
     # transformers.js takes a `dtype` for the end of a file's name, and fp32 for none.
     javascript = {"dtype": "fp32", "use_external_data_format": data is not None}
-    config = model_config(job, ending, setup.source.pad_id) | {"transformers.js_config": javascript}
+    config = model_config(job, ending, setup.source.pad_id, graph.activation) | {
+        "transformers.js_config": javascript
+    }
     write_json(job.out / "config.json", config)
 
     card = []
     if info.task == "sentence-embedding":
         _write_modules(job, setup)
         write_json(job.out / "config_sentence_transformers.json", _sentence_settings(job, setup))
-        card += [_describe_vectors(job, graph), _SNIPPET]
+        card += [_describe_vectors(job, graph), _sentence_snippet("SentenceTransformer")]
+    elif takes_pairs(info) and ending == "ForSequenceClassification":
+        card += ["The score is the sigmoid of `logits`."] * (graph.activation == "Sigmoid")
+        card.append(_sentence_snippet("CrossEncoder"))
     else:
         card.append(_optimum_snippet("ForFeatureExtraction" if ending == "Model" else ending))
     if (
@@ -131,6 +130,13 @@ def _describe_vectors(job: Job, graph: Graph) -> str:
     )
 
 
+def _sentence_snippet(kind: str) -> str:
+    return (
+        f"```python\nfrom sentence_transformers import {kind}\n\n"
+        f'model = {kind}("{{stem}}", backend="onnx")\n```'
+    )
+
+
 def _optimum_snippet(ending: str) -> str:
     return (
         f"```python\nfrom optimum.onnxruntime import ORTModel{ending}\n\n"
@@ -138,11 +144,14 @@ def _optimum_snippet(ending: str) -> str:
     )
 
 
-def _open(folder: Path) -> Consumer:
+def _open(job: Job) -> Consumer:
     """With no normalising, which some consumers leave to their callers."""
+    folder = job.out
     fed = read_json(folder / "tokenizer_config.json")["model_input_names"]
     pools = (folder / _POOLING).is_file() and read_json(folder / _POOLING)["pooling_mode_mean_tokens"]
-    return replay(folder / _GRAPH, folder / TOKENIZER, fed, pools=pools, normalizes=False)
+    section = read_json(folder / "config.json").get("sentence_transformers", {})
+    sigmoid = section.get("activation_fn", "Sigmoid").endswith("Sigmoid")
+    return replay(folder / _GRAPH, folder / TOKENIZER, fed, pools=pools, sigmoid=sigmoid)
 
 
 LAYOUT = Layout(write=_write, open=_open, tokenizes=True, options={})

@@ -1,7 +1,6 @@
 """The zip that OpenSearch's ml-commons loads, and the request that registers it."""
 
 import shutil
-import tempfile
 import zipfile
 from pathlib import Path
 
@@ -35,7 +34,7 @@ def _write(job: Job) -> Written:
             f"OpenSearch runs onnxruntime {_ONNXRUNTIME}, which this model was not fitted to: "
             f"put target_runtime before validate, with `onnxruntime: {_ONNXRUNTIME}`"
         )
-    graph = consumer_graph(job, setup)
+    graph = consumer_graph(job, setup, applies_sigmoid=False)
     write_tokenizer(job, setup, job.scratch)
     if save(graph.model, job.scratch / _GRAPH):
         raise job.refuse("takes no model of 2 GB or more", "Quantize it.")
@@ -61,7 +60,8 @@ def _function(job: Job) -> str:
     info = job.model.info
     if info.task == "sentence-embedding":
         return _EMBEDDING
-    if takes_pairs(info) and [(spec.role, spec.shape[1:]) for spec in info.outputs] == [("logits", [1])]:
+    outputs = [(spec.role, spec.shape[1:]) for spec in info.outputs]
+    if takes_pairs(info) and outputs in ([("logits", [1])], [("scores", [])]):
         return _SIMILARITY
     raise job.refuse(
         f"takes sentence embeddings, and rerankers with one score for a pair, but not {info.task or 'this'}",
@@ -95,20 +95,15 @@ def _zip(files: list[Path], target: Path) -> None:
                 shutil.copyfileobj(source, sink)
 
 
-def _open(folder: Path) -> Consumer:
-    request = read_json(folder / _REQUEST)
+def _open(job: Job) -> Consumer:
+    request = read_json(job.out / _REQUEST)
     config, fed = request["model_config"], ["input_ids", "attention_mask"]
     if config["model_type"] in _TYPES_WITH_TOKEN_TYPES:
         fed.append("token_type_ids")
-    with tempfile.TemporaryDirectory() as unpacked, zipfile.ZipFile(folder / _ZIP) as archive:
-        archive.extractall(unpacked)
-        return replay(
-            Path(unpacked, _GRAPH),
-            Path(unpacked, TOKENIZER),
-            fed,
-            pools=config.get("pooling_mode") == "mean",
-            normalizes=config.get("normalize_result", False),
-        )
+    unpacked = job.scratch / "unpacked"
+    shutil.unpack_archive(job.out / _ZIP, unpacked)
+    pools, normalizes = config.get("pooling_mode") == "mean", config.get("normalize_result", False)
+    return replay(unpacked / _GRAPH, unpacked / TOKENIZER, fed, pools=pools, normalizes=normalizes)
 
 
 LAYOUT = Layout(

@@ -2,14 +2,15 @@
 
 import re
 from functools import partial
-from pathlib import Path
 
 from google.protobuf.text_encoding import CEscape
 
 from engine import link
 from steps.artifacts import TensorSpec
 from steps.layouts.parts.layout import Consumer, Job, Layout, Written
+from steps.model_card import LIBRARY_NOTICE
 from steps.onnx.session import open_session, run_session
+from steps.targets import library_name, this_machine
 from steps.text.files import has_tokenizer
 
 _CONFIG, _VERSION = "config.pbtxt", "1"
@@ -30,6 +31,13 @@ def _write(job: Job) -> Written:
         link(model.tokenizer_folder, version / "tokenizer")
     card = ['```sh\ncd {stem} && tritonserver --model-repository "$PWD"\n```']
     libraries = []
+    if info.kernels:
+        for library in map(library_name, info.kernels):
+            link(model.folder / library, version / library)
+        # Triton hands the path to the system as it is, so it counts from the server's working folder.
+        libraries.append(f"{name}/{_VERSION}/{library_name(info.kernels[0])}")
+        card.append(f"Start it from that folder, where `{_CONFIG}` finds the library for {info.kernels[0]}.")
+        card.append(LIBRARY_NOTICE)
     if "ai.onnx.contrib" in info.opsets:
         libraries.append(_EXTENSIONS)
         needs = f"the server needs {_EXTENSIONS}, a stand-alone onnxruntime-extensions, on its library path"
@@ -62,12 +70,17 @@ def _quoted(text: str) -> str:
     return f'"{CEscape(text.encode(), as_utf8=False)}"'
 
 
-def _open(folder: Path) -> Consumer:
-    """The wheel's extensions stand in for the server's."""
-    [config] = folder.glob(f"*/{_CONFIG}")
+def _open(job: Job) -> Consumer:
+    """The wheel's extensions stand in for the server's, and this machine's kernels for another's."""
+    [config] = job.out.glob(f"*/{_CONFIG}")
     libraries = re.findall(r'op_library_filename: "([^"]*)"', config.read_text(encoding="ascii"))
+    kernels = next((job.out / path for path in libraries if path != _EXTENSIONS), None)
+    if kernels and kernels.stem != this_machine():
+        kernels = job.model.library
     graph = config.parent / _VERSION / "model.onnx"
-    return partial(run_session, open_session(graph, extensions=_EXTENSIONS in libraries, quiet=True))
+    return partial(
+        run_session, open_session(graph, extensions=_EXTENSIONS in libraries, library=kernels, quiet=True)
+    )
 
 
 LAYOUT = Layout(write=_write, open=_open, tokenizes=False, options={"name": "model"})

@@ -29,7 +29,7 @@ def check_answers(layout: Layout, job: Job) -> Gate:
     samples = _texts(model, _BATCH if layout.batches else 1) if takes_texts else generated_feeds(model.info)
     gaps, rows = [], 0
     try:
-        consumer = layout.open(job.out)
+        consumer = layout.open(job)
         for feeds, wanted in _answers(validated, samples):
             given = consumer(feeds)
             gaps += [_gap(wanted[name], given.get(name)) for name in wanted]
@@ -58,7 +58,7 @@ def _answers(validated: Consumer, samples: list[Tensors]) -> Iterator[tuple[Tens
 
 
 def _as_released(model: OnnxModel) -> Consumer:
-    return partial(run_session, open_session(model.path, extensions=True, quiet=True))
+    return partial(run_session, open_session(model.path, extensions=True, library=model.library, quiet=True))
 
 
 def _on_texts(job: Job) -> Consumer:

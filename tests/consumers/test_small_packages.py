@@ -5,12 +5,15 @@ import json
 import numpy as np
 import pytest
 
+from steps.layouts.parts.tokenizer_json import first_format
 from steps.samples import validation_texts
 from steps.text import load_tokenizer
 from steps.text.hard_texts import hard_texts
+from tests.around import AROUND, attached
 from tests.checkpoints import FIXTURES, HF, assert_close, copied, expected, exported
 from tests.consumers.support import HUB_CONSUMERS, PROGRAMS, ask, call, python_of
-from tests.packages import answers, attached, packaged, sentence_model
+from tests.packages import answers, one_logit, packaged, sentence_model
+from tests.tokenizing import FROZEN, frozen_files
 
 pytestmark = pytest.mark.consumers
 
@@ -81,6 +84,40 @@ def test_transformers_js_feeds_a_pairs_token_types(tmp_path):
     )
     job = {"folder": folder, "texts": stored["text"].tolist(), "pairs": stored["text_pair"].tolist()}
     assert_close(*ask("transformers.js", [job]), stored)
+
+
+@pytest.mark.parametrize(
+    ("library", "layout"), [("sentence-transformers", "huggingface"), ("opensearch",) * 2]
+)
+def test_a_rerankers_scores_get_their_activation_once(tmp_path, library, layout):
+    sources = (one_logit(tmp_path), AROUND / "cross-encoder")
+    models = [
+        attached(tmp_path, exported(tmp_path, each, task="reranking"), max_length=LENGTH) for each in sources
+    ]
+    rows = {"texts": TEXTS[:-1], "pairs": TEXTS[-2::-1], "keep": ["scores"]}
+    jobs = [{"folder": packaged(tmp_path, model, layout).artifact.files, **rows} for model in models]
+    for model, given in zip(models, ask(library, jobs), strict=True):
+        [scores] = given.values()
+        np.testing.assert_allclose(
+            scores.ravel(), answers(model, rows["texts"], rows["pairs"])["scores"], atol=5e-5
+        )
+
+
+def test_an_old_tokenizers_library_reads_every_form_of_tokenizer_as_we_do(tmp_path):
+    jobs, wanted = [], []
+    for name in (name for name in FROZEN if not name.startswith("paddlenlp")):
+        folder = frozen_files(name, tmp_path / name)
+        source, file = load_tokenizer(folder), tmp_path / f"{name}.json"
+        file.write_text(json.dumps(first_format(source, folder, LENGTH, [])))
+        texts = [*TEXTS, *hard_texts(source, LENGTH)]
+        jobs.append({"file": str(file), "texts": texts, "pairs": ["a b"] * len(texts)})
+        wanted.append(source.encode(texts, jobs[-1]["pairs"], max_length=LENGTH).ids.tolist())
+    printed = call(python_of("opensearch"), PROGRAMS / "with_old_tokenizers.py", input=json.dumps(jobs))
+    assert [
+        job["file"]
+        for job, ours, theirs in zip(jobs, wanted, json.loads(printed), strict=True)
+        if ours != theirs
+    ] == []
 
 
 def bare_bpe(work):

@@ -23,13 +23,16 @@ class Graph(NamedTuple):
     model: ir.Model
     repeats_embedding: bool
     """Each token's vector is the text's embedding."""
+    activation: str | None
+    """By torch's name, what the consumer must apply to `logits` to get a reranker's scores."""
 
     @property
     def input_names(self) -> list[str]:
         return [str(value.name) for value in self.model.graph.inputs]
 
 
-def consumer_graph(job: Job, setup: TextSetup) -> Graph:
+def consumer_graph(job: Job, setup: TextSetup, *, applies_sigmoid: bool) -> Graph:
+    """`applies_sigmoid` says whether the consumers put a reranker's logit through one themselves."""
     info = job.model.info
     _check_signature(job, info)
     model = read_core(job.model)
@@ -46,7 +49,12 @@ def consumer_graph(job: Job, setup: TextSetup) -> Graph:
         value.name, value.shape = role, ir.Shape(["batch", "sequence"])
 
     outputs = {role_of(spec): value for spec, value in zip(info.outputs, graph.outputs, strict=True)}
-    repeats = False
+    repeats, activation = False, None
+    if scores := outputs.pop("scores", None):
+        logits = _operand(_operand(scores, "Gather"), "Sigmoid") if applies_sigmoid else None
+        activation = "Sigmoid" if logits else "Identity"
+        logits = outputs["logits"] = b.op("Identity", logits) if logits else b.unsqueeze(scores, 1)
+        logits.dtype, logits.shape = ir.DataType.FLOAT, ir.Shape(["batch", 1])
     if embedding := outputs.pop("embedding", None):
         tokens = _averaged_tokens(b, embedding) if info.pooling == ["mean"] and not has_own_mask else None
         repeats, tokens = tokens is None, tokens or _repeated(b, embedding, inputs["attention_mask"])
@@ -57,7 +65,7 @@ def consumer_graph(job: Job, setup: TextSetup) -> Graph:
         outputs[name].name = name
         graph.outputs.append(outputs[name])
     tidy(model)
-    return Graph(model, repeats)
+    return Graph(model, repeats, activation)
 
 
 def embedding_width(info: ModelInfo) -> int:
@@ -65,6 +73,11 @@ def embedding_width(info: ModelInfo) -> int:
 
 
 def _check_signature(job: Job, info: ModelInfo) -> None:
+    if info.kernels:
+        raise job.refuse(
+            "cannot take a compiled model: its consumers load no operator library",
+            f"Package the model before compile: give it a validate with `from: quantize`. {_AS_IT_IS}",
+        )
     roles = list(map(role_of, info.inputs))
     hint = f"Export it with the default `inputs`, and fuse it without `input_int32`. {_AS_IT_IS}"
     for spec in info.inputs:

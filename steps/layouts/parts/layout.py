@@ -37,8 +37,8 @@ class Written(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     write: Callable[[Job], Written]
-    open: Callable[[Path], Consumer]
-    """Reads nothing but the written folder, and answers as its consumers will."""
+    open: Callable[[Job], Consumer]
+    """Reads the written folder, and answers as its consumers will."""
     tokenizes: bool
     """Its consumers then take `text` and `text_pair`, and answer by role. Others run the model as it is."""
     batches: bool = True

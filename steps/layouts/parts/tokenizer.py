@@ -51,7 +51,9 @@ def text_setup(job: Job) -> TextSetup:
             "cannot keep `stride`: its consumers would cut a long text, and not split it into windows",
             "Package a model without it, or use `layout: triton`.",
         )
-    if (text and text.template) or is_chat(model.tokenizer_folder, is_reranker=False):
+    if (text and text.template) or is_chat(
+        model.tokenizer_folder, is_reranker=task_named(model.info.task).always_pairs
+    ):
         raise job.refuse("cannot keep the template that this model's texts go into", "Use `layout: triton`.")
     source = tokenizer_of(model)
     length = text.max_length if text else _usual_length(model, source)
@@ -130,7 +132,10 @@ def _differing(theirs: ConsumerTokenizer, setup: TextSetup, data: Texts) -> list
             setup.source.encode([text], pair, max_length=setup.max_length),
             theirs.encode([text], pair),
         )
-        if not np.array_equal([wanted.ids, wanted.type_ids], [given["input_ids"], given["token_type_ids"]]):
+        real = wanted.mask != 0
+        if not np.array_equal(
+            [wanted.ids[real], wanted.type_ids[real]], [given["input_ids"][0], given["token_type_ids"][0]]
+        ):
             found.append(text)
     return found
 

@@ -20,7 +20,7 @@ _BERTS_TEMPLATE = [("[CLS]", 0), ("A", 0), ("[SEP]", 0), ("B", 1), ("[SEP]", 1)]
 _BERTS_CLASS = "BertTokenizer"
 
 
-def model_config(job: Job, class_ending: str, pad_id: int) -> Json:
+def model_config(job: Job, class_ending: str, pad_id: int, activation: str | None) -> Json:
     """The source's, but with the head that the graph has. Consumers choose their code by it."""
     info, encoder = job.model.info, job.model.info.encoder
     if read_contents(job.model.source_folder).library == "huggingface":
@@ -45,13 +45,13 @@ def model_config(job: Job, class_ending: str, pad_id: int) -> Json:
         "architectures": [re.sub("(Model|For[A-Z].*)$", "", own_class) + class_ending],
         "pad_token_id": pad_id,
     }
-    if info.labels:
-        config["id2label"] = dict(enumerate(info.labels))
-        config["label2id"] = {label: index for index, label in enumerate(info.labels)}
+    if labels := ["score"] if activation else info.labels:
+        config["id2label"] = dict(enumerate(labels))
+        config["label2id"] = {label: index for index, label in enumerate(labels)}
     if info.problem_type:
         config["problem_type"] = info.problem_type
-    if info.activation:
-        path = info.activation if "." in info.activation else f"torch.nn.{info.activation}"
+    if activation := activation or info.activation:
+        path = activation if "." in activation else f"torch.nn.{activation}"
         config["sentence_transformers"] = {"activation_fn": path}
     return config
 

@@ -19,11 +19,12 @@ from steps.kernels import build
 from steps.onnx.session import open_session, run_session
 from steps.quantize import quantize
 from steps.target_runtime import target_runtime
-from steps.targets import library_name, this_machine
+from steps.targets import TARGETS, library_name, this_machine
 from steps.tasks.parts.metrics import cosine
 from steps.validate import validate
 from tests.checkpoints import HF, expected, exported
 from tests.e2e.support import run_card
+from tests.packages import packaged
 from tests.project import Project, contents
 from tests.steps.fuse_transformer import edits
 from tests.steps.fuse_transformer.support import MASKS, artifact, feeds, flags
@@ -98,6 +99,18 @@ def test_a_graph_from_another_exporter(graph, through, work):
     for real in (flags(MASKS[name]) for name in ("right padding", "holes", "one token")):
         wanted, found = (next(iter(answers(each, feeds(source, real)).values())) for each in (source, model))
         assert cosine(found[real].ravel(), wanted[real].ravel()) > 0.999
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_only_tritons_package_takes_the_library(through, work, target):
+    embedder = exported(work, HF["bert-model"], task="sentence-embedding")
+    model, library = through(embedder, quantize, (compile, {"targets": [target]})), library_name(target)
+    folder = packaged(work, model, "triton").artifact.files / "model"
+    assert (folder / "1" / library).read_bytes() == (model.folder / library).read_bytes()
+    assert f'op_library_filename: "model/1/{library}"' in (folder / "config.pbtxt").read_text()
+    for layout in ("huggingface", "opensearch"):
+        with pytest.raises(StepError, match=r"(?s)compiled model.*from: quantize"):
+            packaged(work, model, layout)
 
 
 def test_target_runtime_knows_the_oldest_that_loads_the_library(classifier, through):

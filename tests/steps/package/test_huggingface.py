@@ -6,15 +6,15 @@ import pytest
 from engine import StepError
 from engine.testing import run_step
 from steps.fuse_transformer import fuse_transformer
-from steps.layouts import huggingface
 from steps.layouts.parts import graph
 from steps.layouts.parts.tokenizer import ConsumerTokenizer
 from steps.onnx import files
 from steps.onnx.session import open_session, run_session
 from steps.package import package
 from steps.text import load_tokenizer
+from tests.around import AROUND, attached
 from tests.checkpoints import HF, assert_close, expected, exported
-from tests.packages import answers, attached, packaged, sentence_model
+from tests.packages import answers, one_logit, packaged, sentence_model
 
 
 def read(outcome, name):
@@ -88,9 +88,10 @@ def test_a_default_prompt_goes_into_the_tokenizer(tmp_path, pooling):
     source = sentence_model(tmp_path, pooling, prompts={"query": "the cat: "}, default_prompt_name="query")
     model, texts = exported(tmp_path, source), ["a dog", "", "the river is long"]
     outcome = packaged(tmp_path, model)
-    given = huggingface.LAYOUT.open(outcome.artifact.files)({"text": np.array(texts, object)})
+    tokens = ConsumerTokenizer(outcome.artifact.files / "tokenizer.json").encode(texts, None)
+    given = mean(run_graph(outcome, tokens)["last_hidden_state"], tokens["attention_mask"])
     wanted = answers(attached(tmp_path, model), texts)
-    np.testing.assert_allclose(given["embedding"], wanted["embedding"], atol=1e-5)
+    np.testing.assert_allclose(given, wanted["embedding"], atol=1e-5)
     assert read(outcome, "config_sentence_transformers.json")["prompts"] == {}
     manifest = outcome.artifact.deliverable().manifest
     assert (manifest["prompt"], manifest["added_prompt"]) == (None, "the cat: ")
@@ -140,6 +141,23 @@ def test_weights_that_do_not_fit_inside_get_the_usual_name(tmp_path, monkeypatch
 def test_what_its_consumers_cannot_do_is_refused(tmp_path, options, message):
     with pytest.raises(StepError, match=message):
         packaged(tmp_path, exported(tmp_path, HF["bert-model"], **options))
+
+
+def test_a_reranker_leaves_its_sigmoid_to_the_consumer(tmp_path):
+    outcome = packaged(tmp_path, exported(tmp_path, one_logit(tmp_path), task="reranking"))
+    stored = expected(HF["bert-sequence"])
+    assert_close(run_graph(outcome, stored), stored | {"logits": stored["logits"][:, :1]})
+    assert read(outcome, "config.json")["sentence_transformers"] == {"activation_fn": "torch.nn.Sigmoid"}
+
+
+@pytest.mark.parametrize("layout", ["huggingface", "opensearch"])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("splade", "sparse-embedding"), ("pylate", "late-interaction"), ("yes-or-no", "template")],
+)
+def test_a_head_or_a_wording_that_consumers_lack_is_refused(tmp_path, layout, name, message):
+    with pytest.raises(StepError, match=message):
+        packaged(tmp_path, exported(tmp_path, AROUND / name), layout)
 
 
 def test_windows_are_refused_and_lost_outputs_are_named(tmp_path):

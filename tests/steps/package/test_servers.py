@@ -6,8 +6,9 @@ import pytest
 
 from engine import StepError
 from steps.package import PackageOptions
+from tests.around import attached
 from tests.checkpoints import HF, exported
-from tests.packages import attached, one_logit, packaged, sentence_model
+from tests.packages import one_logit, packaged, sentence_model
 from tests.project import Project, contents
 
 RECIPE = """
