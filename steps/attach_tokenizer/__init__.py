@@ -7,6 +7,7 @@ from steps.attach_tokenizer.options import AttachTokenizerOptions
 
 @step(
     tools=[
+        "jinja2",
         "numpy",
         "onnx",
         "onnx-ir",

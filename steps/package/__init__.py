@@ -42,6 +42,7 @@ class PackageOptions(Options):
 
 @step(
     tools=[
+        "jinja2",
         "numpy",
         "onnx",
         "onnx-ir",

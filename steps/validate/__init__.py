@@ -16,6 +16,7 @@ def _pin_libraries(options: ValidateOptions, _context: PinContext) -> Json | Non
 @step(
     tools=[
         "ml-dtypes",
+        "jinja2",
         "numpy",
         "onnx-ir",
         "onnxruntime",
