@@ -32,7 +32,7 @@ def _made(cls, *arguments, settings, **options):
 
 
 def _prompts(dice):
-    if dice.chance(0.7):
+    if dice.chance(0.4):
         return {}
     prompts = {"query": dice.choice(["query: ", " Find", ""]), "document": "the "}
     return {"prompts": prompts, **dice.some(0.7, default_prompt_name=list(prompts))}
@@ -55,7 +55,7 @@ def _modules(base, limit, dice, settings):
     for kind in dice.sample(kinds, dice.choice([0, 0, 1, 2])) + ["Normalize"] * dice.chance(0.5):
         if kind == "Dense":
             options = dice.some(0.5, bias=[False], activation_function=_ACTIVATIONS)
-            options |= dice.some(0.05, use_residual=[True], module_output_name=["other"])
+            options |= dice.some(0.3, use_residual=[True]) | dice.some(0.05, module_output_name=["other"])
             module, width = _made(models.Dense, width, 6, settings=settings, **options), 6
         elif kind == "LayerNorm":
             module = _made(models.LayerNorm, width, settings=settings)
