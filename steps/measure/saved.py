@@ -16,6 +16,7 @@ from steps.model.tensor import Array, Tensors
 from steps.samples.arrays import load_arrays, read_arrays
 from steps.samples.batches import real_tokens
 from steps.samples.data import Arrays, Texts
+from steps.samples.halves import half_rows, halved
 
 _LABELS = ("label", "labels")
 
@@ -29,6 +30,13 @@ class Saved:
     """By role, what the user's tokenizer made of the texts."""
     real: Array | None
     """`[rows, sequence]`: which positions are not padding, if the file tells."""
+
+    def halved(self, half: int | None) -> "Saved":
+        if half is None:
+            return self
+        rows = half_rows(self.data, half)
+        outputs, tokens = ({name: each[name][rows] for name in each} for each in (self.outputs, self.tokens))
+        return Saved(halved(self.data, half), outputs, tokens, None if self.real is None else self.real[rows])
 
 
 def read_saved(path: Path, info: ModelInfo, pad_id: int, note: Callable[[str], None]) -> Saved:

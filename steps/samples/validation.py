@@ -80,9 +80,10 @@ def of_arrays(feeds: Tensors, info: ModelInfo) -> Batches:
     return _plan(lengths, partial(_trimmed, feeds, info), info)
 
 
-def generated(info: ModelInfo) -> Batches:
+def generated(info: ModelInfo, half: int | None = None) -> Batches:
+    """Each half has a seed of its own."""
     main, start = [], 0
-    for feeds in generated_feeds(info, _GENERATED_SHAPES, seed=_SEED):
+    for feeds in generated_feeds(info, _GENERATED_SHAPES, seed=_SEED + (half or 0)):
         size = row_count(feeds)
         main.append(Batch(feeds, _real(feeds, info), list(range(start, start + size))))
         start += size

@@ -46,6 +46,8 @@ class ValidateOptions(Options):
     data: DataOption | None = Field(None, examples=["data/dev.tsv"])
     """Your own inputs, with or without labels: a .txt, .csv, .tsv, .jsonl or .npz file. By default, built-in
     texts, or generated tensors for a model that has no tokenizer."""
+    half: Literal[1, 2] | None = Field(None, examples=[2])
+    """Use only this half of the rows. `engine tune` chooses on the first, and scores on the second."""
     atol: float | None = Field(None, ge=0, examples=[1e-3])
     """Each value must be within `atol + rtol * |source|` of the source's. By default 1e-4 of the output's
     largest value; below fp32 this is checked only if `atol` or `rtol` is set."""

@@ -49,7 +49,7 @@ def choose_reference(model: OnnxModel, options: ValidateOptions, context: Contex
 
     info = model.info
     pad_id = tokenizer_of(model).pad_id if info.text else info.encoder.pad_id or 0
-    saved = read_saved(options.reference, info, pad_id, context.note)
+    saved = read_saved(options.reference, info, pad_id, context.note).halved(options.half)
     suite = choose_suite(model, saved.data, context)
     limit = "only on the rows that were saved"
     if missing := ", ".join(spec.name for spec in info.outputs if spec.name not in saved.outputs):
@@ -62,7 +62,7 @@ def choose_reference(model: OnnxModel, options: ValidateOptions, context: Contex
 
 
 def _built_in(model: OnnxModel, options: ValidateOptions, context: Context) -> Reference:
-    suite = choose_suite(model, options.data, context)
+    suite = choose_suite(model, options.data, context, options.half)
     answers = record_source(model, suite.batches.asked, options.threads, context)
     name, scope = _BUILT_IN[model.info.reference["kind"]]
     return Reference(Validation(reference=name, scope=scope), suite, model.info, answers, answers)
@@ -79,7 +79,7 @@ def _library(model: OnnxModel, python: str, options: ValidateOptions, context: C
                 option="reference",
             )
     job = job_for(model, versions, context.note)
-    suite = choose_suite(model, options.data, context)
+    suite = choose_suite(model, options.data, context, options.half)
     answers = record_library(model, python, job, suite.batches.asked, context)
     named = Validation(
         reference=f"{job['library']} {versions[job['library']]}, running the original files",

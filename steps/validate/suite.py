@@ -8,6 +8,7 @@ from steps.artifacts import OnnxModel
 from steps.files.data_file import DataFile
 from steps.samples import Arrays, Texts, builtin_texts, read_data, validation
 from steps.samples.batches import Batch, TextBatcher, fixed_batch, tokenizer_of
+from steps.samples.halves import halved
 from steps.tasks import task_named
 from steps.text.feeds import check_token_inputs, fixed_length
 from steps.text.files import has_tokenizer
@@ -48,15 +49,17 @@ class Suite:
         return f"{self.place(row)}: {text}" if self.texts.lines else text
 
 
-def choose_suite(model: OnnxModel, rows: DataFile | Texts | Arrays | None, context: Context) -> Suite:
-    """`rows` is the option `data`, or the inputs in a reference file."""
+def choose_suite(
+    model: OnnxModel, rows: DataFile | Texts | Arrays | None, context: Context, half: int | None = None
+) -> Suite:
+    """`rows` is the option `data`, or the inputs in a reference file, which are halved as that is read."""
     if isinstance(rows, Texts):
         suite = _text_suite(model, rows, "{} of the reference", context)
     elif isinstance(rows, Arrays):
         batches = validation.of_arrays(rows.feeds, model.info)
         suite = Suite("rows of the reference", batches, labels=rows.labels)
     else:
-        suite = _suite(model, rows, context)
+        suite = _suite(model, rows, half, context)
     # An input with a fixed first axis may be a setting that the whole batch shares.
     is_one_size = len({batch.size for batch in suite.batches.main}) == 1
     fixed = {
@@ -69,12 +72,13 @@ def choose_suite(model: OnnxModel, rows: DataFile | Texts | Arrays | None, conte
     return suite
 
 
-def _suite(model: OnnxModel, file: DataFile | None, context: Context) -> Suite:
+def _suite(model: OnnxModel, file: DataFile | None, half: int | None, context: Context) -> Suite:
     info, obstacle = model.info, _why_no_texts(model)
     if file is None and obstacle:
         context.note(f"Validated on generated tensors, since {obstacle}. Set data to an .npz of real inputs.")
-        return Suite("generated inputs", validation.generated(info))
+        return Suite("generated inputs", validation.generated(info, half))
     data = read_data(file, info, option="data") if file else builtin_texts("validation", info)
+    data = halved(data, half)
     if isinstance(data, Arrays):
         if info.text:
             raise StepError(
