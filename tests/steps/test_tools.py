@@ -19,4 +19,4 @@ def test_each_library_that_a_step_imports_is_in_its_key(name):
     modules = set(re.findall(r"(?m)^ *(?:from|import) (\w+)", text))
     # Several distributions share the namespace `google`.
     owners = {"protobuf" if module == "google" else OWNERS[module][0] for module in modules & OWNERS.keys()}
-    assert {owner.replace("_", "-").lower() for owner in owners} - HARMLESS - set(step.tools) == set()
+    assert {owner.replace("_", "-").lower() for owner in owners} - HARMLESS <= set(map(str.lower, step.tools))
