@@ -7,7 +7,11 @@
 
 typedef float Floats __attribute__((vector_size(32)));
 typedef long long Words __attribute__((vector_size(32)));
+#ifdef __AVXVNNI__
+enum { LANES = 8, ROWS = 6, VECTORS = 2, TOGETHER = 2, LEVEL_SHIFT = 0 };
+#else
 enum { LANES = 8, ROWS = 4, VECTORS = 2, TOGETHER = 2, LEVEL_SHIFT = 0 };
+#endif
 
 INLINE Floats all(float x) { return _mm256_set1_ps(x); }
 INLINE Floats load(const float *at) { return _mm256_loadu_ps(at); }
@@ -62,12 +66,20 @@ INLINE void zip(Words a, Words b, Words *first, Words *second) {
 }
 
 #ifdef __AVXVNNI__
-INLINE Words dot_pairs(Words sum, Words a, Words b) { return _mm256_dpwssd_avx_epi32(sum, a, b); }
 INLINE Words dot_bytes(Words sum, Words levels, Words weights) {
     return _mm256_dpbusd_avx_epi32(sum, levels, weights);
 }
+
+INLINE Words dot_pairs(Words sum, Words a, Words b) {
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
 #else
-INLINE Words dot_pairs(Words sum, Words a, Words b) { return _mm256_add_epi32(sum, _mm256_madd_epi16(a, b)); }
+INLINE Words dot_pairs(Words sum, Words a, Words b) {
+    sum = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
+    __asm__ volatile("" : "+x"(sum)); // Or the compiler reorders the sums, and runs out of registers.
+    return sum;
+}
 
 // This adds two neighbouring products in 16 bits. Weights are rounded so that the sum always fits.
 INLINE Words dot_bytes(Words sum, Words levels, Words weights) {

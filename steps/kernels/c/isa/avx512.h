@@ -62,4 +62,8 @@ INLINE void zip(Words a, Words b, Words *first, Words *second) {
 INLINE Words dot_bytes(Words sum, Words levels, Words weights) {
     return _mm512_dpbusd_epi32(sum, levels, weights);
 }
-INLINE Words dot_pairs(Words sum, Words a, Words b) { return _mm512_dpwssd_epi32(sum, a, b); }
+// The compiler would make two instructions of the intrinsic.
+INLINE Words dot_pairs(Words sum, Words a, Words b) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}

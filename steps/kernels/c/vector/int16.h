@@ -36,16 +36,20 @@ INLINE Words pair(Floats a, Floats b) { return low_halves(to_nearest(a), to_near
 // out = a x b, over the whole depth of `a`. `b` starts at the first word that counts.
 static inline void multiply_pairs(Word *a, int depth, const Word *b, int strip_depth, int rows, int columns,
                                   Rows out) {
-    for (int n = 0; n < columns; n += COLUMNS)
-        for (int first = 0; first < rows; first += ROWS)
+    for (int first = 0; first < rows; first += ROWS) {
+        const Word *starts[ROWS];
+        find_rows(starts, a, depth, first, rows);
+        for (int n = 0; n < columns; n += COLUMNS)
             for (int k = 0; k < depth; k += TILE) {
                 Words sums[ROWS][VECTORS];
-                sum_block(sums, PAIRS, tiled_row(a, depth, first) + k * TILE,
-                          b + in_strips(n, strip_depth) + k * TILE, strip_depth, 1, NULL);
-                UNROLLED (r, ROWS)
-                    UNROLLED (v, VECTORS) {
-                        float *at = row_at(out, first + r) + n + v * LANES;
-                        store(at, k ? load(at) + to_floats(sums[r][v]) : to_floats(sums[r][v]));
-                    }
+                sum_block(sums, PAIRS, starts, b + in_strips(n, strip_depth), strip_depth, k, k + TILE, NULL);
+                UNROLLED (r, ROWS) {
+                    if (QUERY_BLOCK % ROWS && first + r == QUERY_BLOCK) break;
+                    float *at = row_at(out, first + r) + n;
+                    UNROLLED (v, VECTORS)
+                        store(at + v * LANES,
+                              k ? load(at + v * LANES) + to_floats(sums[r][v]) : to_floats(sums[r][v]));
+                }
             }
+    }
 }

@@ -14,8 +14,9 @@ INLINE void multiply_as(const Product *product, Operands operands, Activation ac
                        parts_of(COLUMNS, parts_of(p.rows, ROWS))};
         for (int first = 0; first < p.rows; first += ROWS) {
             Words sums[ROWS][VECTORS], kept[ROWS][VECTORS];
-            sum_block(sums, operands, tiled_row(p.in.tiles, depth, first), weights, depth, depth / TILE,
-                      &ahead);
+            const Word *a[ROWS];
+            find_rows(a, p.in.tiles, depth, first, p.rows);
+            sum_block(sums, operands, a, weights, depth, 0, depth, &ahead);
             UNROLLED (r, ROWS)
                 UNROLLED (v, VECTORS) kept[r][v] = sums[r][v];
             for (int r = 0; r < ROWS && first + r < p.rows; r += TOGETHER)

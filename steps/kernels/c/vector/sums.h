@@ -23,18 +23,26 @@ INLINE size_t in_strips(size_t column, int depth) {
     return (size_t)(column / TILE) * depth * TILE + column % TILE;
 }
 
-// Over `tiles` tiles of the depth. `strip_depth` is the whole depth of `b`.
-INLINE void sum_block(Words sums[ROWS][VECTORS], Operands operands, const Word *a, const Word *b,
-                      int strip_depth, int tiles, Ahead *ahead) {
+// The rows of `a` from `first` on. ROWS need not divide a tile, so the last row may have to stand for more.
+INLINE void find_rows(const Word *starts[ROWS], Word *a, int depth, int first, int rows) {
+    UNROLLED (r, ROWS)
+        starts[r] = TILE % ROWS ? tiled_row(a, depth, smaller(first + r, rows - 1))
+                                : tiled_row(a, depth, first) + r * TILE;
+}
+
+// Over the words of the depth from `from` up to `end`. `strip_depth` is the whole depth of `b`.
+INLINE void sum_block(Words sums[ROWS][VECTORS], Operands operands, const Word *a[ROWS], const Word *b,
+                      int strip_depth, size_t from, size_t end, Ahead *ahead) {
     UNROLLED (r, ROWS)
         UNROLLED (v, VECTORS) sums[r][v] = all_words(0);
-    for (int tile = 0; tile < tiles; tile++, a += TILE * TILE, b += TILE * TILE) {
+    for (size_t tile = from * TILE; tile < end * TILE; tile += TILE * TILE) {
         if (ahead) fetch(ahead);
         UNROLLED_BY_4 (k, TILE) {
             Words columns[VECTORS];
-            UNROLLED (v, VECTORS) columns[v] = load_words(b + in_strips(v * LANES, strip_depth) + k * TILE);
+            UNROLLED (v, VECTORS)
+                columns[v] = load_words(b + in_strips(v * LANES, strip_depth) + tile + k * TILE);
             UNROLLED (r, ROWS) {
-                Words x = all_words(a[r * TILE + k]);
+                Words x = all_words(a[r][tile + k]);
                 UNROLLED (v, VECTORS) {
                     Words sum = sums[r][v], y = columns[v];
                     sums[r][v] = operands == BYTES   ? dot_bytes(sum, x, y)
