@@ -11,14 +11,13 @@ from benchmarks.accuracy import measure_avx2, measure_cosines, measure_tasks
 from benchmarks.builds import measure_builds
 from benchmarks.methods import measure_methods
 from benchmarks.modernbert import measure_modernbert
-from benchmarks.operators import measure_profile
 from benchmarks.paths import measure_paths
 from benchmarks.speed import measure_memory, measure_speed
 from benchmarks.tools import Subject, Tools
 from engine import Table
 
 _USUAL_PARTS = ("speed", "memory", "cosine", "tasks", "builds")
-_SLOW_PARTS = ("avx2", "methods", "modernbert", "paths", "profile")
+_SLOW_PARTS = ("avx2", "methods", "modernbert", "paths")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -70,7 +69,6 @@ def main(
         "cosine": each_subject(measure_cosines),
         "avx2": each_subject(measure_avx2),
         "methods": each_subject(measure_methods, rounds),
-        "profile": each_subject(measure_profile),
         "tasks": measure_tasks(tools, sst2, stsb) if stsb else [],
         "builds": measure_builds(tools, subjects),
     }
