@@ -29,16 +29,22 @@ _TOKENIZERS = (
     "sentence-transformers/all-MiniLM-L6-v2",
     "sentence-transformers/all-mpnet-base-v2",
     "FacebookAI/roberta-base",
+    "answerdotai/ModernBERT-base",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
     "FacebookAI/xlm-roberta-base",
+    "google-t5/t5-small",
+    "albert/albert-base-v2",
 )
 _BATCHES = 8
 _WARMING_ROUNDS = 10
+_ROUNDS_ALONE = 5
 _CASES = ((BATCH, 2, "off"), (BATCH, 2, "on"), (BATCH, 2, "replayed"), (1, 1, "off"))
 """The batch's size, the threads, and onnxruntime's memory plans: see docs/tokenizers.md."""
 _MEGABYTE = 1_000_000
 # Threads that spin on after a call would slow the other model's turn.
 _NO_SPINNING = {"session.force_spinning_stop": "1"}
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_Timer = Callable[[list[str]], float]
 
 
 @click.command()
@@ -111,30 +117,47 @@ def _alone(sentences: list[str]) -> Table:
         "one word": "".join(random.Random(0).choices(string.ascii_lowercase, k=_MEGABYTE)),
         "special tokens": "[SEP]</s>a " * (_MEGABYTE // 10),
     }
+    graphs = list(map(_graph, _TOKENIZERS))
+    timers = list(map(_timer, graphs))
+    singly, batched = (_medians(timers, sentences, size) for size in (1, BATCH))
     rows = []
-    for repository in _TOKENIZERS:
-        size, seconds = _open_tokenizer(repository)
-        row = [repository.split("/")[1], f"{size / _MEGABYTE:.1f}"]
-        for batch in (1, BATCH):
-            batches = [sentences[start : start + batch] for start in range(0, len(sentences), batch)]
-            row.append(f"{median(map(seconds, batches)) * 1e3:.2f}")
+    for repository, graph, seconds, one, many in zip(
+        _TOKENIZERS, graphs, timers, singly, batched, strict=True
+    ):
+        row = [
+            repository.split("/")[1],
+            f"{len(graph) / _MEGABYTE:.1f}",
+            f"{one * 1e3:.2f}",
+            f"{many * 1e3:.2f}",
+        ]
+        row.append(f"{many / batched[0]:.1f}")
         for text in long_texts.values():
             times = (seconds([text[: _MEGABYTE // part]]) for part in (4, 2, 1))
             row.append(" / ".join(f"{value * 1e3:.0f}" for value in times))
         rows.append(row)
-    columns = ["tokenizer", "graph, MB", "1 sentence", "32 sentences", *long_texts]
+    columns = ["tokenizer", "graph, MB", "1 sentence", "32 sentences", "times the first", *long_texts]
     title = "The tokenizer alone, one thread: milliseconds of CPU. Long texts are of 0.25 / 0.5 / 1 MB"
     return Table(title=title, columns=columns, rows=rows)
 
 
-def _open_tokenizer(repository: str) -> tuple[int, Callable[[list[str]], float]]:
-    """The size of a tokenizer's graph, and a function that times it on a batch."""
+def _medians(timers: list[_Timer], sentences: list[str], size: int) -> list[float]:
+    """The tokenizers take turns, each with a pass over the sentences."""
+    batches = [sentences[start : start + size] for start in range(0, len(sentences), size)]
+    passes = [[median(map(seconds, batches)) for seconds in timers] for _ in range(_ROUNDS_ALONE)]
+    return [median(own) for own in zip(*passes, strict=True)]
+
+
+def _graph(repository: str) -> bytes:
     source = load_tokenizer(hub_folder(repository, *TOKENIZER_FILES))
     ids = TensorSpec(name="input_ids", dtype="int64", shape=["batch", "sequence"])
     info = ModelInfo(step="export", inputs=[ids], outputs=[])
-    graph = ir.to_proto(build_graph(source, info, TextInput(max_length=512, pairs=False))).SerializeToString()
+    graph = build_graph(source, info, TextInput(max_length=512, pairs=False))
+    return bytes(ir.to_proto(graph).SerializeToString())
+
+
+def _timer(graph: bytes) -> _Timer:
     session = open_session(graph, extensions=True, threads=1)
-    return len(graph), lambda texts: _seconds(
+    return lambda texts: _seconds(
         partial(session.run, None, {"text": np.array(texts, object)}), time.thread_time
     )
 

@@ -21,6 +21,8 @@ SPACES = rf"\r\n{SPACES_IN_LINE}"
 """Unicode's White_Space, to go between brackets. RE2's \\s is ASCII only."""
 BYTES = (b"", *(bytes([byte]) for byte in range(256)))
 """The first symbols: the unknown piece, which never comes, and the bytes."""
+_COMMON = (MARK, *map(chr, range(0x20, 0x7F)))
+"""A character with a piece of its own passes the op several times as fast as its bytes."""
 _PLAIN_ROWS = {"mark": 0, "mincharnum": 1, "pad_value": ""}
 
 
@@ -100,7 +102,7 @@ def escaped_rules(changes: Mapping[str, str]) -> dict[str, str]:
 
 def rewrite(b: Builder, text: ir.Value, rules: Mapping[str, str]) -> ir.Value:
     """Apply the longest rule at each place."""
-    return from_symbols(b, to_symbols(b, text, rules))
+    return from_symbols(b, to_symbols(b, text, rules, _COMMON), _COMMON)
 
 
 def to_symbols(b: Builder, text: ir.Value, rules: Mapping[str, str], pieces: Sequence[str] = ()) -> ir.Value:
