@@ -39,6 +39,7 @@ SCHEMA = "recipe.schema.json"
 @click.option(
     "--tokenizer", metavar="PATH|hf:owner/name", help="A tokenizer to use in place of the source's."
 )
+@click.option("--base", metavar="PATH|hf:owner/name", help="The model to merge a PEFT adapter into.")
 @flags.together(flags.cache_dir, flags.offline, flags.verbosity)
 def command(
     source: str,
@@ -48,6 +49,7 @@ def command(
     revision: str | None,
     config: Path | None,
     tokenizer: str | None,
+    base: str | None,
     quiet: bool,
     verbose: bool,
     **settings: Any,
@@ -60,6 +62,7 @@ def command(
         "file": file,
         "config": config,
         "tokenizer": tokenizer and _located(tokenizer),
+        "base": base and _located(base),
     }
     loading = {option: value for option, value in given.items() if value}
     absolute = {option: str(v.absolute() if isinstance(v, Path) else v) for option, v in loading.items()}

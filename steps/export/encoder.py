@@ -23,6 +23,8 @@ from steps.onnx.normalize import normalize, tidy
 from steps.samples import takes_pairs
 from steps.sources.correspondence import Correspondence, as_core
 from steps.sources.encoder.plan import keeping, plan_model
+from steps.tasks import task_named
+from steps.text.chat import is_chat
 
 
 def draft_encoder(folder: Path, options: ExportOptions, context: Context) -> Draft:
@@ -31,6 +33,9 @@ def draft_encoder(folder: Path, options: ExportOptions, context: Context) -> Dra
     asked |= options.model_dump(include={"truncate_dim", "output_precision"}, exclude_none=True)
     plan = plan_model(folder, context.note, **asked)
     plan = replace(plan, info=_with_prompt(plan.info, options, context))
+    if plan.info.sides or is_chat(folder / "tokenizer", is_reranker=task_named(plan.info.task).always_pairs):
+        added = "a marker or a filler" if plan.info.sides else "a chat template"
+        context.note(f"its texts need {added}: attach_tokenizer adds that, or else the caller must")
     outputs = chosen_outputs([spec.name for spec in plan.info.outputs], options.outputs)
     encoder = keeping(plan.encoder, outputs)
     context.progress("converting")

@@ -9,6 +9,7 @@ from engine import Json
 from steps.commands.releases.labels import MatchedLabels
 from steps.commands.releases.model import ReleasedModel
 from steps.commands.releases.tally import Tally
+from steps.model.rounded import restored
 from steps.model.tensor import Tensors
 from steps.samples import Texts, builtin_texts, generated_feeds, takes_pairs
 from steps.tasks.parts.metrics import cosine
@@ -18,6 +19,10 @@ _SAMPLES = 32
 
 def compare_outputs(old: ReleasedModel, new: ReleasedModel, data: Texts | None) -> Json:
     """Measurements for each output that both have, or under "skipped" why there are none."""
+
+    def readable(olds: Tensors, news: Tensors) -> tuple[Tensors, Tensors]:
+        return _unrounded(olds, old), _unrounded(news, new)
+
     if old.takes_text and new.takes_text:
         if takes_pairs(old.info) != takes_pairs(new.info):
             return {"skipped": "one takes pairs of texts and the other does not"}
@@ -26,14 +31,22 @@ def compare_outputs(old: ReleasedModel, new: ReleasedModel, data: Texts | None) 
             data = Texts(builtin.texts[:_SAMPLES], builtin.pairs and builtin.pairs[:_SAMPLES])
         tally = Tally(old, new, data)
         rows = zip(*(model.rows(data.texts, data.pairs) for model in (old, new)), strict=True)
-        return _measure(starmap(tally.add, rows), "texts") | tally.findings()
+        return _measure(starmap(readable, starmap(tally.add, rows)), "texts") | tally.findings()
     if old.info.inputs != new.info.inputs:
         return {"skipped": "their inputs differ"}
     # One row each, as a batch would hold padding, whose outputs carry no meaning.
     feeds = generated_feeds(old.info, [(1, length) for length in (8, 16, 24, 32)])
     labels = MatchedLabels.of(old.info.labels, new.info.labels)
-    found = _measure((labels.shared(old.run(feed), new.run(feed)) for feed in feeds), "generated inputs")
+    answers = (labels.shared(old.run(feed), new.run(feed)) for feed in feeds)
+    found = _measure(starmap(readable, answers), "generated inputs")
     return found | {"notes": labels.notes}
+
+
+def _unrounded(outputs: Tensors, model: ReleasedModel) -> Tensors:
+    return {
+        name: restored(values, model.info.output_precision) if name == "embedding" else values
+        for name, values in outputs.items()
+    }
 
 
 def _measure(results: Iterable[tuple[Tensors, Tensors]], unit: str) -> Json:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,23 +15,17 @@ from steps.checkpoint.store import Contents, read_config, read_contents
 from steps.families import families
 from steps.model.encoder import (
     FIRST_TOKEN,
-    Block,
     Encoder,
-    KeyMask,
-    Mask,
-    Masked,
     Output,
     Padding,
-    Pool,
-    Round,
-    Stage,
-    UnitLength,
 )
 from steps.model.roles import TokenRole
 from steps.sources.correspondence import Correspondence
 from steps.sources.encoder import heads
+from steps.sources.encoder.masks import attending, mask_roles, reading
+from steps.sources.encoder.sentence_facts import sentence_facts
 from steps.tasks import task_named
-from steps.tasks.parts.task import Head, HeadOptions
+from steps.tasks.parts.task import HeadOptions
 
 
 @dataclass(frozen=True)
@@ -83,8 +76,7 @@ def plan_model(
         note(f"{config.name} names no labels; using LABEL_0 and so on (patch_config can set id2label)")
 
     sides = chosen.sides(checkpoint)
-    hides_keys = any(side.filler and not side.filler_is_seen for side in sides)
-    roles = (*_input_names(inputs, info, contents), *_masks(head), *["key_mask"] * hides_keys)
+    roles = (*_input_names(inputs, info, contents), *mask_roles(head, sides))
     fed = {role: renamed.get(role, role) for role in roles}
     checkpoint.positions = positions_of(checkpoint, fed)
     mask, pad_id = fed.get("attention_mask"), config.get("pad_token_id")
@@ -95,18 +87,13 @@ def plan_model(
         tokens=fed["input_ids"],
         padding=Padding(mask, 0) if mask else Padding(fed["input_ids"], pad_id),
         embeddings=describe_embeddings(checkpoint, fed, info.task_id),
-        blocks=tuple(_attending(block, fed.get("key_mask")) for block in describe_blocks(checkpoint)),
+        blocks=tuple(attending(block, fed.get("key_mask")) for block in describe_blocks(checkpoint)),
         final_norm=checkpoint.norm("final_norm") if checkpoint.has("final_norm.weight") else None,
         head=tuple(
-            Output(renamed.get(role, role), tuple(_reading(fed, stage) for stage in stages))
+            Output(renamed.get(role, role), tuple(reading(fed, stage) for stage in stages))
             for role, stages in head.items()
         ),
     )
-    is_setfit = bool(contents.setfit) and chosen.claims(contents)
-    stages = head["logits"] if is_setfit else head.get("embedding", ())
-    embedding = list(takewhile(lambda stage: getattr(stage, "id", None) != "setfit", stages))
-    embedding = [stage for stage in embedding if not isinstance(stage, Round)]
-    precision, prompt = head_options.get("output_precision"), _prompt(contents, name)
     model = ModelInfo(
         step="export",
         inputs=[
@@ -119,67 +106,11 @@ def plan_model(
         task=name,
         labels=labels,
         problem_type=config.get("problem_type") if chosen.has_problem_type else None,
-        prompt=prompt,
-        default_prompt=prompt,
-        prompts=contents.sentence_settings.prompts,
         sides=sides,
-        pooling=next((list(stage.modes) for stage in embedding if isinstance(stage, Pool)), None),
-        normalize=isinstance(embedding[-1], UnitLength) if embedding else None,
-        output_precision=None if precision == "float32" else precision,
+        **sentence_facts(contents, name, head),
         encoder=info,
     )
     return ModelPlan(model, keeping(encoder, [output.name for output in encoder.head]))
-
-
-def _masks(head: Head) -> list[str]:
-    """The inputs that its stages read."""
-    named = (getattr(stage, "counted", None) for stages in head.values() for stage in stages)
-    return list(dict.fromkeys(filter(None, named)))
-
-
-def _reading(fed: Mapping[str, str], stage: Stage) -> Stage:
-    """A task names an input by its role."""
-    return (
-        replace(stage, counted=fed[stage.counted])
-        if isinstance(stage, Pool | Masked | Mask) and stage.counted
-        else stage
-    )
-
-
-def _attending(block: Block, key_mask: str | None) -> Block:
-    if key_mask is None:
-        return block
-    if block.attention.window is not None:
-        raise StepError(
-            "attend_to_expansion_tokens is false, which is not implemented for layers with a window",
-            hint="Export with `task: feature-extraction`, and do the rest to the token vectors yourself.",
-        )
-    return replace(
-        block, attention=replace(block.attention, biases=(*block.attention.biases, KeyMask(key_mask)))
-    )
-
-
-def _prompt(contents: Contents, task: Task) -> str | None:
-    """The default one, if the task is that of the sentence-transformers class which saved the model."""
-    settings, chosen = contents.sentence_settings, task_named(task)
-    if settings.model_type == "CrossEncoder" and chosen.has_problem_type:
-        if contents.sentence_modules:
-            raise StepError(
-                f"modules.json has a {contents.sentence_modules[0].kind} module after the cross-encoder, "
-                "which is not implemented",
-                hint="Remove it from modules.json, and apply it to the logits yourself.",
-            )
-    elif chosen.is_specialised:
-        pass
-    elif not (chosen.reads_modules or chosen.claims(contents)):
-        return None
-    elif settings.model_type not in ("SentenceTransformer", "CrossEncoder"):
-        raise StepError(
-            f"config_sentence_transformers.json has model_type: {settings.model_type}, "
-            f"which is no {task} model",
-            hint="Leave `task` out. Or export with `task: feature-extraction`, and do the rest yourself.",
-        )
-    return settings.prompt or None
 
 
 def keeping(encoder: Encoder, outputs: Sequence[str]) -> Encoder:

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+import yaml
 
 from engine import StepError
 from steps.load import LoadOptions
@@ -70,3 +71,9 @@ def test_what_does_not_fit_is_named(settings, base, message, tmp_path):
 def test_a_base_needs_an_adapter(tmp_path):
     with pytest.raises(StepError, match="applies only to a PEFT adapter"):
         loaded(tmp_path, HF["bert-model"], base=HF["bert-model"])
+
+
+def test_init_takes_the_base(project):
+    recipe = yaml.safe_load(project.engine("init", moved(project.folder), "--base", HF["bert-model"]).stdout)
+    assert recipe["steps"][0]["with"]["base"] == str(HF["bert-model"])
+    assert recipe["steps"][2]["with"] == {"task": "text-classification"}
