@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from engine import Json
+from steps.tasks.parts.spans import prompt_for
 
 Schema = list[tuple[str, "Schema"]]
 """Each name, with what is to be asked about the spans that it finds."""
@@ -31,7 +32,7 @@ def spans_for(
     pending = [(each, each["spans"], "", entry) for each in found for entry in schema]
     while pending:
         asked, pending = pending, []
-        prompts = [_prompt(subject, name) for _, _, subject, (name, _) in asked]
+        prompts = [prompt_for(subject, name) for _, _, subject, (name, _) in asked]
         answers = ask(prompts, [each["text"] for each, *_ in asked])
         for (each, spans, _, (name, relations)), answer in zip(asked, answers, strict=True):
             if "spans" not in answer:
@@ -41,10 +42,3 @@ def spans_for(
                 spans.append({"label": name, **span, **({"relations": []} if relations else {})})
                 pending += [(each, spans[-1]["relations"], span["text"], entry) for entry in relations]
     return found
-
-
-def _prompt(subject: str, name: str) -> str:
-    if not subject:
-        return name
-    is_chinese = re.search("[\u4e00-\u9fff]", name)
-    return f"{subject}\u7684{name}" if is_chinese else f"{name} of {subject}"

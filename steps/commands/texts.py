@@ -18,10 +18,10 @@ from steps.files.data_file import DataFile
 from steps.files.text_files import read_text
 from steps.samples import Texts, read_data, takes_pairs
 from steps.samples.doubt import Settings, as_yaml
-from steps.samples.files import EACH_LINE
+from steps.samples.files import EACH_LINE, WHOLE_FILES
 from steps.samples.stream import Stream, stream_texts
 
-_SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl")
+_SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl", *WHOLE_FILES)
 _GIVING = "Give TEXT or --file, or pipe lines in."
 _READING = "Write it as --read-as 'text: body, header: true'. It also takes text_pair, label and encoding."
 _PIPING = "Pipe in UTF-8: one text a line, or for pairs two with a tab between them."
@@ -69,7 +69,9 @@ def from_large_file(path: Path, info: ModelInfo, read_as: str | None = None) -> 
 @contextmanager
 def _reading(path: Path, read_as: str | None) -> Iterator[DataFile]:
     if path.suffix.lower() not in _SUFFIXES:
-        raise UsageError(f"{path} is not a file of texts", hint="Give a .txt, .csv, .tsv or .jsonl file.")
+        raise UsageError(
+            f"{path} is not a file of texts", hint=f"Give one that ends in {', '.join(_SUFFIXES)}."
+        )
     try:
         yield _data_file(path, read_as or "")
     except StepError as error:

@@ -12,6 +12,9 @@ _NOT_FOR = {
     ".csv": [],
     ".tsv": [],
     ".jsonl": ["header"],
+    ".parquet": ["header", "encoding"],
+    ".conll": ["text_pair", "header"],
+    ".json": ["text", "text_pair", "label", "header"],
     ".npz": ["text", "text_pair", "header", "encoding"],
 }
 
@@ -20,8 +23,8 @@ Column = Annotated[StrictInt, Field(ge=0)] | str
 
 class DataFile(Options):
     path: InputPath = Field(examples=["data/dev.csv"])
-    """A .txt file with a text on each line, a .csv, .tsv or .jsonl table, or an .npz file with an array
-    for each input of the model."""
+    """A .txt file with a text on each line, a .csv, .tsv, .jsonl or .parquet table, a .conll file, SQuAD's
+    .json, or an .npz file with an array for each input of the model."""
     text: Column | None = Field(None, examples=["review"])
     """The column of texts, by name or by position from 0. By default, the one that its name or its values
     single out."""

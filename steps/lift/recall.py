@@ -24,16 +24,20 @@ def recall(
     if lowering.fingerprint != fingerprint(core):
         note("The graph has changed since it was built from its description, so its layers are read from it.")
         return None
-    if (host := OnnxModel(model.folder / CARRIED).path).exists():
-        description = lift(load(host), lambda _: None).description
-    else:
-        description = _of_checkpoint(model, max(core.opset_imports[""], min_opset))
+    description = carried_description(model, max(core.opset_imports[""], min_opset))
     for label in _LABELS:
         setattr(description.host, label, getattr(core, label))
     description.host.metadata_props.clear()
     description.host.metadata_props.update(core.metadata_props)
     types = [[value.dtype for value in each.graph.inputs] for each in (core, description.host)]
     return replace(description, int32_inputs=types[0] != types[1]), lowering
+
+
+def carried_description(model: OnnxModel, opset: int) -> Description:
+    """Of a model that has a `Lowering`, whether or not its graph is still the one lowered from it."""
+    if (host := OnnxModel(model.folder / CARRIED).path).exists():
+        return lift(load(host), lambda _: None).description
+    return _of_checkpoint(model, opset)
 
 
 def as_exported(model: OnnxModel) -> Description | None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steps.artifacts import ModelInfo, OnnxModel, TensorSpec
+from steps.artifacts import ModelInfo, OnnxModel, TensorSpec, TextInput
 from steps.model.tensor import Tensors
 from steps.samples.data import Texts
 from steps.tasks import task_named
@@ -17,7 +17,7 @@ from steps.text import tokenizer_for
 from steps.text.feeds import ROLES, fixed_length, role_of, token_feeds
 from steps.text.files import has_tokenizer
 from steps.text.source import SourceTokenizer, Tokens
-from steps.text.windows import first_windows
+from steps.text.windows import first_windows, rows_of
 
 # Bounds memory: logits over a vocabulary take up to a megabyte for each token.
 TOKENS_PER_BATCH = 512
@@ -74,6 +74,15 @@ class TextBatcher:
         mask = task_named(self.info.task).compared(tokens, self.tokenizer)
         padding = (fixed_length(self.info) or mask.shape[1]) - mask.shape[1]
         return Batch(token_feeds(self.info, tokens), np.pad(mask, ((0, 0), (0, padding))), rows, texts)
+
+    def cut_rows(self, data: Texts) -> list[int]:
+        """Those with tokens that the model never sees, in any window."""
+        setup = self.info.text or TextInput(max_length=self.max_length, pairs=bool(data.pairs))
+        return [
+            row
+            for row, text in enumerate(data.texts)
+            if rows_of(self.tokenizer, [text], data.pairs and [data.pairs[row]], setup).truncated[0]
+        ]
 
     def _encode(self, data: Texts, rows: list[int]) -> tuple[dict[str, list[str]], Tokens]:
         given = {"text": data.texts, "text_pair": data.pairs}

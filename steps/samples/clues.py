@@ -44,6 +44,7 @@ class Model:
     gives_scores: bool
     is_multi_label: bool
     find: Callable[[str], int | None]
+    label_columns: tuple[str, ...]
 
     @classmethod
     def of(cls, info: ModelInfo) -> "Model":
@@ -52,7 +53,7 @@ class Model:
         count = (len(names) or (width if isinstance(width, int) else 0)) if task.has_labels else 0
         is_multi = info.problem_type == "multi_label_classification"
         gives_scores = task.embeds or (count == 1 and not is_multi)
-        return cls(names, count, gives_scores, is_multi, class_finder(names))
+        return cls(names, count, gives_scores, is_multi, class_finder(names), task.label_columns)
 
     def is_name(self, cell: Any) -> bool:
         """One of its names, or a list of them. A number may be anything, even where a class is so named."""

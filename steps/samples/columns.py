@@ -99,6 +99,7 @@ def label_columns(table: Sheet, texts: list[int], model: Model) -> list[int]:
         _named(table, free, ["label"])
         or _named(table, fitting, clues.LABELS)
         or _named(table, free, clues.LABELS)
+        or _named(table, free, model.label_columns)
         or _named(table, fitting, names)
         or (evident if len(fitting) == 1 else [])
         or (_named(table, free, {*names, ""}) if len(free) == 1 else [])

@@ -7,6 +7,9 @@ from engine import StepError
 from steps.artifacts import ModelInfo
 from steps.model.tensor import Tensors
 from steps.tasks import task_named
+from steps.tasks.parts.decisions import Decider
+from steps.tasks.parts.scores import Labelled
+from steps.text.source import SourceTokenizer
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,20 @@ class Texts:
     """Which columns were used, to tell the user."""
     doubt: StepError | None = None
     """Why there are no `labels`, though the file may hold some. It is for whoever scores to raise."""
+    unit: str = "line"
+    """What `lines` counts."""
+    kinds: list[str] | None = None
+    """The type of entity or relation that each row asks for, if its prompt was made for the file."""
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}" if self.lines else f"row {row}"
+
+    def labelled(
+        self, info: ModelInfo, decider: Decider | None, tokenizer: SourceTokenizer | None
+    ) -> Labelled:
+        assert self.labels is not None
+        rows = self.texts, self.pairs, self.words, self.unpaired, self.kinds
+        return Labelled(info, decider, tokenizer, self.labels, self.place, *rows)
 
 
 @dataclass(frozen=True)

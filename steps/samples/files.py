@@ -12,15 +12,25 @@ from steps.files.text_files import EncodingError, read_text
 from steps.samples.arrays import read_arrays
 from steps.samples.clues import Model
 from steps.samples.columns import Pairs, label_columns, stated_columns, text_columns
+from steps.samples.conll import conll_table
 from steps.samples.data import Arrays, Texts, takes_pairs
+from steps.samples.doccano import prompted
 from steps.samples.doubt import DoubtError, Settings, as_yaml
 from steps.samples.header import refuse_undivided, split_header
+from steps.samples.parquet import parquet_table
+from steps.samples.squad import squad_table
 from steps.samples.tables import Row, Sheet, delimited_rows, json_table, line_rows
 from steps.tasks import task_named
 from steps.tasks.parts.labels import class_number
 from steps.wording import some
 
 EACH_LINE = "a text on each line"
+WHOLE_FILES: dict[str, Callable[[DataFile], Sheet]] = {
+    ".conll": conll_table,
+    ".json": squad_table,
+    ".parquet": parquet_table,
+}
+"""The readers of the formats that do not have a row on each line."""
 _CODE_PAGES = {"If it is Western European": {"encoding": "cp1252"}, "If it is Chinese": {"encoding": "gbk"}}
 
 
@@ -31,7 +41,10 @@ def read_data(
     with advising(file, option, spell) as advised:
         if file.path.suffix.lower() == ".npz":
             return read_arrays(file, info)
-        data, _ = texts_in(read_table(read_text(file.path, file.encoding), file, info), file, info)
+        read = WHOLE_FILES.get(file.path.suffix.lower())
+        table = read(file) if read else read_table(read_text(file.path, file.encoding), file, info)
+        asks = task_named(info.task).takes_schema and takes_pairs(info)
+        data = (prompted(table, file) if asks else None) or texts_in(table, file, info)[0]
     return replace(data, doubt=advised(data.doubt)) if isinstance(data.doubt, DoubtError) else data
 
 
@@ -85,6 +98,7 @@ def texts_in(table: Sheet, file: DataFile, info: ModelInfo) -> tuple[Texts, list
         words=cells if all(isinstance(cell, list) for cell in cells) else None,
         reading=_describe(table, texts, labels, doubt),
         doubt=doubt,
+        unit=table.unit,
     )
     if data.pairs and task_named(info.task).embeds and pairs != "needed":
         data = replace(data, texts=data.texts + data.pairs, pairs=None, lines=data.lines * 2, unpaired=True)
@@ -176,7 +190,7 @@ def _describe(table: Sheet, texts: list[int], labels: list[int], doubt: DoubtErr
         ways = (f"`label: {as_yaml(way['label'])}`" for way in doubt.ways.values())
         uses += f"; the labels are in doubt, so none is scored until you set {' or '.join(ways)}"
     if empty := [str(line) for line, cells in table.rows if not cells[texts[0]]]:
-        uses += f"; the text is empty on line {some(empty)}"
+        uses += f"; the text is empty on {table.unit} {some(empty)}"
     if (table.names_line or 1) > 1:
         return f"header on line {table.names_line}, {uses}"
     return uses if table.names else f"no header, {uses}"

@@ -24,6 +24,8 @@ def rows_of_half(keys: Sequence[str | bytes], half: int) -> list[int]:
 
 def half_rows(data: Texts | Arrays, half: int) -> list[int]:
     """Pairs go by their first text, so that no query or question is in both halves."""
+    if isinstance(data, Texts) and data.kinds and data.pairs:  # Every text gets the same prompts.
+        return rows_of_half(data.pairs, half)
     if isinstance(data, Texts):
         return rows_of_half(data.texts[: _examples(data)], half)
     count = _examples(data)

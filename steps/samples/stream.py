@@ -13,7 +13,7 @@ from steps.files.data_file import DataFile
 from steps.files.text_files import parse_json, read_lines
 from steps.samples.data import Texts
 from steps.samples.doubt import Settings
-from steps.samples.files import advising, read_table, texts_in, texts_of
+from steps.samples.files import WHOLE_FILES, advising, read_table, texts_in, texts_of
 from steps.samples.tables import Row, Sheet, name_key, row_readers
 
 HEAD = 2**20
@@ -38,6 +38,8 @@ class Stream:
 def stream_texts(file: DataFile, info: ModelInfo, *, option: str, spell: Callable[[Settings], str]) -> Stream:
     """All of the file is checked first, so that a fault near its end wastes no work."""
     with advising(file, option, spell):
+        if read := WHOLE_FILES.get(file.path.suffix.lower()):
+            return Stream.of(texts_in(read(file), file, info)[0])
         head, is_whole = _head(file)
         table = read_table(head, file, info)
         data, columns = texts_in(table, file, info)

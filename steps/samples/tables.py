@@ -32,6 +32,8 @@ class Sheet:
     names: list[str] | None
     rows: list[Row]
     names_line: int | None = None
+    unit: str = "line"
+    """What a row's `line` counts."""
 
     @property
     def width(self) -> int:

@@ -7,9 +7,12 @@ import numpy as np
 from engine import Json
 from steps.checkpoint.family import OpenCheckpoint
 from steps.model.encoder import Channel
+from steps.model.tensor import Tensors
+from steps.tasks.parts import annotations, metrics
 from steps.tasks.parts.decisions import Decider, Evidence, as_logits
 from steps.tasks.parts.metrics import Floats
 from steps.tasks.parts.reading import LONGEST_ANSWER, Reading, Row, softmax
+from steps.tasks.parts.scores import Labelled, Scores, span_reader
 from steps.tasks.parts.spans import passages, span_lines
 from steps.tasks.parts.task import Head, HeadOptions, Task
 
@@ -64,6 +67,21 @@ def _decider(evidence: Evidence) -> Decider | None:
     return Decider("span agreement", "choice", outputs, arrange, show)
 
 
+def _metrics(data: Labelled) -> Scores | None:
+    if not (data.decider and data.tokenizer and data.pairs):
+        return None
+    truth, names = annotations.answers(data.labels, data.place), data.decider.outputs
+    read = span_reader(data, _decode, _OUTPUTS, allow_no_answer=not all(truth))
+
+    def predict(row: int, outputs: Tensors) -> str:
+        are_chances = Evidence(data.info, {}, [outputs]).are_chances(names)
+        answer = read(row, {name: as_logits(outputs[name], are_chances) for name in names})["answer"]
+        return str(answer["text"]) if answer else ""
+
+    by_name = {"f1": metrics.each(metrics.answer_f1), "exact_match": metrics.each(metrics.exact_match)}
+    return Scores(truth, predict, by_name)
+
+
 def _head(checkpoint: OpenCheckpoint, _options: HeadOptions) -> Head:
     neck, ends = checkpoint.family.per_token(checkpoint), checkpoint.classifier("span_head")
     if ends.width != len(_OUTPUTS):
@@ -86,4 +104,6 @@ TASK = Task(
     choices=("max_answer_length", "allow_no_answer"),
     show=lambda _, answer: span_lines(filter(None, [answer["answer"]])),
     decider=_decider,
+    metrics=_metrics,
+    label_columns=("answers", "answer"),
 )

@@ -1,8 +1,5 @@
 """One score for a query and a document: a cross-encoder's, or a language model's yes against its no."""
 
-from collections.abc import Callable
-from functools import partial
-
 from pydantic import BaseModel, NonNegativeInt
 
 from engine import StepError
@@ -11,9 +8,8 @@ from steps.checkpoint.store import read_remarks
 from steps.files.text_files import typed
 from steps.model.encoder import Channel, Linear, Pool, Stages
 from steps.model.tensor import Array, Tensor
-from steps.tasks.parts import labels, metrics
 from steps.tasks.parts.decisions import Decider, Evidence
-from steps.tasks.parts.scores import Labelled, Score
+from steps.tasks.parts.scores import of_numbers
 from steps.tasks.parts.sentence import refuse_modules, torch_activation
 from steps.tasks.parts.task import Head, HeadOptions, Task
 from steps.text import load_tokenizer
@@ -89,14 +85,6 @@ def _decider(evidence: Evidence) -> Decider | None:
     return Decider("rank correlation", "rank", outputs, lambda score: score.reshape(1, 1), width=1)
 
 
-def _metrics(data: Labelled) -> dict[str, Callable[[], Score]]:
-    def score() -> Score:
-        truth = labels.scores(data.labels, data.place)
-        return Score(lambda row: row[data.info.outputs[0].name].item(), partial(metrics.spearman, truth))
-
-    return {"spearman": score}
-
-
 TASK = Task(
     head=_head,
     claims=lambda contents: contents.has_module("LogitScore"),
@@ -110,5 +98,5 @@ TASK = Task(
     decode=lambda _, row: {"score": row.outputs["scores"].item()},
     show=lambda _, answer: [f"score {answer['score']:.3f}"],
     decider=_decider,
-    metrics=_metrics,
+    metrics=lambda data: of_numbers(data, lambda row: row[data.info.outputs[0].name].item()),
 )

@@ -1,7 +1,6 @@
 """Logits for a whole text or pair: one label, a set of labels, or scores."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from steps.checkpoint.family import OpenCheckpoint
 from steps.tasks.parts import labels, metrics
 from steps.tasks.parts.decisions import Decider, Evidence, one_label, yes_or_no
 from steps.tasks.parts.reading import MULTI_LABEL, Reading, Row, softmax
-from steps.tasks.parts.scores import Labelled, Score
+from steps.tasks.parts.scores import Labelled, Scores, of_numbers
 from steps.tasks.parts.setfit import setfit_stages
 from steps.tasks.parts.task import Head, HeadOptions, Task
 
@@ -84,31 +83,32 @@ def _decider(evidence: Evidence) -> Decider | None:
     return one_label(evidence, width)
 
 
-def _metrics(data: Labelled) -> dict[str, Callable[[], Score]]:
+def _metrics(data: Labelled) -> Scores | None:
     if (decider := data.decider) is None or not (width := decider.width):
-        return {}
-
-    def of_scores() -> Score:
-        truth = labels.scores(data.labels, data.place)
-        return Score(lambda row: decider.scores(row).item(), partial(metrics.spearman, truth))
-
-    def of_sets(metric: Callable[..., float]) -> Score:
-        truth = labels.class_sets(data.labels, data.info.labels, width, data.place)
-        return Score(
-            lambda row: frozenset(decider.scores(row).argmax(axis=1).nonzero()[0].tolist()),
-            partial(metric, truth),
-        )
-
-    def of_classes(metric: Callable[..., float]) -> Score:
-        truth = labels.classes(data.labels, data.info.labels, width, data.place)
-        return Score(lambda row: int(decider.scores(row).argmax()), partial(metric, truth))
-
+        return None
     if decider.kind == "rank":
-        return {"spearman": of_scores} if width == 1 else {}
+        return of_numbers(data, lambda row: decider.scores(row).item()) if width == 1 else None
+    names, micro = data.info.labels, metrics.micro_f1(set)
+
+    def items(classes: Iterable[int]) -> list[metrics.Item]:
+        return [(None, names[index] if names and index < len(names) else str(index)) for index in classes]
+
     if decider.kind == "yes_or_no":
-        return {"f1": partial(of_sets, metrics.micro_f1), "accuracy": partial(of_sets, metrics.accuracy)}
-    f1 = partial(metrics.f1, classes=width)
-    return {"accuracy": partial(of_classes, metrics.accuracy), "f1": partial(of_classes, f1)}
+        macro = metrics.macro_f1(width, range(width))
+        return Scores(
+            labels.class_sets(data.labels, names, width, data.place),
+            lambda _, row: frozenset(decider.scores(row).argmax(axis=1).nonzero()[0].tolist()),
+            {"f1": micro, "accuracy": metrics.ACCURACY, "macro_f1": macro, "micro_f1": micro},
+            items,
+        )
+    macro = metrics.macro_f1(width)
+    f1 = metrics.macro_f1(width, [1]) if width == 2 else macro
+    return Scores(
+        [{index} for index in labels.classes(data.labels, names, width, data.place)],
+        lambda _, row: {int(decider.scores(row).argmax())},
+        {"accuracy": metrics.ACCURACY, "f1": f1, "macro_f1": macro, "micro_f1": micro},
+        items,
+    )
 
 
 def _head(checkpoint: OpenCheckpoint, _options: HeadOptions) -> Head:

@@ -1,20 +1,19 @@
 """A tag for each token, from which come the words' tags and the entities."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import chain, takewhile
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from operator import eq
 
 import numpy as np
 
 from engine import Json, StepError
 from steps.checkpoint.family import OpenCheckpoint
 from steps.model.tensor import Tensors
-from steps.tasks.parts import labels, metrics
+from steps.tasks.parts import annotations, labels, metrics
 from steps.tasks.parts.decisions import label_of_each_token
 from steps.tasks.parts.metrics import Floats
 from steps.tasks.parts.reading import Reading, Row, softmax
-from steps.tasks.parts.scores import Labelled, Score
+from steps.tasks.parts.scores import Labelled, Scores, span_reader
 from steps.tasks.parts.spans import across_windows, span_lines
 from steps.tasks.parts.tags import entities
 from steps.tasks.parts.task import Head, HeadOptions, Task
@@ -43,29 +42,35 @@ def _of_word(chances: Floats, aggregation: str) -> Floats:
     return np.asarray(chances[chances.max(axis=1).argmax() if aggregation == "max" else 0])
 
 
-def _metrics(data: Labelled) -> dict[str, Callable[[], Score]]:
-    decider, tokenizer, words, names = data.decider, data.tokenizer, data.words, data.info.labels
-    if not (decider and tokenizer and words and names):
-        return {}
+def _metrics(data: Labelled) -> Scores | None:
+    decider, tokenizer, names = data.decider, data.tokenizer, data.info.labels
+    if not (decider and tokenizer and names) or data.pairs:
+        return None
+    if annotations.are_spans(data.labels):
+        kinds = list(dict.fromkeys(kind for name in names for *_, kind in entities([name])))
+        read = span_reader(data, _decode, ("logits",))
+        return Scores(
+            annotations.spans(data.labels, data.texts, data.place, kinds),
+            lambda row, outputs: [
+                (annotations.ends(each), each["label"]) for each in read(row, outputs)["entities"]
+            ],
+            {"entity_f1": metrics.micro_f1(set)},
+            set,
+        )
+    words = data.words or [text.split() for text in data.texts]
 
-    def score(metric: Callable[[Tags, Tags], float]) -> Score:
-        truth = _given_tags(data, words, names)
-        starts = [_word_starts(row, tokenizer) for row in words]
+    def predict(row: int, outputs: Tensors) -> list[str]:
+        tags, starts = decider.scores(outputs).argmax(axis=1), _word_starts(words[row], tokenizer)
+        # A word that was cut off takes no tag.
+        return [names[tags[start]] if start < len(tags) - 1 else "O" for start in starts]
 
-        def total(choices: list[Any]) -> float:
-            # A word that was cut off takes no tag.
-            predicted = [
-                [names[tags[start]] if start < len(tags) - 1 else "O" for start in row]
-                for tags, row in zip(choices, starts, strict=True)
-            ]
-            return metric(truth, predicted)
+    accuracy = metrics.each(lambda truth, tags: (sum(map(eq, truth, tags)), len(truth)), metrics.share)
+    by_name = {"entity_f1": metrics.micro_f1(entities), "accuracy": accuracy}
+    return Scores(_given_tags(data, words, names), predict, by_name, _items)
 
-        return Score(lambda row: decider.scores(row).argmax(axis=1), total)
 
-    def accuracy(truth: Tags, predicted: Tags) -> float:
-        return metrics.accuracy(list(chain(*truth)), list(chain(*predicted)))
-
-    return {"entity_f1": partial(score, metrics.entity_f1), "accuracy": partial(score, accuracy)}
+def _items(tags: Sequence[str]) -> list[metrics.Item]:
+    return [((first, last), kind) for first, last, kind in entities(tags)]
 
 
 def _given_tags(data: Labelled, words: list[list[str]], names: list[str]) -> Tags:
@@ -109,4 +114,5 @@ TASK = Task(
     show=lambda _, answer: span_lines(answer["entities"]),
     decider=label_of_each_token,
     metrics=_metrics,
+    label_columns=annotations.SPAN_COLUMNS,
 )

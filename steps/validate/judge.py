@@ -11,10 +11,13 @@ from steps.tasks.parts.task import Task
 from steps.validate.checks.costs import check_costs
 from steps.validate.checks.gates import score_gate
 from steps.validate.checks.independence import check_independence
+from steps.validate.checks.layers import name_lossy_layers
 from steps.validate.checks.limits import limits_for
 from steps.validate.checks.parity import Parity
+from steps.validate.checks.scores import check_scores
 from steps.validate.checks.stages import check_stages
 from steps.validate.checks.tokens import reference_token_gates, token_gate
+from steps.validate.checks.truncation import check_suite_truncation
 from steps.validate.options import ValidateOptions
 from steps.validate.references import choose_reference
 from steps.validate.running.recordings import record_model
@@ -43,17 +46,19 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Valid
     worst, is_sound = parity.check_values()
     if is_sound and decider:
         parity.check_agreement(decider)
-    score = parity.check_score(scorer, options) if is_sound and scorer else None
+    score = check_scores(parity, scorer, options) if is_sound and scorer else None
     # The tables and the blame are about the gates so far, which compare the model with its source.
     for table in findings.tables:
-        table.report_only = not findings.failed_gates
+        table.report_only |= not findings.failed_gates
     if options.stages:
         check_stages(model, parity, worst, options.threads)
+        name_lossy_layers(model, worst, context)
     if scorer and score is not None and options.min_score is not None:
         findings.gates.append(score_gate(scorer.metric, score, options.min_score))
     if is_sound:
         check_independence(parity)
         parity.check_empty_text()
+    check_suite_truncation(suite, options.max_truncated, context)
     check_costs(model, recording, batches.typical, options, context)
     findings.summary = _summary(suite, context)
     return named

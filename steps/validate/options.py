@@ -13,7 +13,7 @@ from pydantic import (
 from engine import InputPath, Options
 from steps.files.data_file import DataOption
 
-Metric = Literal["accuracy", "f1", "entity_f1", "spearman"]
+Metric = Literal["accuracy", "f1", "macro_f1", "micro_f1", "entity_f1", "exact_match", "spearman"]
 
 
 def _place(value: Any, info: ValidationInfo) -> str:
@@ -44,7 +44,7 @@ class ValidateOptions(Options):
     """What to compare with: an .npz file of inputs and outputs that you saved from your own code, or
     `{python: PATH}` to run your own library on the original files. By default, a built-in reference."""
     data: DataOption | None = Field(None, examples=["data/dev.tsv"])
-    """Your own inputs, with or without labels: a .txt, .csv, .tsv, .jsonl or .npz file. By default, built-in
+    """Your own inputs, with or without labels: a [data file](data.md). By default, built-in
     texts, or generated tensors for a model that has no tokenizer."""
     half: Literal[1, 2] | None = Field(None, examples=[2])
     """Use only this half of the rows. `engine tune` chooses on the first, and scores on the second."""
@@ -68,14 +68,16 @@ class ValidateOptions(Options):
     """The share of labels or answers that must equal the source's, or the rank correlation of scores with
     it. The default (0.99; int8 0.98, int4 0.95) forgives a few near ties; your value does not."""
     metric: Metric | None = Field(None, examples=["f1"])
-    """What to score source and model by, on labelled `data`. By default `accuracy` for a classifier, `f1` for
-    a multi-label one, `entity_f1` for a tagger, and `spearman` for one score or an embedding model."""
+    """What the gates score source and model by, on labelled `data`. By default the first of the task's
+    [metrics](validation.md#metrics), such as `accuracy` for a classifier."""
     max_drop: float | None = Field(None, ge=0, le=1, examples=[0.003])
     """How far the model's `metric` may fall below the source's, as a fraction: 0.003 is 0.3 points.
     By default, and without `min_score`, a drop fails if it is over a point and plainly beyond chance."""
     min_score: float | None = Field(None, ge=-1, le=1, examples=[0.85])
     """The lowest `metric` that the model may have. It catches a mistake that source and model share, such as
     the wrong tokenizer or an input with the wrong role."""
+    max_truncated: float | None = Field(None, ge=0, le=1, examples=[0.01])
+    """The largest share of your rows that may be cut, because they have more tokens than the model takes."""
     max_size_mb: float | None = Field(None, gt=0, examples=[120])
     """The largest size of the model's files, in millions of bytes."""
     max_latency_ms: float | None = Field(None, gt=0, examples=[10])
@@ -96,8 +98,10 @@ class ValidateOptions(Options):
         elif self.wants_score and (self.data is None or self.data.path.suffix.lower() == ".txt"):
             raise ValueError(
                 "metric, max_drop and min_score need labels. "
-                "Set data to a .csv, .tsv, .jsonl or .npz file that has them"
+                "Set data to a file that has them. If this one is in CoNLL's format, name it .conll"
             )
+        elif self.max_truncated is not None and self.data is None:
+            raise ValueError("max_truncated needs your own texts to count. Set data to a file of them")
         return self
 
     @property

@@ -1,44 +1,39 @@
 """Scores the source and the model against the user's labels."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from engine import Context, StepError
 from steps.artifacts import ModelInfo
+from steps.measure.drop import Drop, paired_drop
 from steps.model.tensor import Tensors
 from steps.tasks.parts.decisions import Decider
-from steps.tasks.parts.scores import Labelled
+from steps.tasks.parts.scores import Labelled, Scores
 from steps.tasks.parts.task import Task
 from steps.validate.options import ValidateOptions
 from steps.validate.suite import Suite
-
-_SHUFFLES = 100
 
 
 @dataclass(frozen=True)
 class Scorer:
     metric: str
-    predict: Callable[[Iterable[Tensors]], list[Any]]
-    """From the answers to a suite's main batches, in the order of the data."""
-    total: Callable[[list[Any]], float]
-    examples: int
+    """The one that is gated."""
+    scores: Scores
+    rows: list[int]
+    """In the order that they are run in."""
 
-    def chance(self, source: list[Any], model: list[Any]) -> float:
-        """How large a drop is if neither is better, so that each example's predictions may swap."""
-        random, drops = np.random.default_rng(0), []
-        for _ in range(_SHUFFLES):
-            # A pair to be embedded is two rows: the first texts, then the second ones.
-            swaps = np.resize(random.random(self.examples) < 0.5, len(source))
-            first, second = zip(
-                *((b, a) if swap else (a, b) for a, b, swap in zip(source, model, swaps, strict=True)),
-                strict=True,
-            )
-            drops.append(self.total(list(first)) - self.total(list(second)))
-        return float(np.sqrt(np.mean(np.square(drops))))
+    def predict(self, answers: Iterable[Tensors]) -> list[Any]:
+        """From the answers to a suite's main batches, in the order of the data."""
+        by_row = {
+            row: self.scores.predict(row, answer) for row, answer in zip(self.rows, answers, strict=True)
+        }
+        return [by_row[row] for row in range(len(by_row))]
+
+    def drop(self, name: str, source: list[Any], model: list[Any]) -> Drop:
+        metric, truth = self.scores.metrics[name], self.scores.truth
+        return paired_drop(metric.tally(truth, source), metric.tally(truth, model), metric.total)
 
 
 def scorer_for(
@@ -77,25 +72,14 @@ def _scorer(
             hint="Name it, as in data: {path: dev.csv, label: stars}.",
             option="data",
         )
-    texts = suite.texts
-    words = (texts.words or [text.split() for text in texts.texts]) if texts and not texts.pairs else None
-    unpaired = bool(texts and texts.unpaired)
-    possible = task.metrics(
-        Labelled(info, decider, suite.tokenizer, suite.labels, suite.place, words, unpaired)
-    )
-    metric = wanted or next(iter(possible), None)
-    if metric is None or metric not in possible:
+    data = Labelled(info, decider, suite.tokenizer, suite.labels, suite.place)
+    scores = task.metrics(suite.texts.labelled(info, decider, suite.tokenizer) if suite.texts else data)
+    if scores is None or (wanted and wanted not in scores.metrics):
         raise StepError(
-            f"{metric or 'a metric'} cannot be computed for this {info.task or 'kind of'} model on this data",
-            hint=f"Use {' or '.join(possible)}."
-            if possible
-            else "Classifiers, taggers and rerankers can be scored, and embedding models on scored pairs.",
+            f"{wanted or 'a metric'} cannot be computed for this {info.task or 'kind of'} model on this data",
+            hint=f"Use one of: {', '.join(scores.metrics)}."
+            if scores
+            else "docs/validation.md lists the models that can be scored, and docs/data.md their labels.",
             option="metric" if wanted else option,
         )
-    predict, total = possible[metric]()
-
-    def in_order(answers: Iterable[Tensors]) -> list[Any]:
-        by_row = dict(zip(suite.rows, map(predict, answers), strict=True))
-        return [by_row[row] for row in range(len(by_row))]
-
-    return Scorer(metric, in_order, total, len(suite.labels))
+    return Scorer(wanted or next(iter(scores.metrics)), scores, suite.rows)

@@ -34,12 +34,16 @@ class Suite:
         """The inputs in the order that they are run in."""
         return [row for batch in self.batches.main for row in batch.rows]
 
+    @property
+    def is_users(self) -> bool:
+        return not self.origin.startswith(_BUILT_IN.format(""))
+
     def tokens(self, batch: Batch) -> Tokens:
         assert self.batcher
         return self.batcher.tokens(batch.texts)
 
     def place(self, row: int) -> str:
-        return f"line {self.texts.lines[row]}" if self.texts and self.texts.lines else f"row {row}"
+        return self.texts.place(row) if self.texts else f"row {row}"
 
     def show(self, row: int) -> str:
         if self.texts is None:

@@ -17,16 +17,23 @@ from steps.tasks import task_named
 from steps.tasks.parts.decisions import Decider, Evidence
 from steps.tasks.parts.metrics import Floats, spearman
 from steps.tasks.parts.reading import Row, shortened
-from steps.tasks.parts.scores import Labelled, Score
+from steps.tasks.parts.scores import Scores
 
 
 @dataclass
 class _Side:
     decider: Decider | None
-    scores: dict[str, Score]
-    predictions: dict[str, list[Any]] = field(default_factory=dict)
+    scores: Scores | None
+    predictions: list[Any] = field(default_factory=list)
     values: list[Floats] = field(default_factory=list)
     """Of a model that ranks."""
+
+    def totals(self) -> dict[str, float]:
+        if self.scores is None:
+            return {}
+        return {
+            name: metric(self.scores.truth, self.predictions) for name, metric in self.scores.metrics.items()
+        }
 
 
 class Tally:
@@ -49,8 +56,8 @@ class Tally:
         rows = [replace(row, outputs=self._labels.spread(side, row.outputs)) for side, row in enumerate(rows)]
         self._sides = self._sides or list(map(self._side, self._models, rows))
         for side, row in zip(self._sides, rows, strict=True):
-            for metric, score in side.scores.items():
-                side.predictions.setdefault(metric, []).append(score.predict(row.outputs))
+            if side.scores:
+                side.predictions.append(side.scores.predict(len(side.predictions), row.outputs))
         if reason := self._compare(*rows):
             self._left_out[reason] += 1
         return self._labels.shared(old.outputs, new.outputs)
@@ -68,11 +75,9 @@ class Tally:
             targets = zip(*(np.concatenate(side.values).T for side in self._sides), strict=True)
             if correlations := [spearman(a, b) for a, b in targets if np.ptp(a) or np.ptp(b)]:
                 found["rank_correlation"] = min(correlations)
-        if metrics := [metric for metric in new.scores if metric in old.scores]:
-            found["scores"] = {
-                metric: [side.scores[metric].total(side.predictions[metric]) for side in self._sides]
-                for metric in metrics
-            }
+        before, after = old.totals(), new.totals()
+        if metrics := [metric for metric in after if metric in before]:
+            found["scores"] = {metric: [before[metric], after[metric]] for metric in metrics}
         elif self._data.labels is not None and (old.scores or new.scores):
             self._notes.append("nothing is scored, as the two have no metric in common")
         notes = [
@@ -98,20 +103,16 @@ class Tally:
 
     def _scores(
         self, model: ReleasedModel, row: Row, info: ModelInfo, decider: Decider | None
-    ) -> dict[str, Score]:
-        if (data := self._data).labels is None:
-            return {}
-        words = None if data.pairs else data.words or [text.split() for text in data.texts]
+    ) -> Scores | None:
+        if self._data.labels is None:
+            return None
         task = task_named(info.task)
         tokenizer = model.tokenizer if task.by_token and row.ids is not None else None
-        labelled = Labelled(
-            info, decider, tokenizer, data.labels, lambda at: f"line {data.lines[at]}", words, data.unpaired
-        )
         try:
-            scores = {metric: score() for metric, score in task.metrics(labelled).items()}
+            scores = task.metrics(self._data.labelled(info, decider, tokenizer))
         except StepError as error:
             self._notes.append(f"{model.release} is not scored: {error.message}")
-            return {}
+            return None
         if not scores:
             self._notes.append(f"{model.release} is not scored: its task has no metric for such labels")
         return scores

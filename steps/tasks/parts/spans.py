@@ -1,5 +1,6 @@
 """What the tasks share that find spans of a text."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from engine import Json
@@ -25,6 +26,14 @@ def across_windows(row: Row, find: Callable[[Tensors, Passage], Iterable[Json]])
         else:
             kept.append(span)
     return kept
+
+
+def prompt_for(subject: str, name: str) -> str:
+    """How UIE is asked for a type of entity, or for a relation of `subject`."""
+    if not subject:
+        return name
+    is_chinese = re.search("[\u4e00-\u9fff]", name)
+    return f"{subject}\u7684{name}" if is_chinese else f"{name} of {subject}"
 
 
 def span_lines(spans: Iterable[Json]) -> list[str]:

@@ -15,7 +15,7 @@ from steps.model.encoder import Stages
 from steps.model.roles import OutputPrecision, Pooling
 from steps.tasks.parts.decisions import Decider, Evidence
 from steps.tasks.parts.reading import Decode, Reading
-from steps.tasks.parts.scores import Labelled, Score
+from steps.tasks.parts.scores import Labelled, Scores
 from steps.text.feeds import length_limits
 from steps.text.source import SourceTokenizer, Tokens
 
@@ -105,8 +105,10 @@ class Task:
     """The same, as lines for a terminal."""
     decider: Callable[[Evidence], Decider | None] = lambda _evidence: None
     """What a model and its source are to agree on, if the model has the outputs for it."""
-    metrics: Callable[[Labelled], dict[str, Callable[[], Score]]] = lambda _data: {}
-    """Those that this data allows, the default first. Each reads the labels once it is called."""
+    metrics: Callable[[Labelled], Scores | None] = lambda _data: None
+    """Reads the labels. None if this model cannot be scored on such data."""
+    label_columns: tuple[str, ...] = ()
+    """What a data file may call its labels, besides the usual names."""
 
     def text_limits(self, info: ModelInfo, source: SourceTokenizer) -> dict[str, int]:
         """By who says so. By default, texts are cut at the least of them."""

@@ -10,14 +10,11 @@ from steps.samples.batches import Batch
 from steps.tasks.parts.decisions import Decider
 from steps.validate.checks import gates
 from steps.validate.checks.limits import Limits
-from steps.validate.options import ValidateOptions
 from steps.validate.references import Reference
 from steps.validate.running.recordings import Recording
-from steps.validate.scoring import Scorer
 from steps.validate.suite import Suite
 
 _SHOWN_ROWS = 5
-_LEAST_DROP, _SIGMAS = 0.01, 3
 
 
 @dataclass(frozen=True)
@@ -101,26 +98,6 @@ class Parity:
             findings.tables.append(
                 Table(title="Changed answers", columns=["input", "source", "model"], rows=rows)
             )
-
-    def check_score(self, scorer: Scorer, options: ValidateOptions) -> float:
-        """Gives the model's score."""
-        findings, batches = self.context.findings, self.suite.batches.main
-        source, model = (scorer.predict(each.answers(batches)) for each in (self.source, self.model))
-        before, after = scorer.total(source), scorer.total(model)
-        # Rounded, so that 1 row in 100 is a drop of 0.01 and not a hair more.
-        drop = round(before - after, 12)
-        findings.details["metric"] = {"name": scorer.metric, "source": before, "model": after, "drop": drop}
-        row = [scorer.metric, f"{before:.4f}", f"{after:.4f}", f"{drop:.4f}"]
-        findings.tables.append(
-            Table(title="Score", columns=["metric", "source", "model", "drop"], rows=[row])
-        )
-        max_drop, hint = options.max_drop, f"The source scores {before:.4f} and the model {after:.4f}."
-        if max_drop is None and options.min_score is None:
-            max_drop = max(_LEAST_DROP, _SIGMAS * scorer.chance(source, model) if drop > _LEAST_DROP else 0)
-            hint += " That is beyond chance. To accept it as it is, set max_drop."
-        if max_drop is not None:
-            findings.gates.append(gates.at_most(f"drop in {scorer.metric}", drop, max_drop, "max_drop", hint))
-        return after
 
     def compare(self, model: Recording, batches: list[Batch]) -> dict[str, Closeness]:
         return compare(

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from engine import StepError
 from steps.tasks.parts import labels, metrics
-from tests.steps.validate.toys import failed, table_of
+from tests.steps.validate.toys import failed, table_of, table_titled
 
 SENTIMENT = table_of(2, good=[0, 9], bad=[9, 0], slow=[0.1, 0])
 
@@ -23,7 +23,8 @@ def classifier(bench):
 def test_max_drop_gates_the_loss_of_accuracy(bench, classifier, no, yes):
     data = bench.data("a.tsv", f"a very good film\t{yes}\nbad\t{no}\nslow\t{no}\nnot bad\t{yes}\n")
     findings = bench.validate(classifier, data=data, max_drop=0.2)
-    assert findings.details["metric"] == {"name": "accuracy", "source": 0.75, "model": 0.5, "drop": 0.25}
+    scores = {"name": "accuracy", "source": 0.75, "model": 0.5, "drop": 0.25}
+    assert findings.details["metric"] == scores | {"interval": [0, 0.75], "examples": 4, "enough_data": False}
     assert failed(findings) == ["drop in accuracy"]
     assert failed(bench.validate(classifier, data=data, max_drop=0.25)) == []
 
@@ -81,7 +82,7 @@ def test_entities_are_read_from_each_words_first_token(bench):
         ("good\t1\nbad\t2\n", {"max_drop": 0}, "line 2: the label '2' is not one of the model's"),
         ("good\t1\nbad\t\n", {"max_drop": 0}, "line 2: the label ''"),
         ("good\nbad\n", {"max_drop": 0}, "no column that is known to hold labels"),
-        ("good\t1\nbad\t0\n", {"metric": "spearman"}, "Use accuracy or f1"),
+        ("good\t1\nbad\t0\n", {"metric": "spearman"}, "Use one of: accuracy, f1, macro_f1"),
     ],
 )
 def test_a_score_that_was_asked_for_is_never_skipped(bench, classifier, content, options, message):
@@ -127,5 +128,25 @@ def test_spearman_shares_ranks_between_ties():
     assert metrics.spearman([1, 2, 3, 4, 5], [5, 6, 7, 8, 7]) == pytest.approx(0.8207826816681233)
 
 
-def test_f1_of_many_classes_is_their_mean():
-    assert metrics.f1([0, 1, 2, 0, 1, 2], [0, 2, 1, 0, 0, 1], 3) == pytest.approx((0.8 + 0 + 0) / 3)
+@pytest.mark.parametrize(("copies", "is_enough"), [(5, False), (100, True)])
+def test_the_report_says_when_the_data_is_too_small_to_tell(bench, classifier, copies, is_enough):
+    data = bench.data("a.tsv", "text\tlabel\n" + "good\t1\nbad\t0\nslow\t0\nnot bad\t1\n" * copies)
+    findings = bench.validate(classifier, data=data, max_drop=0.33, min_agreement=0)
+    assert (failed(findings), findings.details["metric"]["enough_data"]) == ([], is_enough)
+    assert any("too small to tell" in note for note in findings.notes) != is_enough
+
+
+def test_every_metric_and_class_is_reported_and_the_chosen_one_gated(bench, classifier):
+    data = bench.data("a.tsv", "good\t1\nbad\t0\nslow\t0\nbad film\t0\n")
+    findings = bench.validate(classifier, data=data, metric="macro_f1", max_drop=0.26)
+    assert failed(findings) == ["drop in macro_f1"]
+    assert [(row[0], row[2]) for row in table_titled(findings, "Score")] == [
+        ("macro_f1", "0.7333"),
+        ("accuracy", "0.7500"),
+        ("f1", "0.6667"),
+        ("micro_f1", "0.7500"),
+    ]
+    assert table_titled(findings, "By class") == [
+        ["NEGATIVE", "3", "1.0000", "0.6667", "0.8000", "1.0000"],
+        ["POSITIVE", "1", "0.5000", "1.0000", "0.6667", "1.0000"],
+    ]
