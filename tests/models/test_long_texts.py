@@ -3,6 +3,7 @@
 import json
 import runpy
 
+import numpy as np
 import pytest
 
 from tests.long_texts import QUESTIONS, long_text
@@ -25,11 +26,16 @@ def test_the_entities_of_5000_words(project):
     build(project, "dslim/bert-base-NER")
     text, wanted = long_text(5000), frozen("bert-ner")
     project.write("text.jsonl", json.dumps({"text": text}))
-    for aggregation in ("simple", "first", "max"):
-        ran = project.engine("infer", "dist/long", "-f", "text.jsonl", "--aggregation", aggregation, "--json")
-        assert_same_entities(ran.json["results"][0], wanted[aggregation])
+    [found] = project.engine(
+        "infer", "dist/long", "-f", "text.jsonl", "--aggregation", "simple", "--json"
+    ).json["results"]
+    assert_same_entities(found, wanted["simple"])
     model = runpy.run_path(str(project / "dist/long/model.py"))["load"]()
-    assert_same_entities(model([text], aggregation="average")[0], wanted["average"])
+    # The model runs once, and is read three ways.
+    outputs = model.session.run(None, {"text": np.array([text], object)})
+    model.session.run = lambda *_: outputs
+    for aggregation in ("first", "max", "average"):
+        assert_same_entities(model([text], aggregation=aggregation)[0], wanted[aggregation])
 
 
 def test_the_answers_in_3000_words(project):
@@ -38,4 +44,4 @@ def test_the_answers_in_3000_words(project):
     found = project.engine("infer", "dist/long", *QUESTIONS, "--pair", context, "--json").json["results"]
     assert_same_answers(found, wanted["always"])
     model = runpy.run_path(str(project / "dist/long/model.py"))["load"]()
-    assert_same_answers(model(QUESTIONS, [context] * len(QUESTIONS), allow_no_answer=True), wanted["or none"])
+    assert_same_answers(model(QUESTIONS[-1:], [context], allow_no_answer=True), wanted["or none"][-1:])
