@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../schemas/recipe.schema.json
-# Named entities: logits for each token, and the tokens to read them by.
+# Named entities: logits for each token, and the tokens and offsets to read them by.
 version: 1
 name: bert-ner
 steps:
@@ -10,5 +10,6 @@ steps:
     with: {task: token-classification}
   - uses: fuse_transformer
   - uses: attach_tokenizer
+    with: {offsets: true}
   - uses: quantize
   - uses: validate

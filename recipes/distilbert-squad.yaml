@@ -10,6 +10,6 @@ steps:
     with: {task: question-answering}
   - uses: fuse_transformer
   - uses: attach_tokenizer
-    with: {pairs: true}
+    with: {pairs: true, offsets: true}
   - uses: quantize
   - uses: validate

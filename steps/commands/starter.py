@@ -103,6 +103,10 @@ def _attach_tokenizer(task: Task | None, pairs: bool) -> Entry:
     from steps.tasks import task_named
 
     advice = task_named(task).pairs_advice(pairs)
+    if task_named(task).finds_spans:
+        advice = (
+            "`offsets: true` lets the release's Python file give spans, and `stride: 128` reads long texts."
+        )
     comment = f"The model then takes strings. `max_length` cuts them shorter.\n{advice}".strip()
     return Entry("attach_tokenizer", {"pairs": True} if pairs else {}, comment)
 

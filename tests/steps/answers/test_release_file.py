@@ -16,8 +16,11 @@ from steps.answers.bundle import Bundle
 from steps.answers.model import Model
 from steps.answers.schema import read_schema, spans_for
 from steps.attach_tokenizer import attach_tokenizer
+from steps.commands.inferring import parse_schema, show
 from steps.commands.releases.answers import answers_to, ranked
 from steps.load import load
+from steps.samples import Texts
+from steps.samples.stream import Stream
 from steps.tasks import all_tasks
 from steps.tasks.parts.reading import Choices
 from steps.text.source import compile_spec
@@ -26,6 +29,7 @@ from tests.long_texts import QUESTIONS, long_text
 from tests.pipelines import assert_same_answers, assert_same_entities, frozen
 from tests.steps.commands.releases.test_answers import released, softmax
 from tests.steps.commands.releases.test_diff import retrained
+from tests.steps.validate.toys import VOCABULARY, lookup, table_of
 
 TEXT = long_text(30)
 ALONE = """
@@ -56,6 +60,15 @@ def test_entities_are_the_pipelines(tagger, aggregation):
     assert_same_entities(found[1], frozen("bert-token")[aggregation])
     [inferred] = answers_to(replace(opened, choices=Choices(aggregation)), [TEXT], None)
     assert_same_entities(inferred, frozen("bert-token")[aggregation])
+
+
+def test_a_byte_level_taggers_tokens_are_the_pipelines(tmp_path):
+    """Its words are not, as the pipeline counts punctuation into them."""
+    _, model = release(
+        tmp_path, exported(tmp_path, HF["roberta-token"]), offsets=True, max_length=32, stride=6
+    )
+    wanted = [each for each in frozen("roberta-token")["simple"] if TEXT[each[1] : each[2]].strip()]
+    assert_same_entities(model([TEXT], aggregation="simple")[0], wanted)
 
 
 def test_the_file_needs_nothing_of_the_project(tagger):
@@ -116,6 +129,20 @@ def test_a_softmax_behind_a_tokenizer_is_not_applied_twice(tmp_path):
         np.testing.assert_allclose(
             [x["score"] for x in found["labels"]], sorted(softmax(logits))[::-1], atol=2e-5
         )
+
+
+def test_a_schema_is_asked_of_every_window(tmp_path, capsys):
+    table = table_of(2, cat=[9, 0], dog=[0, 9], rain=[9, 9]) - 3
+    onnx.save(lookup("information-extraction", table), tmp_path / "toy.onnx")
+    core = run_step(load, tmp_path, source=tmp_path / "toy.onnx", tokenizer=VOCABULARY).artifact
+    opened, model = release(tmp_path, core, pairs=True, offsets=True, max_length=16, stride=4)
+    text = "the Cat and dog" + " sat on the mat" * 5 + " rain"
+    [found] = model.extract([text], ["rain", "film"])
+    assert [(span["label"], span["text"], span["start"]) for span in found["spans"]] == [
+        (label, *span) for label in ("rain", "film") for span in (("Cat and dog", 4), ("rain", len(text) - 4))
+    ]
+    show(opened, Stream.of(Texts([text])), parse_schema("rain, film", opened), as_json=True)
+    assert json.loads(capsys.readouterr().out)["results"] == [found]
 
 
 def test_a_schema_asks_for_each_name_and_then_for_the_relations_of_what_it_found():

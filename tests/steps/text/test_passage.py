@@ -1,10 +1,12 @@
+import re
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 
 from steps.text import load_tokenizer
-from steps.text.passage import PassageFinder
+from steps.text.passage import Passage, PassageFinder
 from tests.checkpoints import FIXTURES
 from tests.steps.text.support import ernie_m_files
 from tests.tokenizing import HARD_TEXTS, hub_tokenizer
@@ -73,6 +75,29 @@ def test_the_second_text_is_found_in_a_row_whose_texts_hold_separators(kind, len
     assert ids[passage.positions].tolist() == alone[: len(passage.positions)]
     assert passage.positions[-1] == len(ids) - 2
     assert passage.is_cut == (length < 200)
+
+
+@pytest.mark.parametrize("name", ["roberta-base", "ModernBERT-base", "xlm-roberta-base"])
+def test_the_fast_tokenizers_offsets_give_words_in_order_and_without_spaces(name):
+    for text, row in zip(HARD_TEXTS, np.load(FIXTURES / "offsets" / f"{name}.npz")["offsets"], strict=True):
+        offsets = [range(*each) for each in row.tolist() if each[1]]
+        passage = Passage.placed(text, list(range(len(offsets))), offsets, None, False)
+        found = [passage.span(word[0], word[-1])["text"] for word in passage.words()]
+        assert found == [word.strip() for word in found], ascii(text)
+        if (
+            text.isascii()
+            and text.isprintable()
+            and len(offsets) < 500
+            and "<" not in text
+            and "[" not in text
+        ):
+            assert list(filter(str.isalnum, found)) == re.findall("[A-Za-z0-9]+", text), ascii(text)
+
+
+def test_a_prompt_is_no_part_of_a_passage():
+    prompted = PassageFinder(replace(finder(WORDPIECE).tokenizer, prompt="the cat: "))
+    passage = prompted.find("the cat", None, 20)
+    assert (words(passage), passage.positions) == ([("the", 0), ("cat", 4)], [4, 5])
 
 
 def test_a_thai_vowel_that_begins_with_a_mark_is_no_accent():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,7 @@ from steps.commands.releases.model import ReleasedModel
 from steps.commands.releases.outputs import compare_outputs
 from steps.commands.releases.wording import describe
 from steps.samples import Texts
-from steps.tasks.parts.reading import Row
+from steps.tasks.parts.reading import Choices, Row
 from tests.checkpoints import HF, copied, expected, exported
 from tests.tokenizing import hub_tokenizer
 
@@ -117,8 +119,8 @@ def reader(tmp_path):
     """A model of the task, with a real vocabulary, and the row for which it would give `outputs`."""
     (tmp_path / "model.tokenizer").symlink_to(hub_tokenizer("sentence-transformers/all-MiniLM-L6-v2"))
 
-    def read(task, text, pair=None, labels=None, **outputs):
-        model = model_of(tmp_path, task, labels)
+    def read(task, text, pair=None, labels=None, choices=None, **outputs):
+        model = replace(model_of(tmp_path, task, labels), choices=choices or Choices())
         ids = model.tokenizer.encode([text], pair and [pair], max_length=24).ids[0]
         tokens = [model.tokenizer.compiled.id_to_token(int(id)) for id in ids]
         tensors = {
@@ -153,6 +155,17 @@ def test_an_answer_comes_from_the_context_even_when_that_is_cut(reader):
     )
     assert (found["answer"]["text"], found["answer"]["start"]) == ("São Paulo", CAPITAL.index("São"))
     assert found["truncated"]
+
+
+@pytest.mark.parametrize(
+    ("first", "allowed", "wanted"), [(21, True, None), (19, True, "Paulo"), (21, False, "Paulo")]
+)
+def test_no_answer_is_given_where_the_first_token_wins_and_that_is_allowed(reader, first, allowed, wanted):
+    logits = dict.fromkeys(
+        ("start_logits", "end_logits"), lambda token: {"[CLS]": first, "paulo": 20}.get(token, 0)
+    )
+    found = reader("question-answering", "Who?", CAPITAL, choices=Choices(allow_no_answer=allowed), **logits)
+    assert (found["answer"] and found["answer"]["text"]) == wanted
 
 
 def test_extraction_gives_every_span_above_one_half(reader):
