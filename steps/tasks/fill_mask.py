@@ -41,7 +41,9 @@ def _compared(tokens: Tokens, tokenizer: SourceTokenizer) -> NDArray[np.bool_]:
 
 
 def _word(tokenizer: SourceTokenizer, index: int) -> str:
-    return tokenizer.compiled.decode([index], skip_special_tokens=False).replace(WORD_START, " ").strip()
+    word = tokenizer.compiled.decode([index], skip_special_tokens=False).replace(WORD_START, " ").strip()
+    # MPNet's vocabulary has BERT's mask too, which is none.
+    return "" if word.lower() in _MASKS and index != _mask_token(tokenizer).get("id") else word
 
 
 def _decode(model: Reading, row: Row) -> Json:

@@ -45,12 +45,17 @@ class Passage:
         for number, offset in enumerate(offsets):
             typed = text[offset.start : offset.stop]
             if continues is None:
-                # Of the tokens that hold the bytes of one character, the first has the text.
-                pieces.append(text[end : offset.stop])
+                # Of the tokens that hold one character's bytes, the first has the text. But a lone ▁ has the
+                # place of the letter after it, which is the next token's.
+                gives_way = any(
+                    x.start == offset.start and x.stop > offset.stop for x in offsets[number + 1 : number + 2]
+                )
+                stop = offset.start if gives_way else offset.stop
+                pieces.append(text[end:stop] or " " * (number == 0))
+                end = max(end, stop)
             else:
                 pieces.append(typed if continues[number] else f" {typed}")
             trimmed.append(range(offset.stop - len(typed.lstrip()), offset.start + len(typed.rstrip())))
-            end = max(end, offset.stop)
         return cls(text, positions, pieces, trimmed, is_cut, continues is not None)
 
     def words(self) -> list[range]:

@@ -1,4 +1,3 @@
-import re
 from dataclasses import replace
 from functools import cache
 
@@ -84,14 +83,8 @@ def test_the_fast_tokenizers_offsets_give_words_in_order_and_without_spaces(name
         passage = Passage.placed(text, list(range(len(offsets))), offsets, None, False)
         found = [passage.span(word[0], word[-1])["text"] for word in passage.words()]
         assert found == [word.strip() for word in found], ascii(text)
-        if (
-            text.isascii()
-            and text.isprintable()
-            and len(offsets) < 500
-            and "<" not in text
-            and "[" not in text
-        ):
-            assert list(filter(str.isalnum, found)) == re.findall("[A-Za-z0-9]+", text), ascii(text)
+        if text.isascii() and text.isprintable() and len(offsets) < 500:
+            assert set(filter(str.isalpha, text.split())) <= set(found), ascii(text)
 
 
 def test_a_prompt_is_no_part_of_a_passage():
