@@ -36,6 +36,8 @@ FAMILIES = {
     "modernbert": ["generic-bpe", "generic-bpe", "generic-wordpiece"],
 }
 NEWER = newer_families.IN_BOTH | (newer_families.ONLY_IN_5 if IS_5 else {})
+if IS_5:  # It turns any tokenizer of a Qwen2 into Qwen's own kind. We do not: see docs/checkpoints.md.
+    del NEWER["qwen2"]
 _ACTIVATIONS = ["gelu", "relu", "gelu_new", "silu", "gelu_pytorch_tanh", "gelu_fast", "gelu_python", "mish"]
 _FLAG = [True, False]
 
@@ -158,6 +160,8 @@ def _config(family, tokenizer, dice):
 
 def randomise(model, dice):
     for name, parameter in model.named_parameters():
+        if "embed_positions" in name:  # RoFormer's sinusoids, which no training changes.
+            continue
         parameter.copy_(torch.from_numpy(dice.weights(name, tuple(parameter.shape))))
     return model
 
@@ -197,6 +201,8 @@ def age(folder: Path, dice, settings):
         0.15, **dict.fromkeys(["special_tokens_map.json", "added_tokens_decoder", "tokenizer_class"], _FLAG)
     )
     lost |= dice.some(0.15 * has_vocabulary, **{"tokenizer.json": _FLAG})
+    if settings.get("family") in NEWER:  # These borrow their tokenizers, so their own class would not fit.
+        lost.pop("tokenizer_class", None)
     settings["lost"] = list(lost)
     for name in lost:
         (folder / name).unlink(missing_ok=True)
