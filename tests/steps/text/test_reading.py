@@ -41,6 +41,10 @@ def test_the_other_files_give_what_tokenizer_json_gives(tmp_path, repository):
     # Of MPNet's files, only tokenizer.json makes <unk> a special token.
     texts = [text for text in HARD_TEXTS if "mpnet" not in repository or "<unk>" not in text.lower()]
     tokenizer = load_tokenizer(tmp_path / "old")
+    if "xlm" in repository:
+        # An older transformers wrote that tokenizer.json. From the other files, 4.57 keeps U+0085.
+        assert ids_of(tmp_path / "old", "next\x85line") == [11737, 97636, 2256]
+        texts = [text for text in texts if "\x85" not in text]
     made = tokenizer.encode(texts, texts[::-1], max_length=99)
     padding = Padding(pad_id=library.token_to_id("<pad>") or 0)
     rows = library.encode_batch(
