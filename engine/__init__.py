@@ -12,6 +12,7 @@ from engine.api.step import Step, step
 from engine.digests import digest_file
 from engine.errors import EngineError, StepError, did_you_mean
 from engine.host import host_id
+from engine.release.check import released_models
 
 __all__ = [
     "Artifact",
@@ -33,5 +34,6 @@ __all__ = [
     "escape_markdown",
     "host_id",
     "link",
+    "released_models",
     "step",
 ]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from engine.api.findings import Json
 from engine.digests import digest_file
 from engine.errors import RefusedError
 from engine.problems import shown
@@ -19,6 +20,13 @@ _BYTECODE = re.compile(r"__pycache__/[^/]+\.pyc")
 
 def is_release(folder: Path) -> bool:
     return has_manifest(folder) or (folder / SUMS).is_file()
+
+
+def released_models(release: Path) -> dict[str, Json]:
+    """The manifest's entries by file stem, once every file has been held to its digest."""
+    manifest = Manifest.read(release)
+    verify_release(release)
+    return manifest.models
 
 
 def verify_release(release: Path) -> None:

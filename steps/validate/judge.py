@@ -4,10 +4,13 @@ from pathlib import Path
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel, Validation
+from steps.files.collection import Collection
 from steps.measure.agreement import decider_for
 from steps.model.tensor import Tensors
 from steps.tasks.parts.decisions import Decider
 from steps.tasks.parts.task import Task
+from steps.validate.baseline.answers import counterpart_of
+from steps.validate.baseline.checks import check_baseline
 from steps.validate.checks.costs import check_costs
 from steps.validate.checks.gates import score_gate
 from steps.validate.checks.independence import check_independence
@@ -20,6 +23,9 @@ from steps.validate.checks.tokens import reference_token_gates, token_gate
 from steps.validate.checks.truncation import check_suite_truncation
 from steps.validate.options import ValidateOptions
 from steps.validate.references import choose_reference
+from steps.validate.retrieval.checks import Retrieval
+from steps.validate.retrieval.plan import plan_retrieval
+from steps.validate.retrieval.truncation import check_cut_texts
 from steps.validate.running.recordings import record_model
 from steps.validate.scoring import scorer_for
 from steps.validate.suite import Suite
@@ -27,6 +33,10 @@ from steps.validate.suite import Suite
 
 def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Validation:
     info, findings = model.info, context.findings
+    search = None
+    if isinstance(options.data, Collection):
+        search = Retrieval(plan_retrieval(model, options.data, options, context), options, context)
+        options = options.without_retrieval()
     reference = choose_reference(model, options, context)
     suite, batches, named = reference.suite, reference.suite.batches, reference.named
     context.note(f"The reference is {named.reference}. {named.scope}")
@@ -40,6 +50,7 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Valid
 
     task, decider = _decider(reference.info, list(reference.probes.answers(batches.alone)), options)
     scorer = scorer_for(suite, reference.info, task, decider, options, context)
+    baseline = options.baseline and counterpart_of(model, options.baseline, suite, options.threads, context)
     recording = record_model(model, batches.asked, batches.typical, options.threads, context)
 
     parity = Parity(reference, info, recording, limits_for(info.precision, options), context)
@@ -47,6 +58,8 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Valid
     if is_sound and decider:
         parity.check_agreement(decider)
     score = check_scores(parity, scorer, options) if is_sound and scorer else None
+    if is_sound and search:
+        search.check_source(info.precision)
     # The tables and the blame are about the gates so far, which compare the model with its source.
     for table in findings.tables:
         table.report_only |= not findings.failed_gates
@@ -55,10 +68,18 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Valid
         name_lossy_layers(model, worst, context)
     if scorer and score is not None and options.min_score is not None:
         findings.gates.append(score_gate(scorer.metric, score, options.min_score))
+    if is_sound and search:
+        search.check_min_score()
+        search.check_baseline()
+    if is_sound and baseline:
+        check_baseline(baseline, parity, decider, scorer, options)
     if is_sound:
         check_independence(parity)
         parity.check_empty_text()
-    check_suite_truncation(suite, options.max_truncated, context)
+    if search:
+        check_cut_texts(model, search.plan, options.max_truncated, context)
+    else:
+        check_suite_truncation(suite, options.max_truncated, context)
     check_costs(model, recording, batches.typical, options, context)
     findings.summary = _summary(suite, context)
     return named
@@ -81,11 +102,15 @@ def _decider(
 def _summary(suite: Suite, context: Context) -> str:
     findings = context.findings
     details, inputs = findings.details, f"{len(suite.rows)} {suite.origin}"
+    if retrieval := details.get("retrieval"):
+        inputs = f"{retrieval['queries']} queries and {retrieval['documents']} documents"
     if failed := findings.failed_gates:
         blame = f"; accuracy first lost in {details['lost_at']}" if "lost_at" in details else ""
         return f"failed {len(failed)} of {len(findings.gates)} gates on {inputs}{blame}"
     if score := details.get("metric"):
         figure = f"{score['name']} {score['model']:.4f} (source {score['source']:.4f})"
+    elif retrieval:
+        figure = "{name} {value:.4f}".format(**retrieval["own"]["overlap"])
     elif agreement := details.get("agreement"):
         figure = f"{agreement['measure']} {agreement['value']:.4f}"
         if agreement["near_ties_aside"] > agreement["value"]:

@@ -1,5 +1,6 @@
+import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -10,10 +11,14 @@ from pydantic import (
     model_validator,
 )
 
-from engine import InputPath, Options
-from steps.files.data_file import DataOption
+from engine import InputPath, Options, did_you_mean
+from steps.files.collection import Collection
+from steps.files.data_file import DataFile
+from steps.validate.baseline_option import BaselineOption
 
 Metric = Literal["accuracy", "f1", "macro_f1", "micro_f1", "entity_f1", "exact_match", "spearman"]
+_RANKING_METRIC = "^(ndcg|recall|mrr)@([1-9][0-9]{0,2}|1000)$"
+RankingMetric = Annotated[str, Field(pattern=_RANKING_METRIC)]
 
 
 def _place(value: Any, info: ValidationInfo) -> str:
@@ -37,15 +42,43 @@ def _file_or_interpreter(value: Any, info: ValidationInfo) -> Path | Interpreter
     return path
 
 
+def _file_or_folder(value: Any, info: ValidationInfo) -> DataFile | Collection:
+    """Told apart here, so that an error speaks of only one of them."""
+    if isinstance(value, DataFile | Collection):
+        return value
+    stated = value if isinstance(value, dict) else {"path": value}
+    try:
+        is_folder = Path(_place(stated.get("path"), info)).is_dir()
+    except ValueError:
+        is_folder = bool(stated.keys() & Collection.model_fields.keys() - DataFile.model_fields.keys())
+    kind: type[DataFile | Collection] = Collection if is_folder else DataFile
+    return kind.model_validate(stated, context=info.context)
+
+
+Data = Annotated[
+    DataFile | Collection,
+    BeforeValidator(_file_or_folder, json_schema_input_type=str | DataFile | Collection),
+]
+
+
+def _is_a_metric(value: Any) -> Any:
+    if value not in get_args(Metric) and not re.fullmatch(_RANKING_METRIC, str(value)):
+        hint = did_you_mean(str(value), [*get_args(Metric), "ndcg@10", "recall@100", "mrr@10"])
+        raise ValueError(f'"{value}" is not a metric; after @ comes 1 to 1000. {hint}')
+    return value
+
+
 class ValidateOptions(Options):
     reference: Annotated[InputPath | Interpreter, BeforeValidator(_file_or_interpreter)] | None = Field(
         None, examples=["expected.npz"]
     )
     """What to compare with: an .npz file of inputs and outputs that you saved from your own code, or
     `{python: PATH}` to run your own library on the original files. By default, a built-in reference."""
-    data: DataOption | None = Field(None, examples=["data/dev.tsv"])
-    """Your own inputs, with or without labels: a [data file](data.md). By default, built-in
-    texts, or generated tensors for a model that has no tokenizer."""
+    data: Data | None = Field(None, examples=["data/dev.tsv"])
+    """Your own inputs, with or without labels: a [data file](data.md), or a [BEIR folder](retrieval.md) to
+    search. By default, built-in texts, or generated tensors for a model that has no tokenizer."""
+    baseline: BaselineOption | None = Field(None, examples=["releases/1.0"])
+    """An earlier release. With labels the model must not fall below it, and without it must agree with it."""
     half: Literal[1, 2] | None = Field(None, examples=[2])
     """Use only this half of the rows. `engine tune` chooses on the first, and scores on the second."""
     atol: float | None = Field(None, ge=0, examples=[1e-3])
@@ -66,10 +99,14 @@ class ValidateOptions(Options):
     otherwise half of `max_error`. A value that you set holds for every output, whatever the source does."""
     min_agreement: float | None = Field(None, ge=0, le=1, examples=[0.99])
     """The share of labels or answers that must equal the source's, or the rank correlation of scores with
-    it. The default (0.99; int8 0.98, int4 0.95) forgives a few near ties; your value does not."""
-    metric: Metric | None = Field(None, examples=["f1"])
+    it. The default (0.99; int8 0.98, int4 0.95) forgives a few near ties; your value does not.
+    For a BEIR folder, the share of each query's top 10 that must be the source's."""
+    metric: Annotated[Metric | RankingMetric, BeforeValidator(_is_a_metric)] | None = Field(
+        None, examples=["f1"]
+    )
     """What the gates score source and model by, on labelled `data`. By default the first of the task's
-    [metrics](validation.md#metrics), such as `accuracy` for a classifier."""
+    [metrics](validation.md#metrics), such as `accuracy` for a classifier. For a BEIR folder it is
+    `ndcg@K`, `recall@K` or `mrr@K`, and by default `ndcg@10`."""
     max_drop: float | None = Field(None, ge=0, le=1, examples=[0.003])
     """How far the model's `metric` may fall below the source's, as a fraction: 0.003 is 0.3 points.
     By default, and without `min_score`, a drop fails if it is over a point and plainly beyond chance."""
@@ -104,7 +141,29 @@ class ValidateOptions(Options):
             raise ValueError("max_truncated needs your own texts to count. Set data to a file of them")
         return self
 
+    @model_validator(mode="after")
+    def _suits_the_data(self) -> Self:
+        is_search = isinstance(self.data, Collection)
+        if self.metric and is_search != ("@" in self.metric):
+            raise ValueError(
+                f"{self.metric} does not apply to a BEIR folder. Use ndcg@K, recall@K or mrr@K"
+                if is_search
+                else f"{self.metric} needs a BEIR folder as data, with corpus.jsonl, queries.jsonl and qrels/"
+            )
+        idle = {"min_cosine"} if is_search else {"query_model", "document_model", "same_index"}
+        if self.baseline and (
+            stated := sorted(idle & self.baseline.model_dump(exclude_defaults=True).keys())
+        ):
+            where = "does not apply" if is_search else "applies only"
+            raise ValueError(f"the baseline's {stated[0]} {where} to a BEIR folder. Remove it")
+        return self
+
+    def without_retrieval(self) -> Self:
+        """For the gates on a sample of a BEIR folder's texts. What is left out is the search's."""
+        of_search = ("metric", "max_drop", "min_score", "min_agreement", "baseline")
+        return self.model_copy(update=dict.fromkeys(of_search))
+
     @property
     def wants_score(self) -> bool:
-        names_labels = self.data is not None and self.data.label is not None
+        names_labels = isinstance(self.data, DataFile) and self.data.label is not None
         return names_labels or (self.metric, self.max_drop, self.min_score) != (None, None, None)

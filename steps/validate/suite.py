@@ -5,9 +5,12 @@ from typing import Any
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
+from steps.files.collection import Collection
 from steps.files.data_file import DataFile
 from steps.samples import Arrays, Texts, builtin_texts, read_data, validation
 from steps.samples.batches import Batch, TextBatcher, fixed_batch, tokenizer_of
+from steps.samples.beir import sample_texts
+from steps.samples.data import takes_pairs
 from steps.samples.halves import halved
 from steps.tasks import task_named
 from steps.text.feeds import check_token_inputs, fixed_length
@@ -54,11 +57,17 @@ class Suite:
 
 
 def choose_suite(
-    model: OnnxModel, rows: DataFile | Texts | Arrays | None, context: Context, half: int | None = None
+    model: OnnxModel,
+    rows: DataFile | Collection | Texts | Arrays | None,
+    context: Context,
+    half: int | None = None,
 ) -> Suite:
     """`rows` is the option `data`, or the inputs in a reference file, which are halved as that is read."""
     if isinstance(rows, Texts):
         suite = _text_suite(model, rows, "{} of the reference", context)
+    elif isinstance(rows, Collection):
+        sample = halved(sample_texts(rows, pairs=takes_pairs(model.info)), half)
+        suite = _text_suite(model, sample, "{} of data", context)
     elif isinstance(rows, Arrays):
         batches = validation.of_arrays(rows.feeds, model.info)
         suite = Suite("rows of the reference", batches, labels=rows.labels)

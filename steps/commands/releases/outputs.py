@@ -6,9 +6,9 @@ from itertools import starmap
 import numpy as np
 
 from engine import Json
-from steps.commands.releases.labels import MatchedLabels
 from steps.commands.releases.model import ReleasedModel
 from steps.commands.releases.tally import Tally
+from steps.measure.labels import MatchedLabels
 from steps.model.rounded import restored
 from steps.model.tensor import Tensors
 from steps.samples import Texts, builtin_texts, generated_feeds, takes_pairs

@@ -9,8 +9,8 @@ import numpy as np
 from engine import Json, StepError
 from steps.answers.rows import with_logits
 from steps.artifacts import ModelInfo
-from steps.commands.releases.labels import MatchedLabels
 from steps.commands.releases.model import ReleasedModel
+from steps.measure.labels import MatchedLabels
 from steps.model.tensor import Tensors
 from steps.samples import Texts
 from steps.tasks import task_named

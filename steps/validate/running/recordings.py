@@ -5,8 +5,9 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -79,27 +80,36 @@ def record_source(
 
     def build(folder: Path) -> Run:
         context.progress("loading the source")
-        in_paddle = info.reference["kind"] in ("program", "layer")
-        if in_paddle:
-            ignore_paddle_flags()
-            choose_fast_kernels()
-        source = open_reference(model)
-
-        def answer(batch: Batch) -> None:
-            _save(folder, batch, _ask_source(source, batch), info)
-
         ordered = list({batch.digest: batch for batch in batches}.values())
         # Paddle and onnxruntime have threads of their own. The largest first, so that ours end together.
         if in_numpy := info.reference["kind"] == "encoder":
             ordered.sort(key=lambda batch: -sum(feed.size for feed in batch.feeds.values()))
-        with paddle_threads(threads) if in_paddle else nullcontext():
+        with opened_source(model, threads) as source:
+
+            def answer(batch: Batch) -> None:
+                _save(folder, batch, source(batch), info)
+
             answered = side_by_side(answer, ordered, threads) if in_numpy else map(answer, ordered)
             for done, _ in enumerate(answered, start=1):
                 context.progress("running the source", done, len(ordered))
         return Run()
 
-    material = {"source": context.digest(model.source_folder), "reference": info.reference}
-    return _recording("source", material, build, info, batches, context)
+    return _recording("source", source_material(model, context), build, info, batches, context)
+
+
+@contextmanager
+def opened_source(model: OnnxModel, threads: int | None) -> Iterator[Callable[[Batch], Tensors]]:
+    in_paddle = model.info.reference["kind"] in ("program", "layer")
+    if in_paddle:
+        ignore_paddle_flags()
+        choose_fast_kernels()
+    source = open_reference(model)
+    with paddle_threads(threads) if in_paddle else nullcontext():
+        yield partial(_ask_source, source)
+
+
+def source_material(model: OnnxModel, context: Context) -> Json:
+    return {"source": context.digest(model.source_folder), "reference": model.info.reference}
 
 
 def record_library(
@@ -126,6 +136,24 @@ def record_library(
     return _recording("library", material, build, model.info, batches, context)
 
 
+def record_answers(
+    name: str,
+    material: Json,
+    answer: Callable[[Batch], Tensors],
+    info: ModelInfo,
+    batches: Sequence[Batch],
+    context: Context,
+) -> Recording:
+    """Of anything else that gives the model's outputs."""
+
+    def build(folder: Path) -> Run:
+        for batch in _counted(batches, f"running {name}", context):
+            _save(folder, batch, answer(batch), info)
+        return Run()
+
+    return _recording("other", material, build, info, batches, context)
+
+
 def record_saved(saved: Saved, suite: Suite, info: ModelInfo, context: Context) -> Recording:
     """Cuts the user's rows to the suite's batches. That runs nothing, so it is not kept."""
     folder = context.scratch / "saved"
@@ -146,39 +174,53 @@ def record_model(
     model: OnnxModel, batches: Sequence[Batch], timed: Batch, threads: int | None, context: Context
 ) -> Recording:
     info = model.info
-    providers = [CUDA, CPU] if info.use_gpu and CUDA in onnxruntime.get_available_providers() else [CPU]
 
     def build(folder: Path) -> Run:
         context.progress(f"loading the model from {info.step}")
         try:
-            extensions = "ai.onnx.contrib" in info.opsets
-            session = open_session(
-                model.path,
-                extensions=extensions,
-                library=model.library,
-                threads=threads or 0,
-                providers=providers,
-            )
+            session = open_model(model, model.path, threads)
         except RUNTIME_ERRORS as error:
             return Run(failures={batch.digest: _reason(error) for batch in batches})
         failures = {}
         for batch in _counted(batches, f"running the model from {info.step}", context):
             try:
-                outputs = run_session(session, _feeds(batch, info))
+                outputs = run_session(session, feeds_of(batch, info))
             except _RUN_ERRORS as error:
                 failures[batch.digest] = _reason(error)
             else:
                 _save(folder, batch, of_first_windows(outputs, info), info)
-        latency = None if failures else _latency_ms(session, _feeds(timed, info))
+        latency = None if failures else _latency_ms(session, feeds_of(timed, info))
         return Run(provider=session.get_providers()[0], latency_ms=latency, failures=failures)
 
-    # Timings, and the low bits of the answers, hold only for the machine that made them.
-    material = {
-        "files": [context.digest(file) for file in (*model.files, model.library) if file],
-        "timed": timed.digest,
-        "machine": [host_id(), threads, providers, model.library and os.environ.get("ENGINE_KERNELS")],
-    }
+    material = {**model_material(model, threads, context), "timed": timed.digest}
     return _recording("model", material, build, info, batches, context)
+
+
+def open_model(model: OnnxModel, graph: Path, threads: int | None) -> onnxruntime.InferenceSession:
+    """`graph` is the released one, or the core."""
+    return open_session(
+        graph,
+        extensions="ai.onnx.contrib" in model.info.opsets,
+        library=model.library,
+        threads=threads or 0,
+        providers=_providers(model.info),
+    )
+
+
+def model_material(model: OnnxModel, threads: int | None, context: Context) -> Json:
+    return {
+        "files": [context.digest(file) for file in (*model.files, model.library) if file],
+        "machine": [*machine(threads, is_compiled=bool(model.library)), _providers(model.info)],
+    }
+
+
+def machine(threads: int | None, *, is_compiled: bool) -> list[str | int | None]:
+    """Timings, and the low bits of the answers, hold only for the machine that made them."""
+    return [host_id(), threads, os.environ.get("ENGINE_KERNELS") if is_compiled else None]
+
+
+def _providers(info: ModelInfo) -> list[str]:
+    return [CUDA, CPU] if info.use_gpu and CUDA in onnxruntime.get_available_providers() else [CPU]
 
 
 def _recording(
@@ -225,7 +267,7 @@ def _counted(batches: Sequence[Batch], label: str, context: Context) -> Iterator
         yield batch
 
 
-def _feeds(batch: Batch, info: ModelInfo) -> Tensors:
+def feeds_of(batch: Batch, info: ModelInfo) -> Tensors:
     if info.text:
         return {name: np.array(texts, dtype=object) for name, texts in batch.texts.items()}
     return {spec.name: batch.feeds[spec.name].astype(spec.dtype, copy=False) for spec in info.inputs}

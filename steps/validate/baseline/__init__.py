@@ -1,0 +1,1 @@
+"""Holds the model to an earlier release."""
