@@ -1,8 +1,10 @@
 """The option that names a user's data file and says how to read it. `steps.samples` reads it."""
 
+import re
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, StrictInt, field_validator, model_validator
 
 from engine import InputPath, Options
 
@@ -18,13 +20,16 @@ _NOT_FOR = {
     ".npz": ["text", "text_pair", "header", "encoding"],
 }
 
+HUB = "hf:"
+_ADDRESS = re.compile(r"hf:datasets/\w[\w.-]*/\w[\w.-]*/.+", re.ASCII)
+
 Column = Annotated[StrictInt, Field(ge=0)] | str
 
 
-class DataFile(Options):
-    path: InputPath = Field(examples=["data/dev.csv"])
-    """A .txt file with a text on each line, a .csv, .tsv, .jsonl or .parquet table, a .conll file, SQuAD's
-    .json, or an .npz file with an array for each input of the model."""
+class _Table(Options):
+    """How a file is read, wherever it is."""
+
+    path: Path | str
     text: Column | None = Field(None, examples=["review"])
     """The column of texts, by name or by position from 0. By default, the one that its name or its values
     single out."""
@@ -44,13 +49,18 @@ class DataFile(Options):
         uses = [("text", self.text), ("text_pair", self.text_pair), *(("label", each) for each in labels)]
         return [(use, column) for use, column in uses if column is not None]
 
+    @property
+    def suffix(self) -> str:
+        return PurePath(self.path).suffix.lower()
+
     @field_validator("path")
     @classmethod
-    def _is_a_data_file(cls, path: InputPath) -> InputPath:
-        if path.is_dir() or path.suffix.lower() not in _NOT_FOR:
-            raise ValueError(
-                f"{path.name} is not a data file. Give a file that ends in {', '.join(_NOT_FOR)}"
-            )
+    def _is_a_data_file(cls, path: Path | str) -> Path | str:
+        if isinstance(path, str) and not _ADDRESS.fullmatch(path):
+            raise ValueError("a file of a hub data set is written hf:datasets/owner/name/file")
+        if (isinstance(path, Path) and path.is_dir()) or PurePath(path).suffix.lower() not in _NOT_FOR:
+            name = PurePath(path).name
+            raise ValueError(f"{name} is not a data file. Give a file that ends in {', '.join(_NOT_FOR)}")
         return path
 
     @field_validator("encoding")
@@ -64,11 +74,43 @@ class DataFile(Options):
 
     @model_validator(mode="after")
     def _suits_the_format(self) -> Self:
-        suffix = self.path.suffix.lower()
-        for name in _NOT_FOR[suffix]:
+        for name in _NOT_FOR[self.suffix]:
             if getattr(self, name) is not None:
-                raise ValueError(f"{name} does not apply to a {suffix} file. Remove it")
+                raise ValueError(f"{name} does not apply to a {self.suffix} file. Remove it")
         return self
+
+
+class HubFile(_Table):
+    path: str = Field(examples=["hf:datasets/stanfordnlp/sst2/data/validation-00000-of-00001.parquet"])
+    """A file of a data set on the hub, as `hf:datasets/owner/name/file`. The lock pins its commit."""
+    revision: str | None = Field(None, min_length=1, examples=["v1.0"])
+    """The data set's branch, tag or commit. The default is `main`."""
+
+    @property
+    def repository(self) -> str:
+        return "/".join(self.path.removeprefix(HUB).split("/")[:3])
+
+    @property
+    def name(self) -> str:
+        return self.path.split("/", 3)[3]
+
+
+class DataFile(_Table):
+    path: InputPath = Field(examples=["data/dev.csv"])
+    """A .txt file with a text on each line, a .csv, .tsv, .jsonl or .parquet table, a .conll file, SQuAD's
+    .json, or an .npz file with an array for each input of the model."""
+    _origin: HubFile | None = PrivateAttr(None)
+
+    @classmethod
+    def copy_of(cls, origin: HubFile, path: Path) -> Self:
+        file = cls(**origin.model_dump(exclude={"path", "revision"}), path=path)
+        file._origin = origin
+        return file
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """As the recipe has it."""
+        return {key: value for key, value in vars(self._origin or self).items() if value is not None}
 
 
 def _path_alone(value: Any) -> Any:

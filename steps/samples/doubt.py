@@ -29,8 +29,7 @@ class DoubtError(StepError):
 
     def advice(self, file: DataFile, spell: Callable[[Settings], str]) -> str:
         """Each way keeps what is set already, so that it can be pasted."""
-        given = {key: value for key, value in vars(file).items() if value is not None}
-        lines = [f"{when}: {spell(given | settings)}" for when, settings in self.ways.items()]
+        lines = [f"{when}: {spell(file.stated | settings)}" for when, settings in self.ways.items()]
         return "\n".join(filter(None, [*lines, self.hint]))
 
 

@@ -2,15 +2,21 @@
 
 from engine import Context, Json, PinContext, link, step
 from steps.artifacts import OnnxModel
+from steps.files.data_file import HubFile
 from steps.validate.options import Interpreter, ValidateOptions
 
 
-def _pin_libraries(options: ValidateOptions, _context: PinContext) -> Json | None:
-    if not isinstance(options.reference, Interpreter):
-        return None
-    from steps.measure.library.interpreter import library_versions
+def _pin(options: ValidateOptions, context: PinContext) -> Json | None:
+    pin: Json = {}
+    if isinstance(options.reference, Interpreter):
+        from steps.measure.library.interpreter import library_versions
 
-    return {"reference": library_versions(options.reference.python)}
+        pin["reference"] = library_versions(options.reference.python)
+    if isinstance(options.data, HubFile):
+        from steps.sources.fetch.hub_data import pin_data
+
+        pin["data"] = pin_data(options.data, context)
+    return pin or None
 
 
 @step(
@@ -28,7 +34,7 @@ def _pin_libraries(options: ValidateOptions, _context: PinContext) -> Json | Non
         "threadpoolctl",
         "tokenizers",
     ],
-    pin=_pin_libraries,
+    pin=_pin,
     host_bound=lambda options: options.max_latency_ms is not None,
     exclusive=True,
 )

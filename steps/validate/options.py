@@ -13,7 +13,7 @@ from pydantic import (
 
 from engine import InputPath, Options, did_you_mean
 from steps.files.collection import Collection
-from steps.files.data_file import DataFile
+from steps.files.data_file import HUB, DataFile, HubFile
 from steps.validate.baseline_option import BaselineOption
 
 Metric = Literal["accuracy", "f1", "macro_f1", "micro_f1", "entity_f1", "exact_match", "spearman"]
@@ -42,11 +42,13 @@ def _file_or_interpreter(value: Any, info: ValidationInfo) -> Path | Interpreter
     return path
 
 
-def _file_or_folder(value: Any, info: ValidationInfo) -> DataFile | Collection:
+def _file_or_folder(value: Any, info: ValidationInfo) -> DataFile | HubFile | Collection:
     """Told apart here, so that an error speaks of only one of them."""
-    if isinstance(value, DataFile | Collection):
+    if isinstance(value, DataFile | HubFile | Collection):
         return value
     stated = value if isinstance(value, dict) else {"path": value}
+    if str(stated.get("path")).startswith(HUB):
+        return HubFile.model_validate(stated)
     try:
         is_folder = Path(_place(stated.get("path"), info)).is_dir()
     except ValueError:
@@ -56,8 +58,8 @@ def _file_or_folder(value: Any, info: ValidationInfo) -> DataFile | Collection:
 
 
 Data = Annotated[
-    DataFile | Collection,
-    BeforeValidator(_file_or_folder, json_schema_input_type=str | DataFile | Collection),
+    DataFile | HubFile | Collection,
+    BeforeValidator(_file_or_folder, json_schema_input_type=str | DataFile | HubFile | Collection),
 ]
 
 
@@ -132,7 +134,7 @@ class ValidateOptions(Options):
                     "the rows of a `reference` file are the inputs, so `data` would go unused. "
                     "Put your labels in that file as `labels`, or give `data` to a second validate step"
                 )
-        elif self.wants_score and (self.data is None or self.data.path.suffix.lower() == ".txt"):
+        elif self.wants_score and (self.data is None or Path(self.data.path).suffix.lower() == ".txt"):
             raise ValueError(
                 "metric, max_drop and min_score need labels. "
                 "Set data to a file that has them. If this one is in CoNLL's format, name it .conll"
@@ -165,5 +167,5 @@ class ValidateOptions(Options):
 
     @property
     def wants_score(self) -> bool:
-        names_labels = isinstance(self.data, DataFile) and self.data.label is not None
+        names_labels = isinstance(self.data, DataFile | HubFile) and self.data.label is not None
         return names_labels or (self.metric, self.max_drop, self.min_score) != (None, None, None)

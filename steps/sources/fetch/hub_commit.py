@@ -65,9 +65,15 @@ def not_downloaded(what: str, trouble: str, option: str) -> StepError:
     )
 
 
+def kind_and_name(repository: str) -> tuple[str, str]:
+    """A data set is written datasets/owner/name. No model's name has so many parts."""
+    return ("dataset", repository.partition("/")[2]) if repository.count("/") == 2 else ("model", repository)
+
+
 def cache_folder(repository: str) -> Path:
     """Its place in the Hugging Face cache."""
-    return Path(constants.HF_HUB_CACHE, constants.REPO_ID_SEPARATOR.join(["models", *repository.split("/")]))
+    kind, name = kind_and_name(repository)
+    return Path(constants.HF_HUB_CACHE, constants.REPO_ID_SEPARATOR.join([f"{kind}s", *name.split("/")]))
 
 
 def _in_hub_cache(repository: str, revision: str) -> Json | None:
@@ -114,7 +120,8 @@ def _ask(repository: str, revision: str, *, patient: bool) -> str:
 
 
 def _api_url(repository: str, revision: str) -> str:
-    return f"{constants.ENDPOINT}/api/models/{repository}/revision/{quote(revision, safe='')}"
+    kind, name = kind_and_name(repository)
+    return f"{constants.ENDPOINT}/api/{kind}s/{name}/revision/{quote(revision, safe='')}"
 
 
 def _read_commit(response: HTTPResponse) -> str:

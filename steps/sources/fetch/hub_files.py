@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from engine import Context, Json, PinContext, StepError, digest_file
 from steps.sources.fetch.files import Files, folder_files
-from steps.sources.fetch.hub_commit import cache_folder, is_offline, not_downloaded
+from steps.sources.fetch.hub_commit import cache_folder, is_offline, kind_and_name, not_downloaded
 from steps.sources.fetch.records import recall, remember
 from steps.wording import some
 
@@ -30,11 +30,12 @@ _DIGEST = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 def hub_files(repository: str, commit: str, context: PinContext, option: str) -> Files:
     label = f"hf:{repository}"
+    kind, repo_id = kind_and_name(repository)
     digests = _listing(repository, commit, context, option)
 
     @cache
     def fetch(name: str) -> Path:
-        cached = try_to_load_from_cache(repository, name, revision=commit)
+        cached = try_to_load_from_cache(repo_id, name, repo_type=kind, revision=commit)
         if isinstance(cached, str) and _is_intact(Path(cached), digests[name]):
             return Path(cached)
         if is_offline(context):
@@ -44,7 +45,12 @@ def hub_files(repository: str, commit: str, context: PinContext, option: str) ->
             context.warn(f"the downloaded {name} of {label} is damaged; fetching it again")
         try:
             path = hf_hub_download(
-                repository, name, revision=commit, force_download=is_damaged, tqdm_class=_bar(name, context)
+                repo_id,
+                name,
+                repo_type=kind,
+                revision=commit,
+                force_download=is_damaged,
+                tqdm_class=_bar(name, context),
             )
         except Exception as error:
             raise _failed(f"download {name} of {label}", error, option) from None
@@ -69,8 +75,11 @@ def _listing(repository: str, commit: str, context: PinContext, option: str) -> 
     has_token = bool(get_token())
     if known := signed or (None if has_token else anonymous):
         return known
+    kind, repo_id = kind_and_name(repository)
     try:
-        entries = list(HfApi(constants.ENDPOINT).list_repo_tree(repository, revision=commit, recursive=True))
+        entries = list(
+            HfApi(constants.ENDPOINT).list_repo_tree(repo_id, repo_type=kind, revision=commit, recursive=True)
+        )
     except Exception as error:
         if anonymous:
             return anonymous
@@ -85,8 +94,9 @@ def _listing(repository: str, commit: str, context: PinContext, option: str) -> 
 
 def _cached_listing(repository: str, commit: str, context: PinContext, option: str) -> Json:
     """Without digests, from what another tool left in the Hugging Face cache."""
+    kind, repo_id = kind_and_name(repository)
     with suppress(errors.CachedRepoTreeNotFoundError):
-        return {file.path: "" for file in get_cached_repo_tree(repository, revision=commit)}
+        return {file.path: "" for file in get_cached_repo_tree(repo_id, repo_type=kind, revision=commit)}
     names = folder_files(cache_folder(repository) / "snapshots" / commit).names
     if not names or not isinstance(context, Context):  # Only a step can keep a doubtful result from reuse.
         raise not_downloaded(f"hf:{repository}@{commit}", "this run is offline", option)

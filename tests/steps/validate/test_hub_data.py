@@ -1,0 +1,96 @@
+"""The real hub client, against a server on loopback that speaks the requests for a data set."""
+
+import hashlib
+import io
+import json
+
+import onnx
+import pyarrow
+import pytest
+from pyarrow import parquet
+from pydantic import ValidationError
+
+from engine import StepError
+from tests.project import Project
+from tests.steps.load.test_hub import FIRST, SECOND, hub  # noqa: F401
+from tests.steps.validate.toys import VOCABULARY, lookup, table_of
+
+SET, NAME = "datasets/owner/reviews", "plain/dev.parquet"
+ADDRESS = f"hf:{SET}/{NAME}"
+TABLE = table_of(2, good=[0, 9], bad=[9, 0])
+
+
+def publish(server, commit, **columns):
+    stream = io.BytesIO()
+    parquet.write_table(pyarrow.table({"sentence": ["good", "bad"], **columns}), stream)
+    content = stream.getvalue()
+    lfs = {"oid": hashlib.sha256(content).hexdigest(), "size": len(content), "pointerSize": 130}
+    listing = [{"type": "file", "path": NAME, "size": len(content), "oid": commit, "lfs": lfs}]
+    about = {"sha": commit, "siblings": [{"rfilename": NAME}]}
+    server.files[f"/api/{SET}/revision/main"] = json.dumps(about).encode()
+    server.files[f"/api/{SET}/tree/{commit}"] = json.dumps(listing).encode()
+    for path in (f"/{SET}/resolve/{revision}/{NAME}" for revision in (commit, "main")):
+        server.files[path], server.headers_at[path] = content, {"X-Repo-Commit": commit}
+
+
+@pytest.fixture
+def server(hub):  # noqa: F811
+    publish(hub, FIRST, label=[1, 0])
+    return hub
+
+
+@pytest.fixture
+def model(bench):
+    return bench.toy("text-classification", TABLE, ["no", "yes"])
+
+
+def test_a_moved_branch_is_followed_and_a_commit_is_not(bench, model, server):
+    def score(data, **options):
+        return bench.validate(model, data=data, **options).details["metric"]["model"]
+
+    assert score(ADDRESS) == 1
+    publish(server, SECOND, label=[1, 1])
+    assert score(ADDRESS) == 0.5
+    server.requests.clear()
+    assert score({"path": ADDRESS, "revision": FIRST}) == 1
+    assert score(ADDRESS, offline=True) == 0.5
+    assert not server.requests
+
+
+def test_the_lock_holds_the_commit(server, tmp_path):
+    project = Project(tmp_path / "project", HF_ENDPOINT=server.url, HF_HUB_CACHE=str(tmp_path / "hub"))
+    onnx.save(lookup("text-classification", TABLE), project / "toy.onnx")
+    steps = [
+        {"uses": "load", "with": {"source": "toy.onnx", "tokenizer": str(VOCABULARY)}},
+        {"uses": "validate", "with": {"data": ADDRESS, "min_score": 1}},
+    ]
+    project.write("toy.yaml", json.dumps({"version": 1, "name": "toy", "steps": steps}))
+    project.engine("lock", "toy.yaml")
+    publish(server, SECOND, label=[1, 1])
+    project.run()
+    sources = json.loads(project.released(file="manifest.json"))["sources"]
+    assert {"step": "validate", "option": "data", "dataset": "owner/reviews", "commit": FIRST} in sources
+
+
+def test_errors_speak_of_the_address(bench, model, server):
+    with pytest.raises(StepError, match=f'hf:{SET} has no file "dev.parquet"'):
+        bench.validate(model, data=f"hf:{SET}/dev.parquet")
+    with pytest.raises(StepError, match="the hub has no datasets/owner/other"):
+        bench.validate(model, data="hf:datasets/owner/other/dev.csv")
+    publish(server, SECOND, seen=[0, 1], gold=[1, 0])
+    with pytest.raises(StepError, match=f'data: {{path: "{ADDRESS}", label: gold}}'):
+        bench.validate(model, data=ADDRESS, max_drop=0)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (f"hf:{SET}", "is written hf:datasets/owner/name/file"),
+        ("hf:owner/reviews/dev.csv", "is written hf:datasets/owner/name/file"),
+        (f"hf:{SET}/dev.zip", "is not a data file"),
+        ({"path": ADDRESS, "header": True}, "header does not apply to a .parquet file"),
+    ],
+)
+def test_a_wrong_address_is_refused_before_any_work(bench, data, message):
+    with pytest.raises(ValidationError, match=message):
+        bench.validate(None, data=data)
