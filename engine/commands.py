@@ -4,16 +4,17 @@ What only some commands use is imported late, so that the others start quickly.
 """
 
 from contextlib import AbstractContextManager
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from engine.api.artifact import Artifact
-from engine.api.options import is_address
+from engine.api.options import is_address, seen_from
 from engine.cli import flags
-from engine.cli.output import deliver_recipe, printable, say, size_text, styled, warning_line
+from engine.cli.output import columns, deliver_recipe, printable, say, size_text, styled, warning_line
 from engine.cli.progress import watch
 from engine.cli.releases import open_release
-from engine.errors import UsageError
+from engine.errors import Exit, UsageError
 from engine.files import user_path, write_atomically
 from engine.problems import Problem, RecipeError
 from engine.redact import redact
@@ -22,13 +23,22 @@ from engine.release.manifest import MANIFEST, Manifest
 from engine.run.observer import Observer
 from engine.run.settings import Settings
 
+if TYPE_CHECKING:
+    from engine.recipe.draft import Draft
+    from engine.run.workshop import Outcome, Workshop
+
 __all__ = [
     "MANIFEST",
+    "Draft",
+    "Exit",
     "Manifest",
     "Observer",
+    "Outcome",
     "Settings",
     "UsageError",
+    "Workshop",
     "built",
+    "columns",
     "compare_manifests",
     "deliver_recipe",
     "flags",
@@ -40,6 +50,7 @@ __all__ = [
     "recipe_schema_text",
     "redact",
     "say",
+    "seen_from",
     "size_text",
     "styled",
     "user_path",
@@ -47,6 +58,15 @@ __all__ = [
     "watch",
     "write_atomically",
 ]
+
+_LATE = {"Draft": "engine.recipe.draft", "Outcome": "engine.run.workshop", "Workshop": "engine.run.workshop"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_LATE[name]), name)
 
 
 def built(recipe: str, settings: Settings, observer: Observer) -> AbstractContextManager[Artifact]:

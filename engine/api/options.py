@@ -1,5 +1,6 @@
 """A step's options, and the types of those that name files."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -63,6 +64,12 @@ def _why_absent(typed: str, base: Path) -> str:
 
 def is_address(text: str) -> bool:
     return bool(_SCHEME.match(text))
+
+
+def seen_from(folder: Path, path: Path) -> str:
+    """How a recipe in `folder` names `path`, relative to itself."""
+    relative = os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
+    return f"./{relative}" if is_address(relative) or relative.startswith("~") else relative
 
 
 def _path_or_address(value: Any, info: ValidationInfo) -> Path | str:

@@ -9,7 +9,7 @@ from engine.errors import UsageError
 # Each is the function `command` of the module with its name.
 _OWN = ("run", "check", "plan", "lock", "restore", "sign", "verify", "steps", "schema", "cache")
 # The help lists verbs as a user meets them, and those that are not named here last.
-_ORDER = ("init", "import-olive", *_OWN[:3], "infer", "diff", *_OWN[3:])
+_ORDER = ("init", "import-olive", *_OWN[:3], "tune", "infer", "diff", *_OWN[3:])
 
 
 def verbs() -> list[str]:

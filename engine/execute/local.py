@@ -39,7 +39,7 @@ def execute(job: Job, cache: Cache, listener: Listener, stop: Event, recheck: Ca
         folder = cache.temporary()
         try:
             known = _prepare(job, cache, folder)
-            with _turn(locks, job.exclusive, listener, stop):
+            with turn(locks, job.exclusive, listener, stop):
                 started = time.monotonic()
                 try:
                     result = _run(job, cache, folder, known, listener, stop)
@@ -115,7 +115,7 @@ def _save_memos(folder: Path, cache: Cache, recheck: Callable[[], None]) -> None
 
 
 @contextmanager
-def _turn(locks: Path, exclusive: bool, listener: Listener, stop: Event) -> Iterator[None]:
+def turn(locks: Path, exclusive: bool, listener: Listener, stop: Event) -> Iterator[None]:
     """Steps share the machine, but an exclusive one has it alone, also against other runs on this cache."""
     label = "waiting to run alone" if exclusive else "waiting for a step that runs alone"
     with ExitStack() as held:

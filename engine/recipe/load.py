@@ -38,7 +38,7 @@ def load_builds(
             recipe = read_merged(path, problems)
             declared.update(recipe.section("vars"), recipe.section("matrix"))
             used |= references(recipe) if overrides else set()
-            builds += _builds_of(path, recipe, overrides, problems)
+            builds += builds_of(path, recipe, overrides, problems)
         except RecipeError as error:
             problems += error.problems
             all_read = False
@@ -61,7 +61,7 @@ def _idle_overrides(overrides: Mapping[str, Node], declared: set[str], used: set
             yield Problem(f'no recipe uses the variable "{name}"', node.place, hint)
 
 
-def _builds_of(
+def builds_of(
     path: Path, recipe: Node, overrides: Mapping[str, Node], problems: list[Problem]
 ) -> list[Build]:
     # `name` and `release` may hold variables, so they are checked for each build.
@@ -72,7 +72,7 @@ def _builds_of(
         count = len(entries.items) if entries else 0
         raise RecipeError([Problem(f"this recipe has {count:,} steps", (entries or recipe).place, hint)])
     plugin_nodes = recipe.fields["plugins"].items if header.plugins else []
-    steps = _available_steps(dict(zip(header.plugins, plugin_nodes, strict=True)))
+    steps = available_steps(dict(zip(header.plugins, plugin_nodes, strict=True)))
 
     builds = []
     combinations = combinations_of(recipe, overrides)
@@ -114,7 +114,7 @@ def _release(stems: Mapping[str, str] | None, written: Node, dag: Dag) -> dict[s
     return {stem: task_id for stem, task_id in found.items() if task_id}
 
 
-def _available_steps(plugins: Mapping[Path, Node]) -> dict[str, Step]:
+def available_steps(plugins: Mapping[Path, Node]) -> dict[str, Step]:
     steps = dict(installed_steps())
     for path, node in plugins.items():
         try:

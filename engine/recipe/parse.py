@@ -39,7 +39,7 @@ def parse_file(path: Path, problems: list[Problem]) -> Node:
     if len(content) > MAX_BYTES:
         hint = "Keep data in a file of its own, and name that file in the recipe."
         raise RecipeError([Problem(f"{shown(path)} is larger than a recipe may be (1 MiB)", hint=hint)])
-    return _Parser(_decode(content, path), path, problems).document()
+    return _Parser(decode(content, path), path, problems).document()
 
 
 def parse_argument(name: str, text: str) -> Node:
@@ -72,7 +72,7 @@ def _where_else(path: Path) -> str:
     return "Name a recipe. `engine init SOURCE -o FILE` writes one for a model."
 
 
-def _decode(content: bytes, path: Path) -> str:
+def decode(content: bytes, path: Path) -> str:
     encoding = json.detect_encoding(content)  # By a byte order mark or by zero bytes, as YAML does too.
     try:
         return content.decode(encoding)

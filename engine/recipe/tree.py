@@ -1,6 +1,6 @@
 """A YAML document whose every value remembers where it was written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,6 +58,17 @@ class Node:
     def without(self, *keys: str) -> "Node":
         dropped = set(keys)
         return replace(self, value={key: node for key, node in self.fields.items() if key not in dropped})
+
+    def saying(self, text: str) -> "Node":
+        return replace(self, value=text, text=text)
+
+    def mapped(self, change: "Callable[[Node], Node]") -> "Node":
+        """With `change` applied to each scalar."""
+        if isinstance(self.value, dict):
+            return replace(self, value={key: node.mapped(change) for key, node in self.value.items()})
+        if isinstance(self.value, list):
+            return replace(self, value=[node.mapped(change) for node in self.value])
+        return change(self)
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):

@@ -1,6 +1,6 @@
 """Validates a node with a pydantic model, reading each value as that model needs it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,9 +19,9 @@ _MAY_WANT_TEXT = {"string_type", "literal_error", "value_error"}
 
 
 class _Written(str):
-    """Text that knows which folder it is relative to, should it be a path."""
+    """Text that knows where it was written, should it be a path."""
 
-    folder: Path
+    node: Node
 
     def __reduce__(self) -> tuple[Any, ...]:
         return str, (str(self),)
@@ -39,13 +39,22 @@ def validate(
     return _attempt(model, node.without(*(str(error["loc"][0]) for error in errors if error["loc"])))[0]
 
 
-def _attempt(model: type[Model], root: Node) -> tuple[Model | None, list[ErrorDetails]]:
+def path_nodes(model: type[BaseModel], root: Node) -> list[Node]:
+    """Those that `model` reads as paths."""
+    found: list[Node] = []
+    _attempt(model, root, found.append)
+    return found
+
+
+def _attempt(
+    model: type[Model], root: Node, on_path: Callable[[Node], None] = lambda _: None
+) -> tuple[Model | None, list[ErrorDetails]]:
     def base_of(text: str) -> Path:
-        if isinstance(text, _Written):
-            return text.folder
-        # A validator took it out of a longer text, such as model.py:factory.
+        # A validator may have taken it out of a longer text, such as model.py:factory.
         holders = (node for node in root.walk() if node.text and str(text) in node.text)
-        return next(holders, root).place.folder
+        node = text.node if isinstance(text, _Written) else next(holders, root)
+        on_path(node)
+        return node.place.folder
 
     # A revision 1234e56 or a version 1.10 reads as a number. Where text is wanted, it is what was typed.
     # The other way round, a quoted number may be one of several choices.
@@ -73,7 +82,7 @@ def _value(node: Node, retyped: set[Node]) -> Any:
         return scalar(node.value)
     if isinstance(node.value, str) or node in retyped:
         text = _Written(node.text)
-        text.folder = node.place.folder
+        text.node = node
         return text
     return node.value
 

@@ -78,6 +78,20 @@ class Variables:
         return None
 
 
+def is_reference(node: Node) -> bool:
+    """Whether it is one variable and nothing else."""
+    return bool(isinstance(node.value, str) and (whole := _REFERENCE.fullmatch(node.value)) and whole[2])
+
+
+def expanded(node: Node, definitions: Mapping[str, Node]) -> Node:
+    """Without its variables, and fit to stand in a recipe again."""
+
+    def escaped(leaf: Node) -> Node:
+        return leaf.saying(leaf.value.replace("${", "$${")) if isinstance(leaf.value, str) else leaf
+
+    return Variables(definitions, []).substitute(node).mapped(escaped)
+
+
 def references(*nodes: Node) -> set[str]:
     """The names of the variables that are used anywhere in `nodes`."""
     texts = (node.text for root in nodes for node in root.walk() if node.text)

@@ -1,6 +1,5 @@
 """`engine init`"""
 
-import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from engine.commands import (
     recipe_schema_text,
     redact,
     say,
+    seen_from,
     user_path,
     warning_line,
     watch,
@@ -103,10 +103,8 @@ def _located(text: str) -> Path | str:
 
 def _seen_from(folder: Path, path: Path) -> str:
     """How a recipe in `folder` names `path`. An absolute path to somewhere else stays absolute."""
-    relative = os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
-    if path.is_absolute() and Path(relative).parts[:1] == ("..",):
-        return str(path)
-    return f"./{relative}" if is_address(relative) or relative.startswith("~") else relative
+    relative = seen_from(folder, path)
+    return str(path) if path.is_absolute() and Path(relative).parts[:1] == ("..",) else relative
 
 
 def _name(source: str) -> str:

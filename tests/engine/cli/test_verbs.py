@@ -5,7 +5,7 @@ import pytest
 from tests.e2e.support import code_blocks
 from tests.project import ROOT, finish
 
-SHIPPED = "init import-olive run check plan infer diff lock restore sign verify steps schema cache"
+SHIPPED = "init import-olive run check plan tune infer diff lock restore sign verify steps schema cache"
 
 
 def install(project, entry):
