@@ -27,6 +27,8 @@ class Candidate:
     """Its `max_length` or `truncate_dim` is not the recipe's."""
     rescues: tuple["Candidate", ...] = ()
     """It is slower or larger than these, so it is tried only if they lose too much accuracy."""
+    ceiling: "Candidate | None" = None
+    """The same in fp32. What that loses, no rescue can win back."""
 
     @property
     def judge(self) -> str:
@@ -159,7 +161,8 @@ def _cuts(draft: Draft, freedom: Freedom) -> Iterator[Candidate]:
 
 
 def _variants(cut: Candidate, precisions: list[str], compiles: bool) -> Iterator[Candidate]:
-    yield replace(cut, name=BASELINE + cut.name, draft=_without(cut.draft, "compile", "quantize"))
+    exact = replace(cut, name=BASELINE + cut.name, draft=_without(cut.draft, "compile", "quantize"))
+    yield exact
     draft = cut.draft
     if not _steps(draft, "quantize"):
         tasks = draft.build.tasks
@@ -182,7 +185,7 @@ def _variants(cut: Candidate, precisions: list[str], compiles: bool) -> Iterator
                 forms[" compiled"] = _compiled(changed, quantize)
             tail = (f" min_cosine={budget}" if budget else "") + cut.name
             rung = [
-                Candidate(precision + form + tail, each, cut.is_cut, tuple(rung))
+                Candidate(precision + form + tail, each, cut.is_cut, tuple(rung), exact)
                 for form, each in forms.items()
             ]
             yield from rung
