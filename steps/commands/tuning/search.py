@@ -78,7 +78,12 @@ class Search:
         rescued = [self.verdict(each) for each in candidate.rescues]
         if not all(trial and not trial.passed for trial in rescued):
             return False
-        if rescued and candidate.ceiling and (exact := self.verdict(candidate.ceiling)) and exact.lost_accuracy:
+        if (
+            rescued
+            and candidate.ceiling
+            and (exact := self.verdict(candidate.ceiling))
+            and exact.lost_accuracy
+        ):
             return False
         return not rescued or any(trial and trial.lost_accuracy for trial in rescued)
 

@@ -14,7 +14,7 @@ BASE = """
     steps:
       # Where it starts.
       - uses: load
-        with: {source: "${model}", revision: 1.10, layer: "layer.py:build"}
+        with: {source: "${model}", file: 1.10, layer: "layer.py:build"}
       - {uses: export, timeout: 60}
       - uses: quantize
         skip: true
@@ -66,9 +66,11 @@ def test_it_means_the_same_wherever_it_is_written(draft, project, place):
     (project / "deep/down").mkdir(parents=True)
     (project / "link").symlink_to("deep/down")
     for each in (draft, draft.adding("quantize", "export")[0]):
-        assert [meaning(build) for build in load_builds(written(each, project / place))] == [meaning(each.build)]
+        assert [meaning(build) for build in load_builds(written(each, project / place))] == [
+            meaning(each.build)
+        ]
     assert draft.choice == {"length": "16"}
-    assert draft.build.tasks["load"].options.revision == "1.10"
+    assert draft.build.tasks["load"].options.file == "1.10"
 
 
 def test_its_comments_and_variables_are_kept(draft, project):
@@ -99,4 +101,8 @@ def test_options_that_a_variable_gives_can_be_changed(draft, project):
     changed = draft.with_options("validate", max_drop=None, min_score=1e-05)
     [build] = load_builds(written(changed, project / "out/new.yaml"))
     options = build.tasks["validate"].options
-    assert (options.max_drop, options.min_score, options.data.path.resolve()) == (None, 1e-5, project / "dev.tsv")
+    assert (options.max_drop, options.min_score, options.data.path.resolve()) == (
+        None,
+        1e-5,
+        project / "dev.tsv",
+    )

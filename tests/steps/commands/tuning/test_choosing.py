@@ -39,7 +39,9 @@ def test_the_steps_that_a_recipe_lacks_are_added_before_it_is_fitted_and_checked
 
 
 def test_the_recipes_own_options_stay_and_only_higher_budgets_follow(found):
-    candidates, _ = found("- {uses: quantize, with: {min_cosine: 0.999, exclude: [0]}}\n" + PLAIN, portable=True)
+    candidates, _ = found(
+        "- {uses: quantize, with: {min_cosine: 0.999, exclude: [0]}}\n" + PLAIN, portable=True
+    )
     assert list(candidates) == ["fp32", "int8 min_cosine=0.999", "int8 min_cosine=0.9999"]
     last = candidates["int8 min_cosine=0.9999"]
     assert (last.option("quantize", "exclude"), last.rescues) == ([0], (candidates["int8 min_cosine=0.999"],))
@@ -48,7 +50,10 @@ def test_the_recipes_own_options_stay_and_only_higher_budgets_follow(found):
 def test_without_the_compiler_nothing_is_compiled_and_that_is_said(found):
     candidates, notes = found("- uses: quantize\n- uses: compile\n" + PLAIN, compiler=False, for_size=True)
     quantized = ["quantize", "validate"]
-    assert first_tried(candidates) == {"fp32": ["validate"], **dict.fromkeys(["fp16", "int8", "int4"], quantized)}
+    assert first_tried(candidates) == {
+        "fp32": ["validate"],
+        **dict.fromkeys(["fp16", "int8", "int4"], quantized),
+    }
     assert "the compiler is not installed" in notes
 
 

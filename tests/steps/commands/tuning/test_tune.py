@@ -61,7 +61,10 @@ def test_a_winner_that_fails_on_all_rows_gives_way_and_the_written_recipe_builds
 
 
 def test_if_none_passes_it_shows_the_nearest_and_writes_nothing(toys):
-    toys.write("tiny.yaml", "extends: toy.yaml\nname: 't-${model}'\nsteps: [{id: validate, with: {max_size_mb: 1e-4}}]")
+    toys.write(
+        "tiny.yaml",
+        "extends: toy.yaml\nname: 't-${model}'\nsteps: [{id: validate, with: {max_size_mb: 1e-4}}]",
+    )
     ran = toys.engine("tune", "tiny.yaml", "-o", "none.yaml", status=3)
     assert "No candidate passes the gates. The nearest is model=small." in ran.stdout
     assert not (toys / "none.yaml").exists()
