@@ -7,6 +7,8 @@ from pathlib import Path
 from threading import Event
 
 from engine.api.artifact import Artifact
+from engine.api.context import PinContext
+from engine.api.findings import Json
 from engine.cache.store import Store
 from engine.errors import Exit
 from engine.execute.local import turn
@@ -24,6 +26,8 @@ class Outcome:
     report: BuildReport
     artifacts: Mapping[str, Artifact]
     """By step id, those that a step with gates was given. They last as long as the workshop."""
+    pins: Mapping[str, Json]
+    """By step id, for those that pinned something."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,9 @@ class Workshop:
                         run.cache.materialise(step.result.files, unfinished := run.cache.temporary())
                         unfinished.rename(folder)
                     artifacts[task_id] = step.kind(folder)
-                take(state.build.name, Outcome(report, artifacts))
+                specs = {id: step.spec for id, step in state.steps.items() if step.spec}
+                pinned = {id: spec.material["pin"] for id, spec in specs.items() if spec.material["pin"]}
+                take(state.build.name, Outcome(report, artifacts, pinned))
 
             status = run.carry_out(hand_over).exit_status
             for state in (state for state in run.states if state.exit_status):
@@ -64,8 +70,10 @@ class Workshop:
             raise KeyboardInterrupt
 
     @contextmanager
-    def alone(self, name: str, job: str) -> Iterator[None]:
+    def alone(self, name: str, job: str) -> Iterator[PinContext]:
         """No step of any run on this cache works meanwhile."""
-        locks = Store(self.settings.cache_dir).area("locks")
-        with turn(locks, True, StepListener(self.observer, name, job), Event()):
-            yield
+        store, listener = Store(self.settings.cache_dir), StepListener(self.observer, name, job)
+        with turn(store.area("locks"), True, listener, Event()):
+            yield PinContext(
+                downloads=store.area("downloads"), offline=self.settings.offline, _listener=listener
+            )

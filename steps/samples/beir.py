@@ -82,14 +82,17 @@ def read_searches(data: Collection, note: Callable[[str], None], half: int | Non
     return Searches(corpus, list(queries.values()), list(queries), grades, np.array(barred))
 
 
-def sample_texts(data: Collection, *, pairs: bool) -> Texts:
-    """The first few queries and documents, for the gates that compare outputs."""
+def sample_texts(data: Collection, *, pairs: bool, without: str | None = None) -> Texts:
+    """The first few queries and documents, for the gates that compare outputs.
+
+    `without` is "query" or "document".
+    """
     queries, documents = (
         [text for _, text in islice(_records(data.path / name), _SAMPLE)] for name in (QUERIES, CORPUS)
     )
     if pairs:
         return Texts([queries[at % len(queries)] for at in range(len(documents))], documents)
-    return Texts([*queries, *documents])
+    return Texts(queries * (without != "query") + documents * (without != "document"))
 
 
 def _records(path: Path) -> Iterator[tuple[str, str]]:

@@ -120,10 +120,8 @@ class Search:
             return
         if not self.quiet:
             say(f"timing {len(sound)} of the candidates")
-        with self.workshop.alone("tune", "timing"):
-            self.timings = time_trials(
-                sound, self.workload, self.budget.left / 4, self.workshop.observer.warn
-            )
+        with self.workshop.alone("tune", "timing") as context:
+            self.timings = time_trials(sound, self.workload, self.budget.left / 4, context)
 
     def _check(self, chosen: Candidate) -> Check:
         uncut = self._uncut.candidate if chosen.is_cut and self._uncut else None

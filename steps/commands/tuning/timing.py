@@ -5,36 +5,22 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import psutil
 
-from engine import EngineError
-from steps.artifacts import OnnxModel
+from engine import EngineError, PinContext
+from steps.commands.tuning.rows import feeder, rows_of
 from steps.commands.tuning.trials import Trial
-from steps.measure.saved import read_saved
-from steps.model.tensor import Tensors
 from steps.onnx.session import RUNTIME_ERRORS, open_session
-from steps.samples import Arrays, Texts, builtin_texts, generated_feeds, read_data
 from steps.samples.batches import (
-    TextBatcher,
     fixed_batch,
-    reads_text,
-    row_count,
-    take_rows,
-    tokenizer_of,
 )
-from steps.text.feeds import fixed_length
-from steps.validate.options import ValidateOptions
 
 ROUNDS, CLEAR_ROUNDS, MARGIN = 12, 10, 0.03
 _MOST_CALLS = 32
 _TURN_SECONDS = 0.4
 _PAUSE_SECONDS = 0.06  # onnxruntime's threads spin for 50 ms after a call, and would slow the next model.
-_GENERATED = (32, 32)
-_USUAL_MAX_LENGTH = 512
 
 
 @dataclass(frozen=True)
@@ -78,17 +64,17 @@ class Workload:
 
 
 def time_trials(
-    trials: Sequence[Trial], workload: Workload, seconds: float, warn: Callable[[str], None]
+    trials: Sequence[Trial], workload: Workload, seconds: float, context: PinContext
 ) -> dict[str, Timing]:
     """By the candidates' names. It aims to take no more than `seconds`."""
-    runners = [_Runner(trial, workload) for trial in trials]
+    runners = [_Runner(trial, workload, context) for trial in trials]
     turn = min(_TURN_SECONDS, seconds / (ROUNDS * len(runners) * len(workload.sizes)))
     kinds = range(len(workload.sizes))
     for runner in runners:
         runner.run(0, [0])
     slowest = [max(runner.run(kind, [0]) for runner in runners) for kind in kinds]
     calls = [min(_MOST_CALLS, max(1, int(turn / each))) for each in slowest]
-    with _watching_the_machine(warn):
+    with _watching_the_machine(context.warn):
         for number in range(ROUNDS):
             first = number % len(runners)
             for runner in runners[first:] + runners[:first]:
@@ -101,13 +87,13 @@ def time_trials(
 
 
 class _Runner:
-    def __init__(self, trial: Trial, workload: Workload) -> None:
+    def __init__(self, trial: Trial, workload: Workload, context: PinContext) -> None:
         model, options = trial.model, trial.candidate.validation
         assert model is not None
         self.name = trial.candidate.name
         fixed = None if workload.batch_size else fixed_batch(model.info)
         self.rounds = [Rounds(fixed or size) for size in workload.sizes]
-        count, self._feeds = _feeder(model, _rows(model, options))
+        count, self._feeds = feeder(model, rows_of(trial, context))
         self._order = np.random.default_rng(0).permutation(count)
         self._session = open_session(
             model.path,
@@ -130,36 +116,6 @@ class _Runner:
             message = f"{self.name} cannot run a batch of {size}: {error}"
             raise EngineError(message, hint="Give another --batch-size.") from None
         return time.perf_counter() - start
-
-
-def _rows(model: OnnxModel, options: ValidateOptions) -> Texts | Arrays:
-    info = model.info
-    if isinstance(options.reference, Path):
-        pad_id = tokenizer_of(model).pad_id if info.text else info.encoder.pad_id or 0
-        return read_saved(options.reference, info, pad_id, lambda _: None).data
-    if options.data:
-        return read_data(options.data, info, option="data")
-    if reads_text(model):
-        return builtin_texts("validation", info)
-    return Arrays(next(iter(generated_feeds(info, [_GENERATED], seed=0))))
-
-
-def _feeder(model: OnnxModel, data: Texts | Arrays) -> tuple[int, Callable[[list[int]], Tensors]]:
-    """How many rows there are, and what makes a batch of some."""
-    info = model.info
-
-    def typed(feeds: Tensors) -> Tensors:
-        return {spec.name: feeds[spec.name].astype(spec.dtype, copy=False) for spec in info.inputs}
-
-    if isinstance(data, Arrays):
-        return row_count(data.feeds), lambda rows: typed(take_rows(data.feeds, rows, info))
-    if info.text:
-        given: dict[str, Any] = {"text": data.texts, "text_pair": data.pairs}
-        columns = {name: np.array(column, dtype=object) for name, column in given.items() if column}
-        return len(data.texts), lambda rows: {name: column[rows] for name, column in columns.items()}
-    limit = fixed_length(info) or info.encoder.max_length or _USUAL_MAX_LENGTH
-    batcher = TextBatcher(info, tokenizer_of(model), limit)
-    return len(data.texts), lambda rows: typed(batcher.batch(data, rows).feeds)
 
 
 @contextmanager

@@ -79,9 +79,15 @@ class Trial:
     def score(self) -> Score | None:
         """None if the model gave no sound answers."""
         details = self._details
+        search = details.get("retrieval")
         if metric := details.get("metric"):
             source = self.uncut.source if self.uncut else metric["source"]
-            return Score(metric["name"], metric["model"], source, details["inputs"])
+            return Score(
+                metric["name"], metric["model"], source, search["queries"] if search else details["inputs"]
+            )
+        if search:
+            overlap = search["own"]["overlap"]
+            return Score(overlap["name"], overlap["value"], None, search["queries"])
         if not (outputs := details.get("outputs")):
             return None
         lowest = min(each.get("min_cosine", each.get("cosine")) for each in outputs.values())

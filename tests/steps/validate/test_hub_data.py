@@ -57,7 +57,7 @@ def test_a_moved_branch_is_followed_and_a_commit_is_not(bench, model, server):
     assert not server.requests
 
 
-def test_the_lock_holds_the_commit(server, tmp_path):
+def toy_project(server, tmp_path):
     project = Project(tmp_path / "project", HF_ENDPOINT=server.url, HF_HUB_CACHE=str(tmp_path / "hub"))
     onnx.save(lookup("text-classification", TABLE), project / "toy.onnx")
     steps = [
@@ -65,6 +65,11 @@ def test_the_lock_holds_the_commit(server, tmp_path):
         {"uses": "validate", "with": {"data": ADDRESS, "min_score": 1}},
     ]
     project.write("toy.yaml", json.dumps({"version": 1, "name": "toy", "steps": steps}))
+    return project
+
+
+def test_the_lock_holds_the_commit(server, tmp_path):
+    project = toy_project(server, tmp_path)
     project.engine("lock", "toy.yaml")
     publish(server, SECOND, label=[1, 1])
     project.run()
@@ -94,3 +99,10 @@ def test_errors_speak_of_the_address(bench, model, server):
 def test_a_wrong_address_is_refused_before_any_work(bench, data, message):
     with pytest.raises(ValidationError, match=message):
         bench.validate(None, data=data)
+
+
+def test_tune_times_on_the_rows_of_the_data_set(server, tmp_path):
+    texts = [f"{'the ' * count}good" for count in range(8)]
+    publish(server, FIRST, sentence=texts, label=[1] * len(texts))
+    found = toy_project(server, tmp_path).engine("tune", "toy.yaml", "--portable", "--json").json
+    assert found["all_rows"]["score"] == {"measure": "accuracy", "model": 1, "source": 1, "inputs": 8}

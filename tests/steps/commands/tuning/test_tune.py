@@ -4,8 +4,12 @@ import numpy as np
 import onnx
 import pytest
 
+from steps.commands.tuning.rows import own_side
+from steps.files.collection import Collection
 from steps.samples.halves import rows_of_half
-from tests.checkpoints import HF
+from tests.around import AROUND, attached
+from tests.beir import made_up, write_beir
+from tests.checkpoints import HF, exported
 from tests.project import ROOT, Project
 from tests.steps.validate.toys import VOCABULARY, lookup, table_of
 
@@ -125,6 +129,28 @@ def test_a_budget_is_tried_only_when_the_plain_model_loses_too_much(project):
     assert list(rows(ran)) == ["fp32", "int8 min_cosine=0.999", "int8 min_cosine=0.9999"]
     assert not rows(ran)["int8 min_cosine=0.999"]["passed"]
     assert rows(ran)[ran.json["winner"]]["passed"]
+
+
+def test_a_search_model_is_chosen_by_its_ranking_and_timed_on_its_own_side(project):
+    documents, queries, qrels = made_up()
+    folder = write_beir(project / "beir", documents, queries, qrels)
+    project.write(
+        "r.yaml",
+        f"""
+        steps:
+          - {{uses: load, with: {{source: "{AROUND / "prompts"}"}}}}
+          - uses: export
+          - {{uses: attach_tokenizer, with: {{prompt_name: query}}}}
+          - {{uses: validate, with: {{data: beir, max_drop: 0.001}}}}
+        """,
+    )
+    ran = project.engine("tune", "r.yaml", "--portable", "--json", "-o", "best.yaml")
+    assert ran.json["all_rows"]["score"]["measure"] == "ndcg@10"
+    assert ran.json["all_rows"]["score"]["inputs"] == len(queries)
+    core = exported(project / "core", AROUND / "prompts")
+    for name, texts in (("query", queries), ("document", documents)):
+        model = attached(project / "core", core, prompt_name=name)
+        assert own_side(model, Collection(path=folder)).texts == list(texts.values())
 
 
 @pytest.mark.models
