@@ -1,35 +1,15 @@
 """Does what the manual shows. Each page starts in an empty folder, and all share one cache."""
 
 import os
-import re
-import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import click
 import pytest
-import yaml
 
-from engine.cli.main import engine
-from engine.problems import RecipeError
-from engine.recipe.load import load_builds
+from tests.docs.manual import PAGES, blocks
 from tests.project import ENGINE, ROOT, Project
-
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page):
-    """Each as its language, the file that its first line names, and its text."""
-    found = re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.M | re.S)
-    named = (re.match(r"# (\S+\.(yaml|py))\n", text) for _, text in found)
-    return [(language, name and name[1], text) for (language, text), name in zip(found, named, strict=True)]
-
-
-def is_run(language, name, _text):
-    return language in ("sh", "python") and not name
 
 
 @pytest.fixture(scope="module")
@@ -37,63 +17,22 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if any(is_run(*b) for b in blocks(p))], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", [p for p in PAGES if any(b.is_run for b in blocks(p))], ids=lambda p: p.name)
 def test_the_commands_and_snippets_run(page, cache, tmp_path):
     path = f"{Path(ENGINE).parent}{os.pathsep}{os.environ['PATH']}"
     project = Project(tmp_path, ENGINE_CACHE_DIR=str(cache), PATH=path)
     if not any((name or "").startswith("recipes/") for _, name, _ in blocks(page)):
         shutil.copytree(ROOT / "recipes", project / "recipes")
-    for language, name, text in blocks(page):
+    for block in blocks(page):
+        language, name, text = block
         if name:
             project.write(name, text)
-        elif is_run(language, name, text):
+        elif block.is_run:
             command = ["bash", "-e", "-o", "pipefail", "-c"] if language == "sh" else [sys.executable, "-c"]
             ran = subprocess.run(
                 [*command, text], cwd=project.folder, env=project.environment, capture_output=True, text=True
             )
             assert ran.returncode == 0, f"{text}\n{ran.stderr}"
-
-
-@each_page
-def test_every_step_and_option_shown_exists(page, project):
-    for language, name, text in blocks(page):
-        if language != "yaml" or name or "uses" not in text:
-            continue
-        shown = yaml.safe_load(text)
-        steps = shown if isinstance(shown, list) else shown["steps"]
-        try:
-            load_builds([project.write("shown.yaml", yaml.safe_dump({"steps": steps}))])
-        except RecipeError as error:
-            # A fragment has no steps before it, and none of the files and variables that it names.
-            excused = "does not exist|no step comes before|undefined variable|no step has the id|duplicate id"
-            assert [str(p) for p in error.problems if not re.search(excused, p.message)] == []  # noqa: PT017
-
-
-@each_page
-def test_every_command_and_flag_shown_exists(page):
-    for line in re.findall(
-        r"(?:^|`|\$ |run: )engine ((?:[a-z][^`\n#|]*))", page.read_text(encoding="utf-8"), re.M
-    ):
-        verb, *words = shlex.split(line.rstrip("\\"))
-        command = engine.get_command(click.Context(engine), verb)
-        if isinstance(command, click.Group) and words:
-            command = command.commands[words[0]]
-        flags = {"--help", *(flag for parameter in command.params for flag in parameter.opts)}
-        assert {word for word in words if word.startswith("-")} <= flags, line
-
-
-@each_page
-def test_every_link_leads_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        linked = page.parent / target if target else page
-        assert linked.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
-            ]
 
 
 @pytest.fixture

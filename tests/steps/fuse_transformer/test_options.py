@@ -1,5 +1,7 @@
 """Olive's keys: each does what it does there, or is refused."""
 
+from collections import Counter
+
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -24,6 +26,8 @@ from tests.steps.fuse_transformer.support import (
 )
 
 BERT = "bert-features-eager-17"
+# Its opset has no LayerNormalization.
+SPELT_OUT = "bert-features-eager-11"
 REAL = flags(MASKS["left padding"] + MASKS["an empty row"])
 
 
@@ -75,34 +79,45 @@ def test_an_option_that_agrees_with_the_graph_overrides_the_config(tmp_path):
     assert fuse(source, tmp_path, num_heads=3).findings.details["num_heads"] == 3
 
 
-@pytest.mark.parametrize(
-    ("switches", "present", "absent"),
-    [
-        ({}, {"Attention", "BiasGelu", "SkipLayerNormalization", "EmbedLayerNormalization"}, {"Softmax"}),
-        ({"use_multi_head_attention": True}, {"MultiHeadAttention"}, {"Attention", "Add"}),
-        (
-            {"attention_op_type": "MultiHeadAttention", "disable_multi_head_attention_bias": True},
-            {"Add"},
-            set(),
-        ),
-        ({"enable_skip_layer_norm": False}, {"LayerNormalization"}, {"SkipLayerNormalization"}),
-        ({"enable_bias_skip_layer_norm": False}, {"SkipLayerNormalization", "Add"}, set()),
-        ({"enable_embed_layer_norm": False}, {"LayerNormalization"}, {"EmbedLayerNormalization"}),
-        ({"enable_bias_gelu": False}, {"Gelu"}, {"BiasGelu"}),
-        ({"enable_gelu": False}, {"Erf", "Attention"}, {"BiasGelu"}),
-        ({"enable_attention": False}, {"Softmax", "BiasGelu"}, {"Attention"}),
-    ],
-)
-def test_optimization_options(tmp_path, switches, present, absent):
-    details = fused_like_its_source(tmp_path, optimization_options=switches).findings.details
+def operators(folder, graph=BERT, **options):
+    return Counter(fused_like_its_source(folder, graph, **options).findings.details["ops_after"])
+
+
+def test_optimization_options_choose_onnxruntimes_operators(tmp_path):
+    details = fused_like_its_source(tmp_path, optimization_options={}).findings.details
     assert details["layout"] == "standard"
-    assert present <= set(details["ops_after"])
-    assert not absent & set(details["ops_after"])
+    wanted = {"Attention": 2, "BiasGelu": 2, "SkipLayerNormalization": 4, "EmbedLayerNormalization": 1}
+    assert wanted.items() <= details["ops_after"].items()
+    assert not {"Softmax", "Add"} & set(details["ops_after"])
+
+
+MULTI_HEAD = {"use_multi_head_attention": True}
+
+
+@pytest.mark.parametrize(
+    ("switch", "others", "gained", "lost"),
+    [
+        (MULTI_HEAD, {}, "MultiHeadAttention", "Attention"),
+        ({"attention_op_type": "MultiHeadAttention"}, {}, "MultiHeadAttention", "Attention"),
+        ({"disable_multi_head_attention_bias": True}, MULTI_HEAD, "Add", None),
+        ({"enable_skip_layer_norm": False}, {}, "LayerNormalization", "SkipLayerNormalization"),
+        ({"enable_bias_skip_layer_norm": False}, {}, "Add", None),
+        ({"enable_embed_layer_norm": False}, {}, "LayerNormalization", "EmbedLayerNormalization"),
+        ({"enable_bias_gelu": False}, {}, "Gelu", "BiasGelu"),
+        ({"enable_gelu": False}, {}, "Erf", "BiasGelu"),
+        ({"enable_attention": False}, {}, "Softmax", "Attention"),
+    ],
+    ids=str,
+)
+def test_a_switch_changes_the_operators(tmp_path, switch, others, gained, lost):
+    before, after = (operators(tmp_path, optimization_options=each) for each in (others, others | switch))
+    assert gained in after.keys() - before.keys()
+    assert lost is None or lost in before.keys() - after.keys()
 
 
 def test_a_position_bias_reaches_multi_head_attention(tmp_path):
-    fused_like_its_source(
-        tmp_path, "mpnet-features-eager-12", optimization_options={"use_multi_head_attention": True}
+    assert "MultiHeadAttention" in operators(
+        tmp_path, "mpnet-features-eager-12", optimization_options=MULTI_HEAD
     )
 
 
@@ -113,15 +128,28 @@ def test_gelu_approximation(tmp_path):
     assert result.findings.details["ops_after"]["FastGelu"] == 2
 
 
+def test_layer_norm_may_stay_spelt_out(tmp_path):
+    fused, kept = (
+        operators(tmp_path, SPELT_OUT, require="none", optimization_options={"enable_layer_norm": wanted})
+        for wanted in (True, False)
+    )
+    assert (fused["ReduceMean"], kept["ReduceMean"]) == (0, 10)
+
+
 @pytest.mark.parametrize("level", [1, 2, 99])
-def test_opt_level(tmp_path, level):
-    ops = fused_like_its_source(tmp_path, opt_level=level).findings.details["ops_after"]
+def test_opt_level_is_applied_after_fusing(tmp_path, level):
+    ops = operators(tmp_path, opt_level=level)
+    assert "NonZero" in ops
     assert ("BiasGelu" in ops) == (level > 1)
 
 
-def test_only_onnxruntime(tmp_path):
-    result = fused_like_its_source(tmp_path, "bert-features-eager-11", opt_level=2, only_onnxruntime=True)
-    assert "Erf" not in result.findings.details["ops_after"]
+@pytest.mark.parametrize("level", [1, 2])
+def test_only_onnxruntime(tmp_path, level):
+    result = fused_like_its_source(tmp_path, SPELT_OUT, opt_level=level, only_onnxruntime=True)
+    before, after = (result.findings.details[key] for key in ("ops_before", "ops_after"))
+    assert sum(after.values()) < sum(before.values())
+    assert ("BiasGelu" in after) == (level > 1)
+    assert (result.findings.details["layers_fused"], "NonZero" in after) == (0, False)
 
 
 def test_a_model_with_no_attention(tmp_path):
