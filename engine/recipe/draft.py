@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,8 @@ class Draft:
     """Merged with its bases. The values of the matrix and of --var are among its `vars`."""
     choice: Mapping[str, str]
     """Its value of each variable of the matrix. Empty if the recipe has none."""
+    changed: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """By step id, the options that `with_options` has set."""
 
     @classmethod
     def read(cls, path: Path, variables: Mapping[str, str]) -> list["Draft"]:
@@ -55,7 +57,7 @@ class Draft:
         return builds[0]
 
     def with_options(self, task_id: str, **options: Any) -> "Draft":
-        """None takes an option away."""
+        """None takes an option away. The step keeps its pin from the lock, so none may name a remote file."""
         entry = self._entries()[task_id]
         written = self._opened(entry.child("with") or _node({}, entry.place))
         given = {name: _node(value, entry.place) for name, value in options.items() if value is not None}
@@ -63,7 +65,9 @@ class Draft:
         fields = (
             entry.fields | {"with": replace(written, value=kept)} if kept else entry.without("with").fields
         )
-        return self._with_entries(self._entries() | {task_id: replace(entry, value=fields)})
+        changed = {**self.changed, task_id: self.changed.get(task_id, frozenset()).union(options)}
+        entries = self._entries() | {task_id: replace(entry, value=fields)}
+        return replace(self, changed=changed)._with_entries(entries)
 
     def skipping(self, task_id: str) -> "Draft":
         entry = self._entries()[task_id]

@@ -12,6 +12,7 @@ from engine.api.findings import Json
 from engine.cache.store import Store
 from engine.errors import Exit
 from engine.execute.local import turn
+from engine.lock.file import LockedBuild
 from engine.recipe.draft import Draft
 from engine.report.model import BuildReport
 from engine.run.observer import Observer, StepListener, WarningOnce
@@ -47,7 +48,11 @@ class Workshop:
         """As one graph, earlier ones first. `take` gets each that passed or failed, even if interrupted."""
         builds = [replace(draft.build, name=name) for name, draft in drafts.items()]
         locked = read_locks(draft.build for draft in drafts.values())
-        pins = {name: locked[own] for name, draft in drafts.items() if (own := draft.build.name) in locked}
+        pins = {
+            name: _following(each, locked[own])
+            for name, each in drafts.items()
+            if (own := each.build.name) in locked
+        }
         with open_run(builds, self.settings, self.observer, pins) as run:
 
             def hand_over(state: BuildState) -> None:
@@ -77,3 +82,13 @@ class Workshop:
             yield PinContext(
                 downloads=store.area("downloads"), offline=self.settings.offline, _listener=listener
             )
+
+
+def _following(draft: Draft, lock: LockedBuild) -> LockedBuild:
+    """With the draft's changes, since a pin holds only for the options that the lock has beside it."""
+    steps = dict(lock.steps)
+    for task_id in draft.changed.keys() & steps.keys() & draft.build.tasks.keys():
+        now = draft.build.tasks[task_id].options.model_dump(mode="json", by_alias=True)
+        options = steps[task_id].options | {name: now[name] for name in draft.changed[task_id]}
+        steps[task_id] = steps[task_id].model_copy(update={"options": options})
+    return lock.model_copy(update={"steps": steps})

@@ -6,14 +6,16 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from engine import InputPath, Options
+from steps.files.hub_address import HubAddress
 
 CORPUS, QUERIES = "corpus.jsonl", "queries.jsonl"
 Similarity = Literal["cosine", "dot", "euclidean", "manhattan"]
 
 
-class Collection(Options):
-    path: InputPath = Field(examples=["data/scifact"])
-    """A folder with corpus.jsonl, queries.jsonl and, if you have judgements, qrels/test.tsv."""
+class Searched(Options):
+    """How a folder is searched, wherever it is."""
+
+    path: Path | str
     split: str | None = Field(None, pattern=r"^[\w.-]+$", examples=["dev"])
     """Which file of qrels/ has the judgements. By default `test`."""
     query_prompt: str | None = Field(None, examples=["query: "])
@@ -28,6 +30,16 @@ class Collection(Options):
     """How your index compares embeddings. By default as the source says, or else `cosine`; sparse, `dot`."""
     candidates: int | None = Field(None, ge=11, le=1000, examples=[30])
     """How many of BM25's best documents a reranker orders for each query. By default 100."""
+
+
+class HubCollection(HubAddress, Searched):
+    path: str = Field(examples=["hf:datasets/mteb/scifact"])
+    """A BEIR folder that is a data set on the hub, or is in one. The lock pins its commit."""
+
+
+class Collection(Searched):
+    path: InputPath = Field(examples=["data/scifact"])
+    """A folder with corpus.jsonl, queries.jsonl and, if you have judgements, qrels/test.tsv."""
 
     @field_validator("path")
     @classmethod

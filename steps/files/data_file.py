@@ -1,12 +1,20 @@
 """The option that names a user's data file and says how to read it. `steps.samples` reads it."""
 
-import re
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr, StrictInt, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    StrictInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from engine import InputPath, Options
+from steps.files.hub_address import HubAddress, is_on_hub
 
 # Each format, and the options that mean nothing for it.
 _NOT_FOR = {
@@ -19,9 +27,6 @@ _NOT_FOR = {
     ".json": ["text", "text_pair", "label", "header"],
     ".npz": ["text", "text_pair", "header", "encoding"],
 }
-
-HUB = "hf:"
-_ADDRESS = re.compile(r"hf:datasets/\w[\w.-]*/\w[\w.-]*/.+", re.ASCII)
 
 Column = Annotated[StrictInt, Field(ge=0)] | str
 
@@ -56,8 +61,6 @@ class _Table(Options):
     @field_validator("path")
     @classmethod
     def _is_a_data_file(cls, path: Path | str) -> Path | str:
-        if isinstance(path, str) and not _ADDRESS.fullmatch(path):
-            raise ValueError("a file of a hub data set is written hf:datasets/owner/name/file")
         if (isinstance(path, Path) and path.is_dir()) or PurePath(path).suffix.lower() not in _NOT_FOR:
             name = PurePath(path).name
             raise ValueError(f"{name} is not a data file. Give a file that ends in {', '.join(_NOT_FOR)}")
@@ -80,19 +83,9 @@ class _Table(Options):
         return self
 
 
-class HubFile(_Table):
+class HubFile(HubAddress, _Table):
     path: str = Field(examples=["hf:datasets/stanfordnlp/sst2/data/validation-00000-of-00001.parquet"])
     """A file of a data set on the hub, as `hf:datasets/owner/name/file`. The lock pins its commit."""
-    revision: str | None = Field(None, min_length=1, examples=["v1.0"])
-    """The data set's branch, tag or commit. The default is `main`."""
-
-    @property
-    def repository(self) -> str:
-        return "/".join(self.path.removeprefix(HUB).split("/")[:3])
-
-    @property
-    def name(self) -> str:
-        return self.path.split("/", 3)[3]
 
 
 class DataFile(_Table):
@@ -113,9 +106,16 @@ class DataFile(_Table):
         return {key: value for key, value in vars(self._origin or self).items() if value is not None}
 
 
-def _path_alone(value: Any) -> Any:
-    return value if isinstance(value, dict | DataFile) else {"path": value}
+def local_or_on_hub(value: Any, info: ValidationInfo) -> DataFile | HubFile:
+    """Told apart here, so that an error speaks of only one of them."""
+    if isinstance(value, DataFile | HubFile):
+        return value
+    stated = value if isinstance(value, dict) else {"path": value}
+    kind: type[DataFile | HubFile] = HubFile if is_on_hub(stated.get("path")) else DataFile
+    return kind.model_validate(stated, context=info.context)
 
 
-DataOption = Annotated[DataFile, BeforeValidator(_path_alone, json_schema_input_type=str | DataFile)]
-"""A `DataFile`, which a recipe may give as its path alone."""
+DataOption = Annotated[
+    DataFile | HubFile, BeforeValidator(local_or_on_hub, json_schema_input_type=str | DataFile | HubFile)
+]
+"""A data file, which a recipe may give as its path alone."""

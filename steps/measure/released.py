@@ -12,14 +12,13 @@ from steps.artifacts import ModelInfo, TextInput
 from steps.kernels.trust import is_own
 from steps.model.tensor import Tensors
 from steps.onnx.session import RUNTIME_ERRORS, open_session, run_session
+from steps.samples.batches import USUAL_MAX_LENGTH
 from steps.targets import TARGETS, library_name, this_machine
 from steps.tasks import task_named
 from steps.text import tokenizer_for
 from steps.text.chat import is_chat
 from steps.text.feeds import token_feeds
 from steps.text.source import SourceTokenizer
-
-_USUAL_MAX_LENGTH = 512
 
 
 def released_info(entry: Json) -> ModelInfo:
@@ -73,7 +72,7 @@ class Released:
             return self.run({name: np.array(column, dtype=object) for name, column in columns.items()})
         self._check_wording()
         limits = task_named(self.info.task).text_limits(self.info, self.tokenizer)
-        limit = min(limits.values(), default=_USUAL_MAX_LENGTH)
+        limit = min(limits.values(), default=USUAL_MAX_LENGTH)
         encoded = self.tokenizer.encode(texts, pairs, max_length=limit)
         if leading := prompt or self.info.prompt:  # The caller has put the second there.
             encoded = replace(self.tokenizer, prompt=leading).without_prompt(encoded)

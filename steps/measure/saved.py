@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from engine import StepError
-from steps.artifacts import ModelInfo, TensorSpec
+from steps.artifacts import ModelInfo, OnnxModel, TensorSpec
 from steps.files.data_file import DataFile
 from steps.measure.compare import is_per_token
 from steps.measure.library.script import TOKENS
 from steps.model.tensor import Array, Tensors
-from steps.samples.arrays import load_arrays, read_arrays
-from steps.samples.batches import real_tokens
+from steps.samples.arrays import load_arrays, read_arrays, require_same_rows
+from steps.samples.batches import real_tokens, tokenizer_of
 from steps.samples.data import Arrays, Texts
 from steps.samples.halves import half_rows, halved
 
@@ -39,7 +39,9 @@ class Saved:
         return Saved(halved(self.data, half), outputs, tokens, None if self.real is None else self.real[rows])
 
 
-def read_saved(path: Path, info: ModelInfo, pad_id: int, note: Callable[[str], None]) -> Saved:
+def read_saved(path: Path, model: OnnxModel, note: Callable[[str], None]) -> Saved:
+    info = model.info
+    pad_id = tokenizer_of(model).pad_id if info.text else info.encoder.pad_id or 0
     try:
         return _read(DataFile(path=path), info, pad_id, note)
     except StepError as error:
@@ -118,12 +120,7 @@ def _texts(stored: Tensors, held: list[str], info: ModelInfo, path: Path) -> Tex
         raise StepError(f"{path} holds pairs of texts, and the model takes single ones", hint=hint)
     if label := next((name for name in _LABELS if name in stored), None):
         columns["labels"] = np.atleast_1d(stored[label]).tolist()
-    if len(set(map(len, columns.values()))) > 1 or not columns["text"]:
-        counts = ", ".join(f"{name} has {len(column)}" for name, column in columns.items())
-        raise StepError(
-            f"the arrays in {path} need the same number of rows, and at least one: {counts}",
-            hint="The first axis of each array counts the examples.",
-        )
+    require_same_rows({name: len(column) for name, column in columns.items()}, path)
     return Texts(columns["text"], columns.get("text_pair"), columns.get("labels"))
 
 

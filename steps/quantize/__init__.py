@@ -1,8 +1,17 @@
 """The `quantize` step."""
 
-from engine import Context, step
+from engine import Context, Json, PinContext, step
 from steps.artifacts import OnnxModel
+from steps.files.data_file import HubFile
 from steps.quantize.options import QuantizeOptions
+
+
+def _pin(options: QuantizeOptions, context: PinContext) -> Json | None:
+    if not isinstance(options.calibration, HubFile):
+        return None
+    from steps.sources.fetch.hub_data import pin_data
+
+    return pin_data(options.calibration, context, "calibration")
 
 
 @step(
@@ -16,7 +25,8 @@ from steps.quantize.options import QuantizeOptions
         "safetensors",
         "threadpoolctl",
         "tokenizers",
-    ]
+    ],
+    pin=_pin,
 )
 def quantize(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxModel:
     """Store the weights in fewer bits, and compute with them so: a smaller and faster model."""

@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
+from steps.files.data_file import HubFile
 from steps.lift.products import weight_of
 from steps.model.tensor import Array
 from steps.onnx.carried import CARRIED, carry_on
@@ -20,7 +21,8 @@ from steps.quantize.exclusion import excluded
 from steps.quantize.options import QuantizeOptions
 from steps.quantize.planner import Assignment, Planner
 from steps.quantize.subject import Subject, count_parameters, open_subject
-from steps.samples.calibration import calibration_samples
+from steps.samples.calibration import Samples, calibration_samples
+from steps.sources.fetch.hub_data import fetch_file
 
 # The oldest that have every operator written. QDQ needs 13 for a scale per channel.
 _OPSETS = {"smooth": 11, "dynamic": 11, "static": 13}
@@ -58,7 +60,7 @@ def _smooth(
     model: OnnxModel, subject: Subject, options: QuantizeOptions, context: Context
 ) -> tuple[ir.Model, float]:
     groups, _ = _chosen(subject, options, context)
-    planner = Planner(subject, groups, calibration_samples(model, options.calibration, context), context)
+    planner = Planner(subject, groups, _samples(model, options, context), context)
     assignment: Assignment = {
         group: options.precision if group.origin else "int8" for group in planner.groups
     }
@@ -86,9 +88,7 @@ def _stock(
     if options.method == "dynamic":
         result = quantize_dynamic(core, nodes, context)
     else:
-        result = quantize_static(
-            core, nodes, calibration_samples(model, options.calibration, context), context
-        )
+        result = quantize_static(core, nodes, _samples(model, options, context), context)
     # That quantizer skips what it cannot handle without a word.
     skipped = {node.name for node in result.graph if any(v and v.is_initializer() for v in node.inputs[1:2])}
     return result, sum(size for node, size in sizes.items() if node.name not in skipped)
@@ -100,11 +100,18 @@ def _half(
     core = subject.float32.model
     nodes = {node.name or "": node for node in core.graph} | subject.float32.nodes
     names = list(dict.fromkeys(nodes[name].name or "" for name in excluded(options.exclude, nodes, subject)))
-    feeds = [batch.feeds for batch in calibration_samples(model, options.calibration, context).batches]
+    feeds = [batch.feeds for batch in _samples(model, options, context).batches]
     context.progress("measuring ranges")
     report_kept(to_float16(core, feeds, fp32_nodes=names), context)
     context.findings.details["excluded"] = names
     return core, count_parameters(core.graph, ir.DataType.FLOAT16)
+
+
+def _samples(model: OnnxModel, options: QuantizeOptions, context: Context) -> Samples:
+    file = options.calibration
+    if isinstance(file, HubFile):
+        file = fetch_file(file, context.pin, context, "calibration")
+    return calibration_samples(model, file, context)
 
 
 def _chosen(

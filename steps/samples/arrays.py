@@ -1,6 +1,7 @@
 """Reads a user's .npz file as feeds for a model's core."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,17 @@ def read_arrays(file: DataFile, info: ModelInfo) -> Arrays:
     label = next((name for name in (file.label, "label", "labels") if name in stored), None)
     labels = {} if label is None else {str(label): stored[str(label)]}
     rows = {name: len(array) if array.ndim else 0 for name, array in {**feeds, **labels}.items()}
+    require_same_rows(rows, file.path)
+    return Arrays(feeds, next((array.tolist() for array in labels.values()), None))
+
+
+def require_same_rows(rows: dict[str, int], path: Path) -> None:
     if len(set(rows.values())) != 1 or 0 in rows.values():
         counts = ", ".join(f"{name} has {count}" for name, count in rows.items())
         raise StepError(
-            f"the arrays in {file.path} need the same number of rows, and at least one: {counts}",
+            f"the arrays in {path} need the same number of rows, and at least one: {counts}",
             hint="The first axis of each array counts the examples.",
         )
-    return Arrays(feeds, next((array.tolist() for array in labels.values()), None))
 
 
 def load_arrays(file: DataFile, wanted: Collection[str | int | None]) -> tuple[Tensors, list[str]]:

@@ -21,7 +21,8 @@ from steps.text.windows import first_windows, rows_of
 
 # Bounds memory: logits over a vocabulary take up to a megabyte for each token.
 TOKENS_PER_BATCH = 512
-_USUAL_MAX_LENGTH = 512
+USUAL_MAX_LENGTH = 512
+"""For a model that does not say how many tokens it takes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +111,7 @@ def text_batches(model: OnnxModel, data: Texts, rows: Sequence[int]) -> Iterator
     """Those rows, longest first, and then an empty text. A text that gives no token at all is left out."""
     info = model.info
     limits = (info.text.max_length if info.text else None, info.encoder.max_length, fixed_length(info))
-    batcher = TextBatcher(info, tokenizer_of(model), min(filter(None, limits), default=_USUAL_MAX_LENGTH))
+    batcher = TextBatcher(info, tokenizer_of(model), min(filter(None, limits), default=USUAL_MAX_LENGTH))
     # Every service gets an empty text some day, and BERT answers it with outliers all its own.
     for texts, chosen in ((data, rows), (Texts([""], data.pairs and [""]), [0])):
         lengths = {row: batcher.length(texts, row) for row in chosen}

@@ -2,7 +2,7 @@
 
 from engine import Context, Json, PinContext, link, step
 from steps.artifacts import OnnxModel
-from steps.files.data_file import HubFile
+from steps.files.hub_address import HubAddress
 from steps.validate.options import Interpreter, ValidateOptions
 
 
@@ -12,10 +12,10 @@ def _pin(options: ValidateOptions, context: PinContext) -> Json | None:
         from steps.measure.library.interpreter import library_versions
 
         pin["reference"] = library_versions(options.reference.python)
-    if isinstance(options.data, HubFile):
+    if isinstance(options.data, HubAddress):
         from steps.sources.fetch.hub_data import pin_data
 
-        pin["data"] = pin_data(options.data, context)
+        pin |= pin_data(options.data, context, "data")
     return pin or None
 
 

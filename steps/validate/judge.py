@@ -7,6 +7,7 @@ from steps.artifacts import ModelInfo, OnnxModel, Validation
 from steps.files.collection import Collection
 from steps.measure.agreement import decider_for
 from steps.model.tensor import Tensors
+from steps.sources.fetch.hub_data import fetched
 from steps.tasks.parts.decisions import Decider
 from steps.tasks.parts.task import Task
 from steps.validate.baseline.answers import counterpart_of
@@ -33,11 +34,11 @@ from steps.validate.suite import Suite
 
 def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Validation:
     info, findings = model.info, context.findings
-    search = None
-    if isinstance(options.data, Collection):
-        search = Retrieval(plan_retrieval(model, options.data, options, context), options, context)
+    search, data = None, fetched(options.data, context.pin, context)
+    if isinstance(data, Collection):
+        search = Retrieval(plan_retrieval(model, data, options, context), options, context)
         options = options.without_retrieval()
-    reference = choose_reference(model, options, context)
+    reference = choose_reference(model, data, options, context)
     suite, batches, named = reference.suite, reference.suite.batches, reference.named
     context.note(f"The reference is {named.reference}. {named.scope}")
     if info.overrides and not isinstance(options.reference, Path):

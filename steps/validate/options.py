@@ -1,5 +1,5 @@
 import re
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -12,8 +12,9 @@ from pydantic import (
 )
 
 from engine import InputPath, Options, did_you_mean
-from steps.files.collection import Collection
-from steps.files.data_file import HUB, DataFile, HubFile
+from steps.files.collection import Collection, HubCollection, Searched
+from steps.files.data_file import DataFile, HubFile, local_or_on_hub
+from steps.files.hub_address import inner_path, is_on_hub
 from steps.validate.baseline_option import BaselineOption
 
 Metric = Literal["accuracy", "f1", "macro_f1", "micro_f1", "entity_f1", "exact_match", "spearman"]
@@ -42,25 +43,30 @@ def _file_or_interpreter(value: Any, info: ValidationInfo) -> Path | Interpreter
     return path
 
 
-def _file_or_folder(value: Any, info: ValidationInfo) -> DataFile | HubFile | Collection:
+Rows = DataFile | HubFile | Collection | HubCollection
+
+
+def _file_or_folder(value: Any, info: ValidationInfo) -> Rows:
     """Told apart here, so that an error speaks of only one of them."""
-    if isinstance(value, DataFile | HubFile | Collection):
+    if isinstance(value, Rows):
         return value
     stated = value if isinstance(value, dict) else {"path": value}
-    if str(stated.get("path")).startswith(HUB):
-        return HubFile.model_validate(stated)
-    try:
-        is_folder = Path(_place(stated.get("path"), info)).is_dir()
-    except ValueError:
-        is_folder = bool(stated.keys() & Collection.model_fields.keys() - DataFile.model_fields.keys())
-    kind: type[DataFile | Collection] = Collection if is_folder else DataFile
+    if not _is_folder(stated, info):
+        return local_or_on_hub(stated, info)
+    kind: type[Collection | HubCollection] = HubCollection if is_on_hub(stated.get("path")) else Collection
     return kind.model_validate(stated, context=info.context)
 
 
-Data = Annotated[
-    DataFile | HubFile | Collection,
-    BeforeValidator(_file_or_folder, json_schema_input_type=str | DataFile | HubFile | Collection),
-]
+def _is_folder(stated: dict[str, Any], info: ValidationInfo) -> bool:
+    if is_on_hub(stated.get("path")):
+        return not PurePosixPath(inner_path(stated["path"])).suffix
+    try:
+        return Path(_place(stated.get("path"), info)).is_dir()
+    except ValueError:
+        return bool(stated.keys() & Collection.model_fields.keys() - DataFile.model_fields.keys())
+
+
+Data = Annotated[Rows, BeforeValidator(_file_or_folder, json_schema_input_type=str | Rows)]
 
 
 def _is_a_metric(value: Any) -> Any:
@@ -145,7 +151,7 @@ class ValidateOptions(Options):
 
     @model_validator(mode="after")
     def _suits_the_data(self) -> Self:
-        is_search = isinstance(self.data, Collection)
+        is_search = isinstance(self.data, Searched)
         if self.metric and is_search != ("@" in self.metric):
             raise ValueError(
                 f"{self.metric} does not apply to a BEIR folder. Use ndcg@K, recall@K or mrr@K"

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from engine import Context, StepError
 from steps.artifacts import ModelInfo, OnnxModel, Validation
+from steps.files.collection import Collection
+from steps.files.data_file import DataFile
 from steps.measure.library.interpreter import library_versions
 from steps.measure.library.run import job_for
 from steps.measure.saved import read_saved
-from steps.samples.batches import tokenizer_of
 from steps.validate.options import Interpreter, ValidateOptions
 from steps.validate.running.recordings import Recording, record_library, record_saved, record_source
 from steps.validate.suite import Suite, choose_suite
@@ -41,15 +42,18 @@ class Reference:
     """To its rows alone and together, with every output."""
 
 
-def choose_reference(model: OnnxModel, options: ValidateOptions, context: Context) -> Reference:
+def choose_reference(
+    model: OnnxModel, data: DataFile | Collection | None, options: ValidateOptions, context: Context
+) -> Reference:
     if options.reference is None:
-        return _built_in(model, options, context)
+        return _built_in(model, choose_suite(model, data, context, options.half), options.threads, context)
     if isinstance(options.reference, Interpreter):
-        return _library(model, options.reference.python, options, context)
+        return _library(
+            model, options.reference.python, choose_suite(model, data, context, options.half), context
+        )
 
     info = model.info
-    pad_id = tokenizer_of(model).pad_id if info.text else info.encoder.pad_id or 0
-    saved = read_saved(options.reference, info, pad_id, context.note).halved(options.half)
+    saved = read_saved(options.reference, model, context.note).halved(options.half)
     suite = choose_suite(model, saved.data, context)
     limit = "only on the rows that were saved"
     if missing := ", ".join(spec.name for spec in info.outputs if spec.name not in saved.outputs):
@@ -61,14 +65,13 @@ def choose_reference(model: OnnxModel, options: ValidateOptions, context: Contex
     return Reference(named, suite, compared, record_saved(saved, suite, compared, context), probes)
 
 
-def _built_in(model: OnnxModel, options: ValidateOptions, context: Context) -> Reference:
-    suite = choose_suite(model, options.data, context, options.half)
-    answers = record_source(model, suite.batches.asked, options.threads, context)
+def _built_in(model: OnnxModel, suite: Suite, threads: int | None, context: Context) -> Reference:
+    answers = record_source(model, suite.batches.asked, threads, context)
     name, scope = _BUILT_IN[model.info.reference["kind"]]
     return Reference(Validation(reference=name, scope=scope), suite, model.info, answers, answers)
 
 
-def _library(model: OnnxModel, python: str, options: ValidateOptions, context: Context) -> Reference:
+def _library(model: OnnxModel, python: str, suite: Suite, context: Context) -> Reference:
     versions, pinned = library_versions(python), (context.pin or {})["reference"]
     for name in sorted(versions.keys() | pinned.keys()):
         if versions.get(name) != pinned.get(name):
@@ -79,7 +82,6 @@ def _library(model: OnnxModel, python: str, options: ValidateOptions, context: C
                 option="reference",
             )
     job = job_for(model, versions, context.note)
-    suite = choose_suite(model, options.data, context, options.half)
     answers = record_library(model, python, job, suite.batches.asked, context)
     named = Validation(
         reference=f"{job['library']} {versions[job['library']]}, running the original files",

@@ -6,7 +6,7 @@ from typing import Any
 from engine import Context, StepError
 from steps.artifacts import OnnxModel
 from steps.files.collection import Collection
-from steps.files.data_file import DataFile, HubFile
+from steps.files.data_file import DataFile
 from steps.samples import Arrays, Texts, builtin_texts, read_data, validation
 from steps.samples.batches import Batch, TextBatcher, fixed_batch, tokenizer_of
 from steps.samples.beir import sample_texts
@@ -58,15 +58,11 @@ class Suite:
 
 def choose_suite(
     model: OnnxModel,
-    rows: DataFile | HubFile | Collection | Texts | Arrays | None,
+    rows: DataFile | Collection | Texts | Arrays | None,
     context: Context,
     half: int | None = None,
 ) -> Suite:
     """`rows` is the option `data`, or the inputs in a reference file, which are halved as that is read."""
-    if isinstance(rows, HubFile):
-        from steps.sources.fetch.hub_data import fetch_data
-
-        rows = fetch_data(rows, (context.pin or {})["data"], context)
     if isinstance(rows, Texts):
         suite = _text_suite(model, rows, "{} of the reference", context)
     elif isinstance(rows, Collection):

@@ -10,31 +10,33 @@ from engine import PinContext
 from steps.artifacts import OnnxModel
 from steps.commands.tuning.trials import Trial
 from steps.files.collection import Collection
-from steps.files.data_file import HubFile
 from steps.measure.saved import read_saved
 from steps.model.tensor import Tensors
 from steps.samples import Arrays, Texts, builtin_texts, generated_feeds, read_data, takes_pairs
-from steps.samples.batches import TextBatcher, reads_text, row_count, take_rows, tokenizer_of
+from steps.samples.batches import (
+    USUAL_MAX_LENGTH,
+    TextBatcher,
+    reads_text,
+    row_count,
+    take_rows,
+    tokenizer_of,
+)
 from steps.samples.beir import sample_texts
-from steps.sources.fetch.hub_data import fetch_data
+from steps.sources.fetch.hub_data import fetched
 from steps.text.feeds import fixed_length
 from steps.validate.retrieval.sides import sides_of
 
 _GENERATED = (32, 32)
-_USUAL_MAX_LENGTH = 512
 
 
 def rows_of(trial: Trial, context: PinContext) -> Texts | Arrays:
     model, options = trial.model, trial.candidate.validation
     assert model is not None
-    info, data = model.info, options.data
+    info, data = model.info, fetched(options.data, trial.outcome.pins.get(trial.candidate.judge), context)
     if isinstance(options.reference, Path):
-        pad_id = tokenizer_of(model).pad_id if info.text else info.encoder.pad_id or 0
-        return read_saved(options.reference, info, pad_id, lambda _: None).data
+        return read_saved(options.reference, model, lambda _: None).data
     if isinstance(data, Collection):
         return own_side(model, data)
-    if isinstance(data, HubFile):
-        data = fetch_data(data, trial.outcome.pins[trial.candidate.judge]["data"], context)
     if data:
         return read_data(data, info, option="data")
     if reads_text(model):
@@ -64,6 +66,6 @@ def feeder(model: OnnxModel, data: Texts | Arrays) -> tuple[int, Callable[[list[
         given: dict[str, Any] = {"text": data.texts, "text_pair": data.pairs}
         columns = {name: np.array(column, dtype=object) for name, column in given.items() if column}
         return len(data.texts), lambda rows: {name: column[rows] for name, column in columns.items()}
-    limit = fixed_length(info) or info.encoder.max_length or _USUAL_MAX_LENGTH
+    limit = fixed_length(info) or info.encoder.max_length or USUAL_MAX_LENGTH
     batcher = TextBatcher(info, tokenizer_of(model), limit)
     return len(data.texts), lambda rows: typed(batcher.batch(data, rows).feeds)

@@ -5,14 +5,13 @@ from typing import NamedTuple
 from engine import StepError
 from steps.artifacts import ModelInfo, OnnxModel, TextInput
 from steps.files.collection import Collection
-from steps.samples.batches import tokenizer_of
+from steps.samples.batches import USUAL_MAX_LENGTH, tokenizer_of
 from steps.tasks import task_named
 from steps.text.chat import chat_wording, is_chat
 from steps.text.feeds import length_limits
 
 # As sentence-transformers' encode_query and encode_document look for them.
 _PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}
-_USUAL_MAX_LENGTH = 512
 
 
 class Sides(NamedTuple):
@@ -84,7 +83,7 @@ def _plain(model: OnnxModel, *, pairs: bool) -> TextInput:
     info = model.info
     limits = task_named(info.task).text_limits(info, tokenizer_of(model))
     return TextInput(
-        max_length=min(limits.values(), default=info.text.max_length if info.text else _USUAL_MAX_LENGTH),
+        max_length=min(limits.values(), default=info.text.max_length if info.text else USUAL_MAX_LENGTH),
         pairs=pairs,
         special_tokens=info.text.special_tokens if info.text else {},
     )
