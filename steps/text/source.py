@@ -98,6 +98,11 @@ class SourceTokenizer:
         return compiled
 
     @cached_property
+    def unfilled(self) -> "SourceTokenizer":
+        """Kept, since each copy compiles the vocabulary again."""
+        return self if self.filler is None else replace(self, filler=None)
+
+    @cached_property
     def vocab_size(self) -> int:
         """One more than the highest id."""
         added = {token["id"] for token in self.spec["added_tokens"]}

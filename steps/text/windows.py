@@ -28,7 +28,7 @@ class Rows:
 def rows_of(
     source: SourceTokenizer, texts: Sequence[str], pairs: Sequence[str] | None, setup: TextInput
 ) -> Rows:
-    whole = replace(source, filler=None).encode(texts, pairs, max_length=UNCUT)
+    whole = source.unfilled.encode(texts, pairs, max_length=UNCUT)
     totals = whole.mask.sum(axis=1)
     if setup.stride is None:
         tokens = source.encode(texts, pairs, max_length=setup.max_length)

@@ -3,6 +3,8 @@ from pydantic import ValidationError
 
 from engine.testing import run_step
 from steps.attach_tokenizer import attach_tokenizer
+from steps.text import source
+from steps.text.source import compile_spec
 from tests.steps.validate.toys import failed, noise
 
 TEXTS = "".join(f"{'cat ' * words}\n" for words in (1, 6, 7, 20))
@@ -37,3 +39,14 @@ def test_built_in_texts_are_not_counted(bench):
     assert "truncated" not in bench.validate(attached(bench, max_length=8)).details
     with pytest.raises(ValidationError, match="needs your own texts"):
         bench.validate(None, max_truncated=0)
+
+
+def test_the_vocabulary_is_not_compiled_again_for_each_row(bench, monkeypatch):
+    def compilations(rows):
+        calls.clear()
+        bench.validate(model, data=bench.data("a.txt", "".join(f"{'cat ' * n}dog\n" for n in range(rows))))
+        return len(calls)
+
+    model, calls = bench.toy("text-classification", noise(2)), []
+    monkeypatch.setattr(source, "compile_spec", lambda spec: calls.append(spec) or compile_spec(spec))
+    assert 0 < compilations(20) <= compilations(2)
