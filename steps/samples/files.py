@@ -39,9 +39,9 @@ def read_data(
 ) -> Texts | Arrays:
     """Errors point at `option`, which named the file. `spell` writes settings for a user with no recipe."""
     with advising(file, option, spell) as advised:
-        if file.path.suffix.lower() == ".npz":
+        if file.suffix == ".npz":
             return read_arrays(file, info)
-        read = WHOLE_FILES.get(file.path.suffix.lower())
+        read = WHOLE_FILES.get(file.suffix)
         table = read(file) if read else read_table(read_text(file.path, file.encoding), file, info)
         asks = task_named(info.task).takes_schema and takes_pairs(info)
         data = (prompted(table, file) if asks else None) or texts_in(table, file, info)[0]
@@ -56,7 +56,7 @@ def advising(
 
     def advised(doubt: DoubtError) -> StepError:
         hint = doubt.advice(file, spell or (lambda settings: f"{option}: {as_yaml(settings)}"))
-        if file.path.suffix.lower() == ".txt" and doubt.ways is not _CODE_PAGES:
+        if file.suffix == ".txt" and doubt.ways is not _CODE_PAGES:
             hint = "It is read as a table if each line has a tab. To say which columns to read, name it .tsv."
         return StepError(doubt.message, hint=hint, option=option)
 
@@ -112,7 +112,7 @@ def read_table(text: str, file: DataFile, info: ModelInfo) -> Sheet:
             f"{file.path}:{line} has a zero byte, so this is not a text file",
             hint="Export it as CSV, in UTF-8.",
         )
-    match file.path.suffix.lower():
+    match file.suffix:
         case ".txt" if not all("\t" in line for _, [line] in line_rows(text)):
             return Sheet(None, line_rows(text))
         case ".jsonl":
@@ -155,7 +155,7 @@ def _labels(table: Sheet, columns: list[int], file: DataFile, model: Model) -> l
     """Columns for each class become a list of 0 and 1, in the model's order."""
     classes = [model.find(table.names[i]) if table.names and table.keys[i] else None for i in columns]
     if len(columns) == 1 and not (model.is_multi_label and classes[0] is not None):
-        return table.column(columns[0])
+        return _by_name(table.column(columns[0]), table.classes.get(columns[0], []), model)
     if not model.is_multi_label:
         raise StepError(
             "label names several columns, and the model is not multi-label",
@@ -175,6 +175,19 @@ def _labels(table: Sheet, columns: list[int], file: DataFile, model: Model) -> l
             message = f"{file.path}:{line} has {cells[index]!r:.60} in {table.title(index)}"
             raise StepError(message, hint="A class's column holds 0 or 1 in every row.")
     return rows
+
+
+def _by_name(cells: list[Any], names: list[str], model: Model) -> list[Any]:
+    """A data set may number its classes in another order than the model does."""
+    if all(model.find(name) in (None, number) for number, name in enumerate(names)):
+        return cells
+
+    def named(cell: Any) -> Any:
+        if isinstance(cell, list):
+            return list(map(named, cell))
+        return names[cell] if isinstance(cell, int) and 0 <= cell < len(names) else cell
+
+    return list(map(named, cells))
 
 
 def _describe(table: Sheet, texts: list[int], labels: list[int], doubt: DoubtError | None) -> str:

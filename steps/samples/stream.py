@@ -14,10 +14,12 @@ from steps.files.text_files import parse_json, read_lines
 from steps.samples.data import Texts
 from steps.samples.doubt import Settings
 from steps.samples.files import WHOLE_FILES, advising, read_table, texts_in, texts_of
+from steps.samples.parquet import parquet_rows, parquet_table
 from steps.samples.tables import Row, Sheet, name_key, row_readers
 
 HEAD = 2**20
 """How many characters settle the reading."""
+_HEAD_ROWS = 2048
 _LONGEST_CELL = 2**26
 
 Example = tuple[str, str | None]
@@ -38,23 +40,33 @@ class Stream:
 def stream_texts(file: DataFile, info: ModelInfo, *, option: str, spell: Callable[[Settings], str]) -> Stream:
     """All of the file is checked first, so that a fault near its end wastes no work."""
     with advising(file, option, spell):
-        if read := WHOLE_FILES.get(file.path.suffix.lower()):
-            return Stream.of(texts_in(read(file), file, info)[0])
-        head, is_whole = _head(file)
-        table = read_table(head, file, info)
+        table, rows = _opened(file, info)
         data, columns = texts_in(table, file, info)
-        if is_whole:
+        if rows is None:
             return Stream.of(data)
-        rows = _reader(table, head, file)
 
         def examples() -> Iterator[Example]:
             for chosen in [columns[:1], columns[1:]] if data.unpaired else [columns]:
-                for row in rows(read_lines(file.path, file.encoding)):
+                for row in rows():
                     if row.line >= table.rows[0].line:
                         first, *second = _texts(row, table, chosen, file)
                         yield first, next(iter(second), None)
 
         return Stream(sum(1 for _ in examples()), examples, data.reading)
+
+
+def _opened(file: DataFile, info: ModelInfo) -> tuple[Sheet, Callable[[], Iterator[Row]] | None]:
+    """The first rows and, unless those are all, what reads the file from its start."""
+    if file.suffix == ".parquet":
+        return parquet_table(file, _HEAD_ROWS), partial(parquet_rows, file)
+    if read_whole := WHOLE_FILES.get(file.suffix):
+        return read_whole(file), None
+    head, is_whole = _head(file)
+    table = read_table(head, file, info)
+    if is_whole:
+        return table, None
+    read = _reader(table, head, file)
+    return table, lambda: read(read_lines(file.path, file.encoding))
 
 
 def _head(file: DataFile) -> tuple[str, bool]:
@@ -71,11 +83,11 @@ def _head(file: DataFile) -> tuple[str, bool]:
 
 def _reader(table: Sheet, head: str, file: DataFile) -> Callable[[Iterable[str]], Iterator[Row]]:
     """The one that made `table` of `head`."""
-    if file.path.suffix.lower() == ".jsonl":
+    if file.suffix == ".jsonl":
         return partial(_json_rows, table, file)
     csv.field_size_limit(max(_LONGEST_CELL, csv.field_size_limit()))
     readers = row_readers(head, file.path)
-    if file.path.suffix.lower() == ".txt":
+    if file.suffix == ".txt":
         readers.insert(0, _line_rows)
     for read in readers:
         with suppress(StepError):

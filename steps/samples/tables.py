@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +34,8 @@ class Sheet:
     names_line: int | None = None
     unit: str = "line"
     """What a row's `line` counts."""
+    classes: dict[int, list[str]] = field(default_factory=dict)
+    """By column, the names that the file gives to its numbers."""
 
     @property
     def width(self) -> int:

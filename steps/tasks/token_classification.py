@@ -59,10 +59,18 @@ def _metrics(data: Labelled) -> Scores | None:
         )
     words = data.words or [text.split() for text in data.texts]
 
+    opening = sum(
+        len(part["ids"]) for part in takewhile(lambda part: "ids" in part, tokenizer.template(False))
+    )
+    closing = tokenizer.special_count(False) - opening
+
     def predict(row: int, outputs: Tensors) -> list[str]:
-        tags, starts = decider.scores(outputs).argmax(axis=1), _word_starts(words[row], tokenizer)
+        tags = decider.scores(outputs).argmax(axis=1)
+        tags = tags[opening : len(tags) - closing]
         # A word that was cut off takes no tag.
-        return [names[tags[start]] if start < len(tags) - 1 else "O" for start in starts]
+        return [
+            names[tags[start]] if start < len(tags) else "O" for start in _word_starts(words[row], tokenizer)
+        ]
 
     accuracy = metrics.each(lambda truth, tags: (sum(map(eq, truth, tags)), len(truth)), metrics.share)
     by_name = {"entity_f1": metrics.micro_f1(entities), "accuracy": accuracy}
@@ -87,11 +95,8 @@ def _given_tags(data: Labelled, words: list[list[str]], names: list[str]) -> Tag
 
 
 def _word_starts(words: list[str], tokenizer: SourceTokenizer) -> list[int]:
-    opening = sum(
-        len(part["ids"]) for part in takewhile(lambda part: "ids" in part, tokenizer.template(False))
-    )
     before = (" ".join(words[:count]) for count in range(len(words)))
-    return [opening + len(tokenizer.compiled.encode(text, add_special_tokens=False)) for text in before]
+    return [len(tokenizer.compiled.encode(text, add_special_tokens=False)) for text in before]
 
 
 def _head(checkpoint: OpenCheckpoint, _options: HeadOptions) -> Head:

@@ -4,7 +4,9 @@ import csv
 import io
 import json
 
+import pyarrow
 import pytest
+from pyarrow import parquet
 
 from engine import StepError
 from steps.artifacts import ModelInfo, TextInput
@@ -20,7 +22,14 @@ def table(**dialect):
     return text.getvalue()
 
 
+def in_parquet():
+    columns = dict(zip(("text", "text_pair"), zip(*ROWS, strict=True), strict=True))
+    parquet.write_table(pyarrow.table(columns), content := io.BytesIO(), row_group_size=64)
+    return content.getvalue()
+
+
 FILES = {
+    "columns.parquet": in_parquet(),
     "commas.csv": table().encode(),
     "wide.csv": f"sep=;\n{table(delimiter=';')}".encode("utf-16"),
     "quoted.tsv": table(delimiter="\t").encode("utf-8-sig"),
@@ -33,6 +42,7 @@ FILES = {
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr("steps.samples.stream.HEAD", 1000)
+    monkeypatch.setattr("steps.samples.stream._HEAD_ROWS", 20)
     monkeypatch.setattr("steps.files.text_files._BLOCK", 334)
 
 

@@ -10,7 +10,10 @@ from pyarrow import parquet
 from engine import StepError
 from engine.testing import run_step
 from steps.attach_tokenizer import attach_tokenizer
+from tests.around import attached
+from tests.checkpoints import HF, exported
 from tests.steps.validate.toys import failed, table_of, table_titled
+from tests.tokenizing import open_text_model
 
 TAGS = table_of(3, cat=[0, 1, 0], dog=[0, 0, 1], home=[0, 1, 0])
 
@@ -100,6 +103,33 @@ def test_questions_in_parquet_as_the_hub_has_them(bench, reader):
     ]
     parquet.write_table(pyarrow.Table.from_pylist(rows), bench.folder / "a.parquet")
     assert scores(bench.validate(reader, data=bench.folder / "a.parquet"))["f1"] == (8 / 9, 8 / 9)
+
+
+def from_datasets(path, feature, **columns):
+    """As that library saves a table whose last column is of classes."""
+    about = {"info": {"features": {[*columns][-1]: feature}}}
+    parquet.write_table(pyarrow.table(columns, metadata={"huggingface": json.dumps(about)}), path)
+    return path
+
+
+def test_a_data_sets_numbers_are_read_by_the_names_that_it_gives_them(bench, tagger):
+    path, tags = bench.folder / "a.parquet", {"names": ["O", "I-X", "B-X"], "_type": "ClassLabel"}
+    data = from_datasets(path, {"feature": tags, "_type": "List"}, tokens=[["cat", "dog"]], ner_tags=[[2, 1]])
+    assert scores(bench.validate(tagger, data=data))["accuracy"] == (1, 1)
+
+    classifier = bench.toy("text-classification", table_of(2, good=[0, 1], bad=[1, 0]), ["NEG", "POS"])
+    for names, numbers in ((["pos", "neg"], [0, 1]), (["no", "yes"], [1, 0]), (["no", "pos"], [1, 0])):
+        data = from_datasets(
+            path, {"names": names, "_type": "ClassLabel"}, text=["good", "bad"], label=numbers
+        )
+        assert scores(bench.validate(classifier, data=data))["accuracy"] == (1, 1)
+
+
+def test_the_last_word_is_tagged_where_no_token_closes_a_text(bench):
+    model = attached(bench.folder, exported(bench.folder, HF["llama-token"]))
+    tag = model.info.labels[open_text_model(model.path)(["the"])["logits"][0, -1].argmax()]
+    assert tag != "O"
+    assert scores(bench.validate(model, data=bench.data("a.conll", f"the {tag}\n")))["accuracy"] == (1, 1)
 
 
 def test_parquet_needs_its_extra(bench, reader, monkeypatch):
