@@ -11,20 +11,14 @@ from benchmarks.turns import figure, take_turns
 from engine import Table
 
 _SENTENCES = 16  # The scalar path is slow.
-_ONEDNN = {"avx512-vnni": "AVX512_CORE_VNNI", "avx2": "AVX2"}
 
 
 def measure_paths(tools: Tools, subject: Subject, sentences: list[str], rounds: int) -> Iterator[Table]:
-    compiled, openvino = tools.ours(subject, without=NO_TOKENIZER, compiled=True), tools.openvino(subject)
+    compiled = tools.ours(subject, without=NO_TOKENIZER, compiled=True)
     ours = {path: replace(compiled, variables={"ENGINE_KERNELS": path}) for path in paths_here(compiled)}
     scalar = vectors(ours.pop("scalar"), subject, sentences[:_SENTENCES])
-    held = {
-        f"OpenVINO held to {path}": replace(openvino, variables={"ONEDNN_MAX_CPU_ISA": name})
-        for path, name in _ONEDNN.items()
-        if path in ours
-    }
     loads = workloads.speed_workloads(subject.repository, sentences)
-    times = take_turns(ours | held, loads, tools.work / "speed" / subject.name, 2, rounds)
+    times = take_turns(ours, loads, tools.work / "speed" / subject.name, 2, rounds)
     rows = []
     for path, model in ours.items():
         found, top = (
@@ -36,6 +30,5 @@ def measure_paths(tools: Tools, subject: Subject, sentences: list[str], rounds: 
         }
         cells = [f"{figure(own[path])} ({least_ms[load] / own[path]:.0%})" for load, own in times.items()]
         rows.append([path, *cells, f"{found.mean():.5f} / {found.min():.5f}"])
-    rows += [[name, *(figure(own[name]) for own in times.values()), ""] for name in held]
     title = f"{subject.name}: milliseconds a call at 2 threads (share of that path's peak)"
     yield Table(title=title, columns=["path", *loads, "cosine to scalar, mean / least"], rows=rows)

@@ -39,7 +39,7 @@ _BATCHES = 8
 _WARMING_ROUNDS = 10
 _ROUNDS_ALONE = 5
 _CASES = ((BATCH, 2, "off"), (BATCH, 2, "on"), (BATCH, 2, "replayed"), (1, 1, "off"))
-"""The batch's size, the threads, and onnxruntime's memory plans: see docs/tokenizers.md."""
+"""The batch's size, the threads, and onnxruntime's memory plans: see docs/benchmarks.md."""
 _MEGABYTE = 1_000_000
 # Threads that spin on after a call would slow the other model's turn.
 _NO_SPINNING = {"session.force_spinning_stop": "1"}
@@ -53,7 +53,7 @@ _Timer = Callable[[list[str]], float]
     "--work", type=click.Path(path_type=Path), default="build/benchmarks", help="Kept between runs."
 )
 @click.option("--rounds", type=click.IntRange(2), default=100, help=f"Timed rounds of {_BATCHES} batches.")
-@click.option("--update", type=_FILE, help="A page to write the tables into, such as docs/tokenizers.md.")
+@click.option("--update", type=_FILE, help="A page to write the tables into, such as docs/benchmarks.md.")
 def main(sst2: Path, work: Path, rounds: int, update: Path | None) -> None:
     """Time int8 MiniLM from text and from ids, and each family's tokenizer alone."""
     work.mkdir(parents=True, exist_ok=True)

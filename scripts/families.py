@@ -2,6 +2,8 @@
 
 import pkgutil
 import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -36,12 +38,14 @@ REAL = {
 PAGE = """# Families
 
 `make generated` writes this page from the code.
-[Checkpoints](checkpoints.md#families) says what each family refuses.
+[Checkpoints](checkpoints.md#families) says what to know of each.
 
 Every family has the tasks {untrained}, and `late-interaction`
 where ColBERT's files come with it. The others need a trained head.
 Each family has a tiny fixture with random weights, though not for each of its heads.
 Only those with a recipe in the last column were run on real weights.
+The back ends are what `export` writes (plain), the two [fused layouts](fusion.md#layouts), and the
+[compiled](compile.md) model (native).
 
 | Library | `model_type` | Tasks with a head | Back ends | Real weights |
 |---|---|---|---|---|
@@ -89,19 +93,26 @@ def _back_ends(folder: Path) -> list[str]:
     return found
 
 
-def _row(library: Library, model_type: str) -> str:
+def _abilities(library: Library, model_type: str) -> tuple[str, str]:
     with tempfile.TemporaryDirectory() as work:
         folder = loaded(Path(work), fixture_of(library, model_type)).folder
-        tasks, back_ends = ", ".join(_tasks(folder)) or "None", ", ".join(_back_ends(folder))
-    recipes = REAL.get(model_type, []) if library == "huggingface" else []
-    real = ", ".join(f"[{name}](../recipes/{name}.yaml)" for name in recipes) or "Fixtures alone"
-    return f"| {LIBRARY_NAMES[library]} | `{model_type}` | {tasks} | {back_ends} | {real} |"
+        return ", ".join(_tasks(folder)) or "None", ", ".join(_back_ends(folder))
+
+
+def _rows() -> Iterator[str]:
+    """Families that agree in every column share a row."""
+    alike = defaultdict(list)
+    for library, model_type in sorted(families(), key=lambda name: (name[0] != "huggingface", name)):
+        recipes = REAL.get(model_type, []) if library == "huggingface" else []
+        real = ", ".join(f"[{name}](../recipes/{name}.yaml)" for name in recipes) or "Fixtures alone"
+        alike[LIBRARY_NAMES[library], *_abilities(library, model_type), real].append(f"`{model_type}`")
+    for (name, *others), model_types in alike.items():
+        yield f"| {' | '.join([name, ', '.join(model_types), *others])} |"
 
 
 def page() -> str:
     untrained = (f"`{name}`" for name in _of_every_family())
-    names = sorted(families(), key=lambda name: (name[0] != "huggingface", name))
-    return PAGE.format(untrained=" and ".join(untrained), rows="\n".join(_row(*name) for name in names))
+    return PAGE.format(untrained=" and ".join(untrained), rows="\n".join(_rows()))
 
 
 if __name__ == "__main__":

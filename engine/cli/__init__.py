@@ -1,1 +1,1 @@
-"""The `engine` command: one module for each verb. Only this package may import `steps`."""
+"""The `engine` command: one module for each verb. Those that need models register by entry point."""

@@ -1,5 +1,6 @@
 """`engine steps`"""
 
+import re
 import sys
 from pathlib import Path
 
@@ -76,7 +77,8 @@ def _markdown(step: Step) -> str:
     lines = [f"## {step.name}", "", step.description, "", f"Takes {takes(step)}. Gives {gives(step)}.", ""]
     lines += ["| Option | Values | Default | Meaning |", "|---|---|---|---|"]
     for option in options_of(step):
-        example = f" Example: `{option.example}`" if option.example else ""
+        is_listed = option.example in re.split(", | or ", option.values)
+        example = f" Example: `{option.example}`" if option.example and not is_listed else ""
         cells = [f"`{option.name}`", option.values, option.default, option.description + example]
         lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
     return "\n".join(lines)

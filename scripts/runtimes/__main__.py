@@ -3,6 +3,7 @@
     .venv/bin/python -m scripts.runtimes FOLDER
 
 FOLDER keeps the wheels between runs (1 GB). It needs Linux x86-64 and Python 3.11.
+To add a release, list it below. If it has a new opset, `_last_change` in lacks.py must say what that changed.
 """
 
 import json

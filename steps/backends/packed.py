@@ -1,6 +1,7 @@
 """The fastest on a CPU: everything but attention itself runs on [tokens, width], with no padding.
 
 Add and LayerNormalization stay apart, since SkipLayerNormalization is several times slower there.
+Attention is spelt out, since MultiHeadAttention is up to 1.7 times slower on batches and short rows.
 """
 
 import math

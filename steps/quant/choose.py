@@ -46,6 +46,8 @@ def _int8(origin: Origin | None, channels: Channels, matrix: Array, realistic: b
         span = high - low or 1
         step, zero_point = np.float32(span * _HEADROOM / 255), np.uint8(round(-low / span * 255))
         return Int8(smoothing, step, zero_point, None, True, apart, channels)
+    # A scale for each token costs more operators, but after gelu the peak varies a hundredfold between
+    # tokens, and a fixed range gives 6 to 8 times the error.
     smoothing = balanced_smoothing(channels, matrix)
     symmetric = Int8(smoothing, np.float32(1 / 127), np.uint8(128), np.float32(1e-20), True, apart, channels)
     if not _is_rectified(origin, channels):

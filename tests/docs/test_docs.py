@@ -23,6 +23,7 @@ def test_the_commands_and_snippets_run(page, cache, tmp_path):
     project = Project(tmp_path, ENGINE_CACHE_DIR=str(cache), PATH=path)
     if not any((name or "").startswith("recipes/") for _, name, _ in blocks(page)):
         shutil.copytree(ROOT / "recipes", project / "recipes")
+    (project / "tests").symlink_to(ROOT / "tests")
     for block in blocks(page):
         language, name, text = block
         if name:

@@ -7,6 +7,7 @@ import numpy as np
 
 from steps.model.tensor import Array
 
+# A change to the layout needs a new format, here and in kernels/c/blob.c.
 _MAGIC, _FORMAT = b"ENCODER\0", 1
 _LINE = 64
 
