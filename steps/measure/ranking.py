@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steps.samples.beir import Grades
+from steps.samples.qrels import Grades
 from steps.tasks.parts.metrics import Floats
 
 Ranking = list[int]

@@ -14,14 +14,11 @@ from steps.files.collection import CORPUS, QUERIES, Collection
 from steps.files.text_files import parse_json, read_lines
 from steps.samples.data import Texts
 from steps.samples.halves import rows_of_half
+from steps.samples.qrels import Grades, check_relevant, qrels_file, read_judgements
 
 _PART = 512
 _SAMPLE = 48
-_HIGHEST_GRADE = 10**6
 _RECORD = 'Each line should look like {"_id": "7", "text": "..."}.'
-
-Grades = dict[int, int]
-"""By document number. A judged document that the corpus lacks has a negative one."""
 
 
 @dataclass(frozen=True)
@@ -64,15 +61,15 @@ def read_searches(data: Collection, note: Callable[[str], None], half: int | Non
         place = bisect_left(ids, name)
         return place if ids[place : place + 1] == [name] else next(absent)
 
-    qrels, grades = _qrels_file(data), None
-    judged = _judgements(qrels, queries) if qrels else {}
+    qrels, grades = qrels_file(data), None
+    judged = read_judgements(qrels, queries) if qrels else {}
     names = [name for name in queries if not qrels or name in judged]
     if half:
         names = [names[row] for row in rows_of_half([queries[name] for name in names], half)]
     queries = {name: queries[name] for name in names}
     if qrels:
         grades = [{number(each): grade for each, grade in judged[name].items()} for name in queries]
-        _check_relevant(grades, qrels, note)
+        check_relevant(grades, qrels, note)
     twins = [number(name) for name in queries]
     # Where a twin is judged relevant, the two files just happen to be numbered alike.
     barred = [
@@ -101,6 +98,8 @@ def _records(path: Path) -> Iterator[tuple[str, str]]:
     for line_number, line in enumerate(read_lines(path), start=1):
         if not line.strip():
             continue
+        if line.lstrip().startswith("["):
+            raise StepError(f"{path}:{line_number} starts a JSON array", hint=_RECORD, option="data")
         record, place = parse_json(line.rstrip(), path, line_number), f"{path}:{line_number}"
         if not isinstance(record, dict) or type(record.get("_id")) not in (str, int):
             raise StepError(f'{place} has no "_id"', hint=_RECORD, option="data")
@@ -123,46 +122,3 @@ def _distinct(ids: list[str], path: Path) -> list[str]:
         if first == second:
             raise StepError(f"{path} has the _id {first!r} twice", hint="Keep one.", option="data")
     return ids
-
-
-def _qrels_file(data: Collection) -> Path | None:
-    path = data.path / "qrels" / f"{data.split or 'test'}.tsv"
-    if path.is_file():
-        return path
-    if data.split or any(data.path.glob("qrels*")):
-        splits = ", ".join(sorted(file.stem for file in path.parent.glob("*.tsv")))
-        hint = f"Set `split` to one of: {splits}." if splits else "Put the judgements there."
-        raise StepError(f"{path} does not exist", hint=hint, option="data")
-    return None
-
-
-def _judgements(path: Path, queries: dict[str, str]) -> dict[str, dict[str, int]]:
-    judged: dict[str, dict[str, int]] = {}
-    for number, line in enumerate(read_lines(path), start=1):
-        cells = [cell.strip() for cell in line.split("\t")]
-        is_header = number == 1 and len(cells) == 3 and cells[0] not in queries and not cells[2].isdigit()
-        if is_header or not line.strip():
-            continue
-        try:
-            query, document, written = cells
-            grade = int(written)
-        except ValueError:
-            grade = _HIGHEST_GRADE
-        if abs(grade) >= _HIGHEST_GRADE:
-            hint = "Each line has a query's id, a document's id and a small whole number, with tabs between."
-            raise StepError(f"{path}:{number} is not a judgement", hint=hint, option="data")
-        if query not in queries:
-            message = f"{path}:{number} judges the query {query!r}, which {QUERIES} lacks"
-            raise StepError(message, hint="Check that the files belong together.", option="data")
-        judged.setdefault(query, {})[document] = grade
-    return judged
-
-
-def _check_relevant(grades: list[Grades], path: Path, note: Callable[[str], None]) -> None:
-    relevant = [number for each in grades for number, grade in each.items() if grade > 0]
-    absent = sum(number < 0 for number in relevant)
-    if absent == len(relevant):
-        message = f"{path} calls no document of {CORPUS} relevant"
-        raise StepError(message, hint="Check the ids, and that some grade is above 0.", option="data")
-    if absent:
-        note(f"{CORPUS} lacks the documents of {absent} of {len(relevant)} judgements. They count as missed.")

@@ -140,7 +140,7 @@ def texts_of(rows: Iterable[Row], table: Sheet, index: int, file: DataFile) -> I
         words = cell if isinstance(cell, list) else [cell]
         if not all(map(_is_text, words)):
             raise StepError(
-                f"{file.path}:{line} has no text in {table.title(index)}, but {ascii(cell)[:60]}",
+                f"{table.place(file.path, line)} has no text in {table.title(index)}, but {ascii(cell)[:60]}",
                 hint="A text is a string of whole Unicode characters, or a list of words.",
             )
         yield " ".join(words)
@@ -172,7 +172,7 @@ def _labels(table: Sheet, columns: list[int], file: DataFile, model: Model) -> l
     for (line, cells), flags in zip(table.rows, rows, strict=True):
         if None in flags:
             index = columns[flags.index(None)]
-            message = f"{file.path}:{line} has {cells[index]!r:.60} in {table.title(index)}"
+            message = f"{table.place(file.path, line)} has {cells[index]!r:.60} in {table.title(index)}"
             raise StepError(message, hint="A class's column holds 0 or 1 in every row.")
     return rows
 

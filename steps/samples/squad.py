@@ -22,4 +22,8 @@ def squad_table(file: DataFile) -> Sheet:
             hint="Write other data as .jsonl, with a JSON object on each line.",
         ) from None
     numbered = [Row(number, cells) for number, cells in enumerate(rows, 1)]
+    for number, (question, context, _) in numbered:
+        if not all(isinstance(text, str) and text.strip() for text in (question, context)):
+            message = f'{file.path}, question {number}, has no text as its "question" or "context"'
+            raise StepError(message, hint="Correct it or remove it.")
     return Sheet(["question", "context", "answers"], numbered, unit="question")

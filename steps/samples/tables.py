@@ -56,6 +56,9 @@ class Sheet:
     def top(self) -> list[Row]:
         return [Row(self.names_line, self.names), *self.rows] if self.names and self.names_line else self.rows
 
+    def place(self, path: Path, line: int) -> str:
+        return f"{path}:{line}" if self.unit == "line" else f"{path}, {self.unit} {line},"
+
     def setting(self, index: int) -> str | int:
         """What picks this column in a recipe."""
         key = self.keys[index]

@@ -13,12 +13,11 @@ from steps.tasks.parts.task import Task
 from steps.validate.baseline.answers import counterpart_of
 from steps.validate.baseline.checks import check_baseline
 from steps.validate.checks.costs import check_costs
-from steps.validate.checks.gates import score_gate
 from steps.validate.checks.independence import check_independence
 from steps.validate.checks.layers import name_lossy_layers
 from steps.validate.checks.limits import limits_for
 from steps.validate.checks.parity import Parity
-from steps.validate.checks.scores import check_scores
+from steps.validate.checks.scores import check_scores, min_score_gates
 from steps.validate.checks.stages import check_stages
 from steps.validate.checks.tokens import reference_token_gates, token_gate
 from steps.validate.checks.truncation import check_suite_truncation
@@ -33,7 +32,7 @@ from steps.validate.suite import Suite
 
 
 def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Validation:
-    info, findings = model.info, context.findings
+    info, findings, min_score = model.info, context.findings, options.min_score
     search, data = None, fetched(options.data, context.pin, context)
     if isinstance(data, Collection):
         search = Retrieval(plan_retrieval(model, data, options, context), options, context)
@@ -58,19 +57,19 @@ def judge(model: OnnxModel, options: ValidateOptions, context: Context) -> Valid
     worst, is_sound = parity.check_values()
     if is_sound and decider:
         parity.check_agreement(decider)
-    score = check_scores(parity, scorer, options) if is_sound and scorer else None
+    scores = [check_scores(parity, scorer, options)] if is_sound and scorer else []
     if is_sound and search:
-        search.check_source(info.precision)
+        scores = search.check_source(info.precision)
+    met_by_source, missed_by_source = min_score_gates(scores, min_score, is_search=search is not None)
+    findings.gates += met_by_source
     # The tables and the blame are about the gates so far, which compare the model with its source.
     for table in findings.tables:
         table.report_only |= not findings.failed_gates
     if options.stages:
         check_stages(model, parity, worst, options.threads)
         name_lossy_layers(model, worst, context)
-    if scorer and score is not None and options.min_score is not None:
-        findings.gates.append(score_gate(scorer.metric, score, options.min_score))
+    findings.gates += missed_by_source
     if is_sound and search:
-        search.check_min_score()
         search.check_baseline()
     if is_sound and baseline:
         check_baseline(baseline, parity, decider, scorer, options)

@@ -44,6 +44,13 @@ def span(item: Any, text: str, place: str) -> Span:
     match parts:
         case [int(start), int(end), *kind] if 0 <= start < end <= len(text) and len(kind) < 2:
             marked = text[start:end]
+            if isinstance(item, dict) and str(item.get("text", marked)).split() != marked.split():
+                message = f"data, {place}: the span of {item['text']!r:.60} has the offsets of {marked!r:.60}"
+                raise StepError(
+                    message,
+                    hint="Count in Unicode code points, from 0. The end is not included.",
+                    option="data",
+                )
             return (end - len(marked.lstrip()), start + len(marked.rstrip())), str(*kind)
     message = f"data, {place}: {item!r:.80} is not a span of its text, which has {len(text)} characters"
     raise StepError(message, hint=_SPAN_FORMS, option="data")

@@ -22,7 +22,12 @@ def check_drop(
         allowed = max(limit, _SIGMAS * drop.chance)
         hint += " That is beyond chance. To accept it as it is, set max_drop."
     context.findings.gates.append(at_most(f"drop in {name}", drop.value, allowed, "max_drop", hint))
-    if not drop.settles(limit):
+    if drop.source <= limit:
+        context.note(
+            f"{against} scores only {drop.source:.4f}, so a limit of {limit:g} on the drop in {name} "
+            "says nothing. Check that the labels are this model's."
+        )
+    elif not drop.settles(limit):
         context.note(
             f"The data is too small to tell whether the drop in {name} is within {limit:g}: over "
             f"{drop.examples} examples it is {drop.value:.4f}, with a 95% interval of {_interval(drop)}."

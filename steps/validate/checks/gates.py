@@ -96,14 +96,6 @@ def agreement_gate(agreement: Agreement, decider: Decider, limits: Limits) -> Ga
     return at_least(name, share, limits.agreement, "min_agreement", hint)
 
 
-def score_gate(metric: str, score: float, limit: float) -> Gate:
-    hint = (
-        "If the source scores as low, check the order of the labels, the tokenizer, "
-        "and the roles of the inputs."
-    )
-    return at_least(metric, score, limit, "min_score", hint)
-
-
 def _gate(name: str, passed: bool, measured: str, limit: str, hint: str, option: str | None = None) -> Gate:
     advice = None if passed else hint
     return Gate(name=name, passed=passed, measured=measured, limit=limit, hint=advice, option=option)

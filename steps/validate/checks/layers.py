@@ -43,5 +43,5 @@ def name_lossy_layers(model: OnnxModel, batch: Batch, context: Context) -> None:
     gate = findings.failed_gates[0]
     gate.hint = (
         f"{gate.hint}\nTo keep in fp32 the layers that make {sum(share for _, share in named):.0%} of the "
-        f"loss, add to quantize: exclude: {json.dumps(exclude, ensure_ascii=False)}"
+        f"loss, add these to what quantize leaves out: exclude: {json.dumps(exclude, ensure_ascii=False)}"
     )

@@ -11,7 +11,7 @@ from steps.measure.drop import Drop, paired_drop
 from steps.measure.ranking import Ranking, overlaps, query_scores
 from steps.validate.baseline.limits import against, of_baseline
 from steps.validate.checks.drops import check_drop, drop_table
-from steps.validate.checks.gates import at_least, score_gate
+from steps.validate.checks.gates import at_least
 from steps.validate.options import ValidateOptions
 from steps.validate.retrieval.plan import TOP, Plan
 from steps.validate.retrieval.searchers import Readers, VectorSearcher
@@ -30,7 +30,8 @@ class Retrieval:
     def _own(self) -> list[Ranking]:
         return self.plan.searcher.rankings(self.plan.model)
 
-    def check_source(self, precision: Precision) -> None:
+    def check_source(self, precision: Precision) -> list[Json]:
+        """Gives the figures of the metric, each way that it was measured."""
         options, details = self.options, self.context.findings.details
         gates_overlap = self.plan.metric is None or options.min_agreement is not None
         limit = _overlap_limit(options, precision) if gates_overlap else None
@@ -43,14 +44,7 @@ class Retrieval:
         details["retrieval"] = counts | found
         if self.plan.metric:
             details["metric"] = found["own"]["metric"]
-
-    def check_min_score(self) -> None:
-        if (limit := self.options.min_score) is not None:
-            findings = self.context.findings
-            for way in filter(None, map(findings.details["retrieval"].get, ("own", "crossed"))):
-                gate = score_gate(way["metric"]["name"], way["metric"]["model"], limit)
-                hint = gate.hint and "If the source scores as low, check the prompts and the similarity."
-                findings.gates.append(gate.model_copy(update={"hint": hint}))
+        return [way["metric"] for way in found.values() if "metric" in way]
 
     def check_baseline(self) -> None:
         plan, findings, baseline = self.plan, self.context.findings, self.options.baseline

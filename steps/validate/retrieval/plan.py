@@ -22,6 +22,7 @@ from steps.validate.retrieval.sides import Sides, pair_setup, sides_of
 
 TOP = 10
 """How many documents the overlap is of."""
+_OVERLAP = f"overlap@{TOP}"
 _CANDIDATES = 100
 _NOT_FOR = {
     "dense": ("candidates",),
@@ -71,7 +72,7 @@ def plan_retrieval(model: OnnxModel, data: Collection, options: ValidateOptions,
         searcher = VectorSearcher(searches, depth, kind, _similarity(model, kind, data), context)
         how = f"Queries have {_told(sides.query)}, and documents {_told(sides.document)}."
         how += "" if kind == "late" else f" The similarity is {searcher.similarity}."
-    _check_can_fail(metric, ranked)
+    _check_can_fail(metric, ranked, options)
     context.note(
         f"Searched {len(searches.corpus.numbers)} documents with {len(searches.queries)} queries. {how}"
     )
@@ -110,14 +111,18 @@ def _metric(searches: Searches, options: ValidateOptions) -> str | None:
     return None
 
 
-def _check_can_fail(metric: str | None, ranked: int) -> None:
-    measure = metric or f"overlap@{TOP}"
-    if measure.startswith(("recall", "overlap")) and depth_of(measure) >= ranked:
-        raise StepError(
-            f"{measure} cannot tell models apart, since each query ranks only {ranked} documents",
-            hint="Give more documents or `candidates`, or use ndcg with judgements.",
-            option="metric" if metric else "data",
-        )
+def _check_can_fail(metric: str | None, ranked: int, options: ValidateOptions) -> None:
+    gated = {"metric": metric} if metric else {"data": _OVERLAP}
+    for option, limits in (("min_agreement", options), ("baseline", options.baseline)):
+        if limits and limits.min_agreement is not None:
+            gated[option] = _OVERLAP
+    for option, measure in gated.items():
+        if measure.startswith(("recall", "overlap")) and depth_of(measure) >= ranked:
+            raise StepError(
+                f"{measure} cannot tell models apart, since each query ranks only {ranked} documents",
+                hint="Give more documents or `candidates`, or use ndcg with judgements.",
+                option=option,
+            )
 
 
 def _similarity(model: OnnxModel, kind: Kind, data: Collection) -> Similarity:
@@ -151,6 +156,8 @@ def _baseline(
     is_reranker = _kind(info) == "pairs"
     if is_reranker and (baseline.query_model or baseline.document_model):
         raise StepError("a reranker has one model", hint="Name the baseline's by `model`.", option="baseline")
+    if is_reranker and not baseline.same_index:
+        raise StepError("a reranker has no index", hint="Remove `same_index`.", option="baseline")
     pool = {baseline.model: models[baseline.model]} if baseline.model else models
     chosen = []
     for role, text in sides._asdict().items():

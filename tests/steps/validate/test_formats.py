@@ -47,7 +47,7 @@ def extractor(bench):
     return bench.int8("information-extraction", table, table - table_of(2, home=[9, 9]))
 
 
-@pytest.mark.parametrize("gap", [" ", "\t"])
+@pytest.mark.parametrize("gap", [" ", "\t", " \t "])
 def test_a_tagger_on_conll(bench, tagger, gap):
     text = "-DOCSTART- -X- O\n\nplaying V O\ncats N B-X\ndog N I-X\n\n\n# S O\nhome N B-X\n".replace(" ", gap)
     findings = bench.validate(tagger, data=bench.data("a.conll", f"# sent_id = 1\n{text}"))
@@ -175,6 +175,13 @@ def test_uie_on_doccanos_export_without_relations(bench, extractor):
         ("tagger", "a.jsonl", lines({"text": "cat", "label": [[0, 9, "X"]]}), "line 1: .* is not a span"),
         ("tagger", "a.jsonl", lines({"text": "cat", "label": [[0, 3, "Q"]]}), "the type 'Q' is not one"),
         ("reader", "a.json", '{"data": [{"title": "t"}]}', "lacks a key 'paragraphs'"),
+        ("reader", "a.json", squad(("the cat", ["cat"]), ("", [])), "question 2, has no text"),
+        (
+            "tagger",
+            "a.jsonl",
+            lines({"text": "😀 cat ran", "spans": [{"start": 3, "end": 6, "label": "X", "text": "cat"}]}),
+            "the span of 'cat' has the offsets of 'at '",
+        ),
         ("reader", "a.json", "[1]", "not laid out as SQuAD is"),
         ("reader", "a.csv", "question,context,answers\nis it,the cat,['cat']\n", "a list in a text"),
         ("reader", "a.parquet", "question,context\n", "cannot read .* as a Parquet file"),

@@ -180,6 +180,8 @@ def test_an_int8_model_without_judgements(bench, unjudged, core):
         ("corpus.jsonl", '{"_id": 1, "text": 2}', "corpus.jsonl:1 has no text"),
         ("corpus.jsonl", '{"_id": 1, "text": "\\ud800"}', "half of a character"),
         ("corpus.jsonl", '{"_id": 1, "text": "a"}', "calls no document of corpus.jsonl relevant"),
+        ("corpus.jsonl", '[\n{"_id": 1, "text": "a"}]', "corpus.jsonl:1 starts a JSON array"),
+        ("qrels/test.tsv", "q0\td0\t0.5", "test.tsv:1 is not a judgement"),
         ("queries.jsonl", "", "queries.jsonl is empty"),
         ("queries.jsonl", "{", "queries.jsonl:1:2 is not valid JSON"),
         ("qrels/test.tsv", "q0 0 d0 1", "test.tsv:1 is not a judgement"),
@@ -197,6 +199,9 @@ def test_what_cannot_be_measured_is_refused(bench, beir, core):
         bench.validate(bench.toy("text-classification", noise(2)), data=beir)
     with pytest.raises(StepError, match="recall@100 cannot tell models apart"):
         bench.validate(core("prompts"), data=beir, metric="recall@100")
+    few = write_beir(bench.folder / "few", *made_up(10, 4))
+    with pytest.raises(StepError, match="overlap@10 cannot tell models apart"):
+        bench.validate(core("prompts"), data=few, min_agreement=0.9)
     (beir / "qrels/test.tsv").rename(beir / "qrels/dev.tsv")
     with pytest.raises(StepError, match="Set `split` to one of: dev"):
         bench.validate(core("prompts"), data=beir)
@@ -211,6 +216,22 @@ def test_every_text_that_the_model_reads_is_counted_if_cut(bench, core):
         findings = bench.validate(model, data=beir, max_truncated=0.2, stages=False)
         assert findings.details["truncated"]["share"] == share
         assert ("share of rows cut" in failed(findings)) == bool(share)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1\t2\t3\n",
+        "topic\tdoc\tgrade\r\n1\t2\t3.0\r\n",
+        '"query-id"\t"corpus-id"\t"score"\n"1"\t"2"\t"3"\n',
+        "\tcorpus-id\tQuery_ID\tscore\t\n0\t2\t1\t3\t\n",
+    ],
+)
+def test_judgements_as_data_frames_and_spreadsheets_save_them(tmp_path, content):
+    write_beir(tmp_path, dict.fromkeys("012", ""), dict.fromkeys("012", ""), {"0": {}})
+    (tmp_path / "qrels/test.tsv").write_text(content)
+    searches = read_searches(Collection(path=tmp_path), print)
+    assert (searches.query_ids, searches.grades) == (["1"], [{2: 3}])
 
 
 def test_the_halves_share_no_query(beir):

@@ -150,3 +150,17 @@ def test_every_metric_and_class_is_reported_and_the_chosen_one_gated(bench, clas
         ["NEGATIVE", "3", "1.0000", "0.6667", "0.8000", "1.0000"],
         ["POSITIVE", "1", "0.5000", "1.0000", "0.6667", "1.0000"],
     ]
+
+
+def test_a_step_is_blamed_for_a_min_score_that_the_source_reaches(bench, classifier):
+    data = bench.data("a.tsv", "good\t1\nbad\t0\nslow\t0\nbad film\t0\n")
+    findings = bench.validate(classifier, data=data, min_score=1)
+    assert (failed(findings), findings.details["lost_at"]) == (["accuracy"], "quantize")
+    assert "The source scores 1.0000." in findings.failed_gates[0].hint
+
+
+def test_a_drop_that_the_source_has_no_room_for_is_said_to_mean_nothing(bench, classifier):
+    for classes, is_noted in (("01", True), ("10", False)):
+        data = bench.data("a.tsv", "good\t{}\nbad\t{}\n".format(*classes))
+        notes = bench.validate(classifier, data=data, max_drop=0.01).notes
+        assert any(note.startswith("The source scores only 0.0000") for note in notes) == is_noted
