@@ -9,6 +9,7 @@ from tests.checkpoints import errors
 from tests.project import ROOT
 
 TOLERANCE = 1e-4
+MEAN_COSINE, LEAST_COSINE = 0.998, 0.99
 SEVEN_STEPS = [
     "load",
     "patch_config",
@@ -36,6 +37,15 @@ def relative_error(path, name):
         if output.dtype == np.float32
     }
     return max(error / float(np.abs(stored[key]).max()) for key, error in errors(outputs, stored).items())
+
+
+def assert_keeps_embeddings(session, stored):
+    found = run_session(session, {"text": stored["text"].astype(object)})["embedding"]
+    lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(stored["embedding"], axis=1)
+    cosines = (found * stored["embedding"]).sum(axis=1) / lengths
+    print("mean and least cosine", cosines.mean(), cosines.min())
+    assert cosines.mean() >= MEAN_COSINE
+    assert cosines.min() >= LEAST_COSINE
 
 
 def check_recipe(project, recipe, name, *arguments):

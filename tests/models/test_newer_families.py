@@ -2,22 +2,14 @@
 
 import json
 
-import numpy as np
 import pytest
 
-from steps.onnx.session import open_session, run_session
+from steps.onnx.session import open_session
 from steps.targets import library_name, this_machine
-from tests.models.oracle import check_recipe, oracle
+from tests.models.oracle import assert_keeps_embeddings, check_recipe, oracle
 from tests.project import ROOT
 
 pytestmark = pytest.mark.models
-MEAN_COSINE, LEAST_COSINE = 0.998, 0.99
-
-
-def cosines(session, stored):
-    found = run_session(session, {"text": stored["text"].astype(object)})["embedding"]
-    lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(stored["embedding"], axis=1)
-    return (found * stored["embedding"]).sum(axis=1) / lengths
 
 
 @pytest.mark.parametrize("name", ["smollm2", "t5-small"])
@@ -37,7 +29,4 @@ def test_int8_keeps_the_embeddings_portable_and_compiled(name, project):
         ("native", project / "dist/native" / library_name(this_machine())),
     ):
         session = open_session(project / f"dist/{release}/model.onnx", extensions=True, library=library)
-        found = cosines(session, stored)
-        print(name, release, found.mean(), found.min())
-        assert found.mean() >= MEAN_COSINE
-        assert found.min() >= LEAST_COSINE
+        assert_keeps_embeddings(session, stored)

@@ -1,0 +1,64 @@
+"""What the README promises, on real models. CI runs these, unlike the other full-size cases."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from steps.onnx.session import open_session
+from steps.targets import library_name, this_machine
+from tests.around import attached, fused
+from tests.checkpoints import exported
+from tests.models.oracle import TOLERANCE, assert_keeps_embeddings, oracle, relative_error
+from tests.project import ROOT
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("recipe", "oracles"),
+    [("minilm", ["minilm"]), ("modernbert-base", ["modernbert-base", "modernbert-base-tokens"])],
+)
+def test_from_text_it_answers_as_its_library_does(recipe, oracles, project):
+    steps = yaml.safe_load((ROOT / f"recipes/{recipe}.yaml").read_text())["steps"]
+    steps = [*(step for step in steps if step["uses"] != "validate"), {"uses": "compile"}]
+    release = {"exact": "attach_tokenizer", "portable": "quantize", "compiled": "compile"}
+    project.write("real.yaml", json.dumps({"steps": steps, "release": release}))
+    project.run("real.yaml")
+    folder = project / "dist/real"
+    for name in oracles:
+        assert relative_error(folder / "exact.onnx", name) <= TOLERANCE
+    for stem, library in (("portable", None), ("compiled", folder / library_name(this_machine()))):
+        session = open_session(folder / f"{stem}.onnx", extensions=True, library=library)
+        for name in oracles:
+            assert_keeps_embeddings(session, oracle(name))
+
+
+QUANTIZE = """
+import hashlib, pathlib, sys
+from engine.testing import run_step
+from steps.artifacts import OnnxModel
+from steps.quantize import quantize
+
+model, work, texts = map(pathlib.Path, sys.argv[1:])
+result = run_step(quantize, work, OnnxModel(model), calibration=str(texts))
+print(hashlib.sha256(result.artifact.path.read_bytes()).hexdigest())
+"""
+
+
+@pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="needs qemu-user, which .ci/run installs")
+def test_minilm_has_the_same_bytes_on_an_older_cpu(tmp_path):
+    """Of the steps, only quantize does arithmetic that a CPU could change. Few texts keep the emulator quick."""
+    model = exported(tmp_path, "hf:sentence-transformers/all-MiniLM-L6-v2")
+    model = attached(tmp_path, fused(tmp_path, model))
+    texts = tmp_path / "texts.txt"
+    texts.write_text("\n".join(oracle("minilm")["text"][:3]), encoding="utf-8")
+    command = [sys.executable, "-c", QUANTIZE, model.folder, tmp_path, texts]
+    here, older = (
+        subprocess.run([*emulator, *command], cwd=ROOT, capture_output=True, check=True).stdout.strip()
+        for emulator in ([], ["qemu-x86_64", "-cpu", "Haswell"])
+    )
+    assert (len(here), older) == (64, here)
