@@ -21,8 +21,9 @@ def conll_table(file: DataFile) -> Sheet:
     ]
     width = usual_width([line for line in lines if line.cells])
     if odd := next((line for line in lines if len(line.cells) not in (0, width)), None):
+        columns = f"{len(odd.cells)} column{'s' * (len(odd.cells) > 1)}"
         raise StepError(
-            f"{file.path}:{odd.line} has {len(odd.cells)} column{'s' * (len(odd.cells) > 1)}, and most lines have {width}",
+            f"{file.path}:{odd.line} has {columns}, and most lines have {width}",
             hint="Give a word and its tags on each line, and an empty line after each sentence.",
         )
     sentences = [list(words) for is_text, words in groupby(lines, lambda line: bool(line.cells)) if is_text]

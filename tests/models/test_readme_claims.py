@@ -51,7 +51,7 @@ print(hashlib.sha256(result.artifact.path.read_bytes()).hexdigest())
 
 @pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="needs qemu-user, which .ci/run installs")
 def test_minilm_has_the_same_bytes_on_an_older_cpu(tmp_path):
-    """Of the steps, only quantize does arithmetic that a CPU could change. Few texts keep the emulator quick."""
+    """Quantize does the arithmetic that a CPU could change. Few texts keep the emulator quick."""
     model = exported(tmp_path, "hf:sentence-transformers/all-MiniLM-L6-v2")
     model = attached(tmp_path, fused(tmp_path, model))
     texts = tmp_path / "texts.txt"
