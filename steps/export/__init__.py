@@ -9,6 +9,7 @@ from steps.export.options import ExportOptions
 
 @step(
     tools=[
+        "jinja2",
         "ml-dtypes",
         "numpy",
         "onnx",

@@ -68,7 +68,7 @@ class TextBatcher:
     max_length: int
 
     def length(self, data: Texts, row: int) -> int:
-        return int(self._encode(data, [row])[1].ids.shape[1])
+        return int(self._encode(data, [row])[1].mask.sum())
 
     def batch(self, data: Texts, rows: list[int]) -> Batch:
         texts, tokens = self._encode(data, _filled(rows, self.info))

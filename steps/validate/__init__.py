@@ -21,9 +21,10 @@ def _pin(options: ValidateOptions, context: PinContext) -> Json | None:
 
 @step(
     tools=[
-        "ml-dtypes",
         "jinja2",
+        "ml-dtypes",
         "numpy",
+        "onnx",
         "onnx-ir",
         "onnxruntime",
         "onnxruntime-extensions",

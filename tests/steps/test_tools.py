@@ -6,8 +6,8 @@ import pytest
 from engine.registry.code import code_files
 from engine.registry.installed import DISTRIBUTION, installed_steps
 
-# These check options, name a folder or carry bytes that are verified, so no version changes a result.
-HARMLESS = {DISTRIBUTION, "platformdirs", "pydantic", "huggingface-hub", "tqdm"}
+# These check options, name a folder or carry values as they are stored, so no version changes a result.
+HARMLESS = {DISTRIBUTION, "platformdirs", "pydantic", "huggingface-hub", "pyarrow", "tqdm"}
 OWNERS = packages_distributions()
 
 

@@ -29,7 +29,8 @@ def scores_for(case, labels):
     )
     texts = ["word " * len(row) if tags else "text" for row in rows]
     pairs = texts if kind == "questions" else None
-    data = Labelled(SimpleNamespace(labels=tags, text=None), decider, object(), labels, str, texts, pairs)
+    tokenizer = SimpleNamespace(template=lambda pairs: [], special_count=lambda pairs: 0)
+    data = Labelled(SimpleNamespace(labels=tags, text=None), decider, tokenizer, labels, str, texts, pairs)
     return task_named(TASKS[kind]).metrics(data)
 
 

@@ -167,7 +167,9 @@ def test_a_turned_space_finds_its_own_documents_and_not_the_sources(bench, beir)
 def test_an_int8_model_without_judgements(bench, unjudged, core):
     model = attached(bench.folder, in_int8(bench.folder, core("prompts")))
     findings = bench.validate(model, data=unjudged)
-    assert findings.summary.startswith("passed on 16 queries and 30 documents: overlap@10 0.9")
+    heading, _, overlap = findings.summary.rpartition(" ")
+    assert heading == "passed on 16 queries and 30 documents: overlap@10"
+    assert 0.9 <= float(overlap) <= 1
     with pytest.raises(StepError, match="need judgements"):
         bench.validate(model, data=unjudged, max_drop=0.01)
 

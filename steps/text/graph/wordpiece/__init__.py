@@ -73,7 +73,10 @@ def tokenize(b: Builder, rows: ir.Value, source: SourceTokenizer, *, offsets: bo
             return normalizers.normalize(b, text, normalizer)
         return edits.change_characters(b, text, changes) if changes and normalized else text
 
-    texts = _without_nul(b, rows, dropped) if dropped else rows
+    texts = rows
+    if dropped:  # The last row stays empty, without fillers for padding, so that the string ends with a mark.
+        filled = b.op("Slice", _without_nul(b, rows, dropped), [0], [-1])
+        texts = b.op("Concat", filled, strings.constant(b, ""), axis=0)
     text, marks = added_tokens.mark(b, texts, source, normalize)
     matcher = Matcher(model, {} if normalized else changes, breaks, {MARK: MARK_ID}, offsets)
     ids, taken = match(b, text.string, matcher, raw_rows=False)
