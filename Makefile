@@ -8,11 +8,12 @@ PINS := tests/sources/requirements
 CONSUMERS := tests/consumers/requirements
 DOCUMENTS := recipe lock manifest report
 
-.PHONY: help install demo test test-models test-sources test-consumers lint generated fresh
+.PHONY: help install demo test test-fast test-models test-sources test-consumers lint generated fresh
 
 help:
 	@echo "make demo         build recipes/minilm-compiled.yaml and try the result"
 	@echo "make test         run the tests"
+	@echo "make test-fast    run the quick tests in tests/fast.txt, offline"
 	@echo "make test-models  build and check full-size models from the hub"
 	@echo "make test-sources compare releases with transformers, sentence-transformers and PaddleNLP"
 	@echo "make test-consumers load packages in the libraries that they are for, and cross-check signatures"
@@ -38,6 +39,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-fast: $(READY)
+	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile @tests/fast.txt
 
 test-models: $(READY)
 	$(BIN)/python -m pytest -m models

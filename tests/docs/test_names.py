@@ -168,7 +168,7 @@ def test_every_make_target_shown_exists(page, shown):
     assert set(" ".join(shown).split()) - set(targets) == set()
 
 
-@on_each_page(lambda page: re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)))
+@on_each_page(lambda page: re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)))
 def test_every_link_leads_somewhere(page, shown):
     for target, anchor in shown:
         linked = page.parent / target if target else page

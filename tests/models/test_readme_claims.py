@@ -15,18 +15,16 @@ from tests.checkpoints import exported
 from tests.models.oracle import TOLERANCE, assert_keeps_embeddings, oracle, relative_error
 from tests.project import ROOT
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.mark.parametrize(
     ("recipe", "oracles"),
     [("minilm", ["minilm"]), ("modernbert-base", ["modernbert-base", "modernbert-base-tokens"])],
 )
 def test_from_text_it_answers_as_its_library_does(recipe, oracles, project):
-    steps = yaml.safe_load((ROOT / f"recipes/{recipe}.yaml").read_text())["steps"]
-    steps = [*(step for step in steps if step["uses"] != "validate"), {"uses": "compile"}]
+    shipped = yaml.safe_load((ROOT / f"recipes/{recipe}.yaml").read_text())
+    steps = [*(step for step in shipped["steps"] if step["uses"] != "validate"), {"uses": "compile"}]
     release = {"exact": "attach_tokenizer", "portable": "quantize", "compiled": "compile"}
-    project.write("real.yaml", json.dumps({"steps": steps, "release": release}))
+    project.write("real.yaml", json.dumps(shipped | {"name": "real", "steps": steps, "release": release}))
     project.run("real.yaml")
     folder = project / "dist/real"
     for name in oracles:

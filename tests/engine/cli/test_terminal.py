@@ -9,6 +9,8 @@ import onnxruntime
 import pytest
 
 from engine.cli.output import columns
+from engine.registry.installed import installed_steps
+from engine.registry.reference import options_of
 from tests.project import ROOT, finish
 
 HEAVY = {
@@ -147,11 +149,10 @@ def test_version_names_the_tools(project):
 
 def test_a_steps_options_come_with_defaults_and_examples(project):
     assert "opset: whole number (default: 17)" in project.engine("steps", "export").stdout
-    rows = [
-        line for line in project.engine("steps", "--markdown").stdout.splitlines() if line.startswith("| `")
-    ]
-    assert len(rows) > 50
-    assert [row.split("|")[1] for row in rows if "Example: `" not in row] == []
+    assert "Example: `" in project.engine("steps", "--markdown").stdout
+    options = [option for step in installed_steps().values() for option in options_of(step)]
+    assert len(options) > 50
+    assert [option.name for option in options if not option.example] == []
 
 
 def test_a_plugins_steps_are_shown_too(downloading):

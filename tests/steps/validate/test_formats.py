@@ -169,7 +169,7 @@ def test_uie_on_doccanos_export_without_relations(bench, extractor):
 @pytest.mark.parametrize(
     ("model", "name", "content", "message"),
     [
-        ("tagger", "a.conll", "cat B-X\ndog\nran O\n", r"a.conll:2 has 1 columns, and most lines have 2"),
+        ("tagger", "a.conll", "cat B-X\ndog\nran O\n", r"a.conll:2 has 1 column, and most lines have 2"),
         ("tagger", "a.conll", "\n", "has no rows"),
         ("tagger", "a.conll", "ran O\n\ncat B-Q\n", "line 3: the label 'B-Q' is not one of the model's"),
         ("tagger", "a.jsonl", lines({"text": "cat", "label": [[0, 9, "X"]]}), "line 1: .* is not a span"),
