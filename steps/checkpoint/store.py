@@ -33,6 +33,7 @@ class SentenceSettings(Record):
 
     prompt: str = ""
     """Goes before every text."""
+    prompt_name: str | None = None
     prompts: dict[str, str] = {}
     version: tuple[int, ...] = ()
     """The major and minor version that saved the model, if it says."""

@@ -150,17 +150,25 @@ def _add_tokens(
     spec: Json, settings: Settings, named: Mapping[str, Token], ids: Mapping[str, int]
 ) -> dict[str, int]:
     """Add the tokens that the spec lacks. The first description of a token is the one that counts."""
+    # PaddleNLP drops the white space around an added token that no file describes.
+    sides = dict.fromkeys(
+        ("lstrip", "rstrip"), settings.is_paddlenlp and spec["model"]["type"] != "WordPiece"
+    )
+
+    def with_sides(token: Token) -> Token:
+        return Token(**sides | token.model_dump(exclude_unset=True))
+
+    if settings.is_paddlenlp and spec["model"]["type"] == "Unigram":  # Its BPE classes describe their own.
+        named = {role: with_sides(token) for role, token in named.items()}
     if (mask := named.get("mask_token")) and "lstrip" not in mask.model_fields_set:
         lstrip = settings.mask_takes_space(mask.content)
         named = {**named, "mask_token": mask.model_copy(update={"lstrip": lstrip})}
-    # PaddleNLP drops the white space around an added token that no file describes.
-    sides = dict.fromkeys(("lstrip", "rstrip"), settings.is_paddlenlp and spec["model"]["type"] == "BPE")
     word_flags = {"normalized": True, "special": False} | sides
     described: dict[str, Token] = {}
     for token in (
         *settings.added_tokens_decoder.values(),
         *named.values(),
-        *(Token(**sides | token.model_dump(exclude_unset=True)) for token in settings.extras),
+        *map(with_sides, settings.extras),
         *(Token(content=word, **word_flags) for word in settings.added_tokens if word),
     ):
         if token.content not in ids:

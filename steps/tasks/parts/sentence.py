@@ -24,6 +24,7 @@ _LAYERS = ("Dense", "LayerNorm")
 _TORCH_EPSILON = 1e-5
 _CLS_AFTER_PROMPT = (5, 4)
 """From this version of sentence-transformers on, `include_prompt: false` moves `cls` too."""
+_EMPTY_PROMPT_IS_NONE = (5, 0)
 _WAY_OUT = "Export with `task: feature-extraction`, and apply that module to the token vectors yourself."
 
 
@@ -96,8 +97,27 @@ def _pool(checkpoint: OpenCheckpoint, trained: Json | None, wanted: Pooling | No
     modes = _choose_pooling(trained, wanted, checkpoint.note)
     if wanted or not trained or trained.get("include_prompt") is not False:
         return Pool(modes)
+    _check_empty_prompts(checkpoint)
     is_older = () < checkpoint.contents.sentence_settings.version < _CLS_AFTER_PROMPT
     return Pool(modes, "output_mask", first_is_counted=not is_older)
+
+
+def _check_empty_prompts(checkpoint: OpenCheckpoint) -> None:
+    """Of a pooling that leaves the prompt out."""
+    settings = checkpoint.contents.sentence_settings
+    if not () < settings.version < _EMPTY_PROMPT_IS_NONE:
+        return
+    for name in (name for name, prompt in settings.prompts.items() if not prompt):
+        habit = (
+            f"with include_prompt: false, the empty prompt {name!r} makes sentence-transformers before 5.0 "
+            "leave each text's first token out"
+        )
+        if name == settings.prompt_name:
+            raise StepError(
+                f"default_prompt_name is ambiguous: {habit}, but later versions pool it",
+                hint="Remove that key from config_sentence_transformers.json to pool every token.",
+            )
+        checkpoint.note(f"{habit}; the release pools it, as later versions do")
 
 
 def _ending(

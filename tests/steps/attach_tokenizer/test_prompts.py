@@ -4,6 +4,9 @@ import pytest
 from pydantic import ValidationError
 
 from engine import StepError
+from engine.testing import run_step
+from steps.export import export
+from steps.load import load
 from tests.around import (
     AROUND,
     answered,
@@ -16,6 +19,7 @@ from tests.around import (
     stored,
 )
 from tests.checkpoints import HF, exported
+from tests.packages import sentence_model
 from tests.tokenizing import HARD_TEXTS, TOKEN_ROLES, attach, open_text_model
 
 
@@ -57,6 +61,22 @@ def test_either_step_can_leave_the_default_to_the_caller(model, tmp_path):
 def test_a_prompt_is_left_out_of_every_pooling(unpooled, answer, options, tmp_path):
     result = attached(tmp_path, fused(tmp_path, unpooled), **options)
     assert_matches(answered(result, "unpooled-prompt")["embedding"], stored("unpooled-prompt")[answer])
+
+
+@pytest.mark.parametrize(("version", "differs"), [("4.1.0", True), ("5.0.0", False)])
+def test_an_empty_prompt_that_the_librarys_versions_pool_differently_is_named(version, differs, tmp_path):
+    def notes(default):
+        (work := tmp_path / str(default)).mkdir()
+        settings = {"prompts": {"query": ""}, "__version__": {"sentence_transformers": version}}
+        source = sentence_model(work, {"include_prompt": False}, default_prompt_name=default, **settings)
+        return " ".join(run_step(export, work, run_step(load, work, source=source).artifact).findings.notes)
+
+    assert ("empty prompt 'query'" in notes(None)) == differs
+    if differs:
+        with pytest.raises(StepError, match="default_prompt_name is ambiguous"):
+            notes("query")
+    else:
+        assert "empty prompt" not in notes("query")
 
 
 def test_such_a_model_passes_in_int8(unpooled, tmp_path):
