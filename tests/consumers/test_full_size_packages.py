@@ -59,9 +59,10 @@ def test_minilm_is_within_a_cosine_of_099_of_its_source(minilm, library):
 
 
 def test_the_reranker_keeps_its_order(tmp_path):
-    """Each of 20 questions ranks all 20 passages."""
+    """Each of 20 questions ranks all the passages."""
     lines = (ROOT / "steps/samples/texts/validation-questions.tsv").read_text(encoding="utf-8").splitlines()
     questions, passages = zip(*(line.split("\t") for line in lines), strict=True)
+    passages = list(dict.fromkeys(passages))  # Float noise would order the copies of one.
     job = {
         "texts": np.repeat(questions, len(passages)).tolist(),
         "pairs": passages * len(questions),
