@@ -62,9 +62,11 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
                 normalizer[key] = value
                 notes.append(f"{name} is {str(value).lower()}: tokenizer_config.json overrules {path.name}")
     members = normalizer.get("normalizers", [normalizer])
+    lowers_first = members[:1] == [{"type": "Lowercase"}]
+    _check_casing(normalizer, lowers_first, settings, notes)
     if rebuilt := classes.rebuilt(spec, settings):
         spec |= rebuilt
-    elif settings.backend and settings.kind and members[:1] == [{"type": "Lowercase"}]:
+    elif settings.backend and settings.kind and lowers_first:
         spec["normalizer"] = {"type": "Sequence", "normalizers": members[1:]} if members[1:] else None
         if not (settings.sentence and settings.sentence.do_lower_case):
             notes.append(
@@ -77,6 +79,24 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
     if spec["model"].get("byte_level") and follows_prefix_space and not is_nested:
         spec["piece_normalizer"] = prefix_space(settings)
     return spec
+
+
+def _check_casing(normalizer: Json, lowers_first: bool, settings: Settings, notes: list[str]) -> None:
+    """A family's class has its own default for the casing, which it puts in place of the file's."""
+    is_cased_bert = normalizer.get("type") == "BertNormalizer" and not normalizer.get("lowercase")
+    keeps_case = is_cased_bert and settings.do_lower_case is None
+    # Version 5 always writes the class, so the file has lost it.
+    if settings.backend and not settings.tokenizer_class:
+        if keeps_case or lowers_first:
+            raise StepError(
+                "tokenizer_config.json names no class, so transformers may change tokenizer.json's casing",
+                hint='Set "tokenizer_class" there. "TokenizersBackend" takes tokenizer.json as it is.',
+            )
+    elif keeps_case and (settings.kind or not settings.tokenizer_class):
+        notes.append(
+            "texts keep their case, as tokenizer.json says; transformers' BERT classes would lower it, "
+            "since tokenizer_config.json does not set do_lower_case"
+        )
 
 
 def saved_trimming(path: Path) -> Json:

@@ -224,3 +224,33 @@ def test_only_our_errors_come_out_of_odd_values_in_tokenizer_json(tmp_path, fixt
         except StepError:
             refused += 1
     assert refused > 100
+
+
+def cased_with(config, folder, **changes):
+    saved = json.loads((hub_tokenizer("google-bert/bert-base-cased") / "tokenizer.json").read_text("utf-8"))
+    (folder / "tokenizer.json").write_text(json.dumps(saved | changes))
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
+
+
+@pytest.mark.parametrize("changes", [{}, {"normalizer": {"type": "Lowercase"}}])
+def test_a_casing_that_a_lost_class_may_change_is_refused(changes, tmp_path):
+    with pytest.raises(StepError, match="names no class"):
+        load_tokenizer(cased_with({"backend": "tokenizers"}, tmp_path, **changes))
+    generic = cased_with(
+        {"backend": "tokenizers", "tokenizer_class": "TokenizersBackend"}, tmp_path, **changes
+    )
+    assert (ids_of(generic, "The") == ids_of(generic, "the")) == bool(changes)
+
+
+@pytest.mark.parametrize(
+    ("config", "is_noted"),
+    [
+        ({"tokenizer_class": "BertTokenizer"}, True),
+        ({"tokenizer_class": "BertTokenizer", "do_lower_case": False}, False),
+        ({"tokenizer_class": "PreTrainedTokenizerFast"}, False),
+    ],
+)
+def test_a_case_that_berts_class_would_lower_is_noted(config, is_noted, tmp_path):
+    notes = load_tokenizer(cased_with(config, tmp_path)).notes
+    assert any("would lower it" in note for note in notes) == is_noted
