@@ -23,6 +23,10 @@ class _Part(BaseModel):
     type: str
 
 
+class _Normalizer(_Part):
+    normalizers: list[_Part] = []
+
+
 class _Model(_Part):
     vocab: Annotated[dict[str, _Id] | list[tuple[str, float]], Field(min_length=1)]
 
@@ -37,7 +41,7 @@ class _Outline(BaseModel):
 
     model: _Model
     added_tokens: list[_AddedToken]
-    normalizer: _Part | None
+    normalizer: _Normalizer | None
     post_processor: _Part | None
 
 
