@@ -20,6 +20,7 @@ _NAMING = bert.NAMING.without("positions", *bert.POOLER).plus(
     }
 )
 _BFLOAT16_STEP = 2**-7
+_BITS_BEYOND_FLOAT16 = 2**13 - 1
 
 
 def _block(checkpoint: OpenCheckpoint, number: int, heads: int) -> Block:
@@ -40,6 +41,11 @@ def _check_sinusoids(checkpoint: OpenCheckpoint, rotary: Rotary) -> None:
         raise StepError(
             f"{source} is not the table of sines and cosines for {config.shown('num_attention_heads')}",
             hint="If that number is right, export the model to ONNX with its own library and load that file.",
+        )
+    if not (stored.view(np.uint32) & _BITS_BEYOND_FLOAT16).any():
+        checkpoint.note(
+            "the stored sines and cosines were rounded to 16 bits; this model computes exact ones, so its "
+            "outputs differ slightly from transformers'"
         )
 
 

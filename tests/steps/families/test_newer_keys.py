@@ -39,6 +39,8 @@ def planned(work, source, **options):
         ("llama-token", {"head_dim": None, "pad_token_id": None}),
         ("qwen3-model", {"rope_parameters": {"rope_theta": 5.0}, "sliding_window": 2}),
         ("qwen2-model", {"layer_types": None}),
+        ("qwen2-model", {"max_window_layers": 2}),
+        ("gemma3_text-model", {"rope_parameters": {"full_attention": {"rope_theta": 5.0}}}),
         ("gemma3_text-model", {"layer_types": None, "sliding_window_pattern": 2}),
         ("gemma3_text-v5", {"rope_theta": 5.0, "rope_local_base_freq": 5.0}),
         ("eurobert-mean", {"classifier_pooling": None, "clf_pooling": "mean"}),
@@ -83,6 +85,11 @@ def test_other_spellings_of_the_same_model(name, changes, tmp_path):
         ("deberta-v2-sequence", {"share_att_key": True}, "has no use for .*pos_"),
         ("deberta-v2-model", {"position_biased_input": True}, "asks for .*position_embeddings"),
         ("deberta-v2-model", {"position_buckets": 8}, "rel_embeddings.weight shows 12"),
+        (
+            "deberta-v2-model",
+            {"max_relative_positions": -1, "max_position_embeddings": 10**5},
+            "100000, which is not implemented",
+        ),
         ("deberta-v2-v5", {"legacy": True}, "only with legacy: false"),
         ("albert-model", {"inner_group_num": 2}, "several layers in a group"),
         ("albert-model", {"num_hidden_groups": 1}, "the weights have 2"),
@@ -144,3 +151,24 @@ def test_debertas_tables_do_not_depend_on_the_order_of_sums():
     x, weight, order = random.normal(size=(8, 768)), random.normal(size=(768, 8)), random.permutation(768)
     np.testing.assert_array_equal(exact_product(x, weight), exact_product(x[:, order], weight[order]))
     np.testing.assert_allclose(exact_product(x, weight), x @ weight, atol=2e-4)
+
+
+def roformers_notes(work, change):
+    source, name = copied(HF["roformer-model"], work), "encoder.embed_positions.weight"
+    change_tensors(
+        source / "model.safetensors", {name: change(load_file(source / "model.safetensors")[name])}
+    )
+    notes = []
+    plan_model(loaded(work, source).folder, notes.append)
+    return " ".join(notes)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_sinusoids_that_were_rounded_are_noted(dtype, tmp_path):
+    notes = roformers_notes(tmp_path, lambda table: table.astype(dtype))
+    assert ("rounded to 16 bits" in notes) == (dtype == np.float16)
+
+
+def test_sinusoids_that_were_trained_are_refused(tmp_path):
+    with pytest.raises(StepError, match="not the table of sines"):
+        roformers_notes(tmp_path, lambda table: table * np.float32(0.98))
