@@ -77,3 +77,18 @@ def test_bm25_prefers_rare_words_and_short_documents_in_any_script(tmp_path):
     write_beir(tmp_path, documents, {"a": "the okapi", "b": "大学"})
     found = bm25_rankings(read_searches(Collection(path=tmp_path), print), 3)
     assert (found[0], found[1][0]) == ([2, 1, 0], 3)
+
+
+def test_bm25_orders_documents_by_lucenes_formula(tmp_path):
+    random, vocabulary = np.random.default_rng(0), list("abcdefgh")
+    odds = 1 / np.arange(1, 9) ** 2
+    documents = [random.choice(vocabulary, size, p=odds / odds.sum()).tolist() for size in range(1, 41)]
+    write_beir(
+        tmp_path, {f"{n:02}": " ".join(words) for n, words in enumerate(documents)}, {"q": "a c d f g h"}
+    )
+    counts = np.array([[words.count(word) for word in "acdfgh"] for words in documents])
+    holders, lengths = (counts > 0).sum(axis=0), np.array([[len(words)] for words in documents])
+    rarity = np.log(1 + (len(documents) - holders + 0.5) / (holders + 0.5))
+    expected = counts / (counts + 0.9 * (0.6 + 0.4 * lengths / lengths.mean())) @ rarity
+    [found] = bm25_rankings(read_searches(Collection(path=tmp_path), print), 30)
+    assert found == np.argsort(-expected)[:30].tolist()

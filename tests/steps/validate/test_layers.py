@@ -48,6 +48,9 @@ def test_the_option_that_is_named_mends_the_model(bench, fragile, monkeypatch):
     exclude = json.loads(re.search(r"exclude: (\[.*\])", findings.failed_gates[0].hint)[1])
     assert exclude == findings.details["exclude"] == ["1.down"]
 
+    another = bench.validate(built(bench, fragile, exclude=["0.down"]), data=data, **LIMITS)
+    assert len(another.details["layers"]) == len(findings.details["layers"]) - 1
+
     monkeypatch.delattr("steps.validate.checks.layers.layer_losses")
     mended = bench.validate(built(bench, fragile, exclude=exclude), data=data, **LIMITS)
     assert (failed(mended), "layers" in mended.details) == ([], False)

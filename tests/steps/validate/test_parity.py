@@ -78,6 +78,41 @@ def test_no_step_is_blamed_for_the_sources_own_nan(bench):
     assert (failed(findings), "lost_at" in findings.details) == (["finite outputs"], False)
 
 
+def test_nan_in_one_of_the_sources_outputs_is_put_down_to_the_source(bench):
+    [gate] = bench.validate(bench.toy("question-answering", noise(2) * np.float32([1, np.nan]))).failed_gates
+    assert (gate.measured, gate.hint.split(".")[0]) == (
+        "NaN or infinity in end_logits",
+        "The source gives them itself",
+    )
+
+
+def test_the_report_has_the_figures_and_hints_only_for_gates_that_failed(bench):
+    source, model = (table_of(16, good=np.eye(16)[0], bad=np.eye(16)[1]) for _ in range(2))
+    model[IDS["bad"], :2] = 0.6, 0.8
+    findings = bench.validate(bench.int8(EMBEDDING, source, model), data=bench.data("a.txt", "good\nbad\n"))
+    assert findings.details["outputs"]["embedding"] == pytest.approx(
+        {"min_cosine": 0.8, "mean_cosine": 0.9, "error": np.sqrt(0.4 / 2), "max_difference": 0.6}
+    )
+    assert {(gate.passed, gate.hint is None) for gate in findings.gates} == {(True, True), (False, False)}
+
+
+@pytest.mark.parametrize(("drift", "is_noted"), [(0.01, False), (1, True)])
+def test_an_empty_text_that_is_far_off_is_noted_and_is_no_gate(bench, drift, is_noted):
+    source = noise(16) * 100
+    source[[IDS["[CLS]"], IDS["[SEP]"]]] = np.eye(16)[0]
+    model = source + table_of(16, **{"[CLS]": np.eye(16)[1] * drift})
+    findings = bench.validate(bench.int8(EMBEDDING, source, model), data=bench.data("a.txt", "good\nbad\n"))
+    assert (failed(findings), any("On an empty text" in note for note in findings.notes)) == ([], is_noted)
+
+
+def test_near_ties_are_forgiven_only_while_they_are_few(bench):
+    table = table_of(2, film=[2.1, 2])
+    model = bench.int8(CLASSIFIER, table, table + table_of(2, film=[0, 0.11]), ["negative", "positive"])
+    data = bench.data("a.txt", "".join(f"film{' good' * count}\n" for count in range(6)))
+    [gate] = bench.validate(model, data=data, min_cosine=-1, max_error=1e9).failed_gates
+    assert (gate.measured, "Too many are near ties" in gate.hint) == ("0.5", True)
+
+
 def test_a_size_that_was_baked_in_is_rejected(bench):
     def one_row_only(text):
         return text.replace(

@@ -1,0 +1,31 @@
+import re
+
+import pytest
+
+from steps.validate.checks.limits import limits_for
+from steps.validate.checks.scores import min_score_gates
+from steps.validate.options import ValidateOptions
+from tests.project import ROOT
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8", "int4"])
+def test_the_default_limits_are_those_in_the_manual(precision):
+    page = (ROOT / "docs/validation.md").read_text(encoding="utf-8")
+    documented = re.search(rf"(?m)^\| {precision} \| (.*) \|$", page)[1].split(" | ")
+    limits = limits_for(precision, ValidateOptions())
+    found = [
+        limits.cosine,
+        float(f"{limits.error:.2g}"),
+        float(f"{limits.batch_error:.2g}"),
+        limits.agreement,
+    ]
+    assert found == list(map(float, documented))
+
+
+@pytest.mark.parametrize(("source", "is_models_fault"), [(0.9, True), (0.7, False)])
+def test_a_low_score_is_the_models_fault_only_if_the_source_scores_enough(source, is_models_fault):
+    met, missed = min_score_gates(
+        [{"name": "accuracy", "source": source, "model": 0.6}], 0.8, is_search=False
+    )
+    [gate] = met if is_models_fault else missed
+    assert (gate.passed, "too low as well" in gate.hint) == (False, not is_models_fault)
