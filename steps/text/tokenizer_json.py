@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from engine import Json, StepError
 from steps.files.text_files import read_json, read_text, typed
 from steps.text import classes
+from steps.text.class_defaults import check_class_defaults
 from steps.text.components import stages
 from steps.text.forms import prefix_space
 from steps.text.settings import Settings
@@ -27,6 +28,10 @@ class _Normalizer(_Part):
     normalizers: list[_Part] = []
 
 
+class _PostProcessor(_Part):
+    pair: list[Json] = []
+
+
 class _Model(_Part):
     vocab: Annotated[dict[str, _Id] | list[tuple[str, float]], Field(min_length=1)]
 
@@ -42,7 +47,7 @@ class _Outline(BaseModel):
     model: _Model
     added_tokens: list[_AddedToken]
     normalizer: _Normalizer | None
-    post_processor: _Part | None
+    post_processor: _PostProcessor | None
 
 
 def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Json:
@@ -65,12 +70,11 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
             if (value := getattr(settings, name)) not in (None, normalizer.get(key)):
                 normalizer[key] = value
                 notes.append(f"{name} is {str(value).lower()}: tokenizer_config.json overrules {path.name}")
+    check_class_defaults(spec, settings, notes)
     members = normalizer.get("normalizers", [normalizer])
-    lowers_first = members[:1] == [{"type": "Lowercase"}]
-    _check_casing(normalizer, lowers_first, settings, notes)
     if rebuilt := classes.rebuilt(spec, settings):
         spec |= rebuilt
-    elif settings.backend and settings.kind and lowers_first:
+    elif settings.backend and settings.kind and members[:1] == [{"type": "Lowercase"}]:
         spec["normalizer"] = {"type": "Sequence", "normalizers": members[1:]} if members[1:] else None
         if not (settings.sentence and settings.sentence.do_lower_case):
             notes.append(
@@ -83,24 +87,6 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
     if spec["model"].get("byte_level") and follows_prefix_space and not is_nested:
         spec["piece_normalizer"] = prefix_space(settings)
     return spec
-
-
-def _check_casing(normalizer: Json, lowers_first: bool, settings: Settings, notes: list[str]) -> None:
-    """A family's class has its own default for the casing, which it puts in place of the file's."""
-    is_cased_bert = normalizer.get("type") == "BertNormalizer" and not normalizer.get("lowercase")
-    keeps_case = is_cased_bert and settings.do_lower_case is None
-    # Version 5 always writes the class, so the file has lost it.
-    if settings.backend and not settings.tokenizer_class:
-        if keeps_case or lowers_first:
-            raise StepError(
-                "tokenizer_config.json names no class, so transformers may change tokenizer.json's casing",
-                hint='Set "tokenizer_class" there. "TokenizersBackend" takes tokenizer.json as it is.',
-            )
-    elif keeps_case and (settings.kind or not settings.tokenizer_class):
-        notes.append(
-            "texts keep their case, as tokenizer.json says; transformers' BERT classes would lower it, "
-            "since tokenizer_config.json does not set do_lower_case"
-        )
 
 
 def saved_trimming(path: Path) -> Json:

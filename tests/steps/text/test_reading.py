@@ -1,6 +1,8 @@
 import codecs
 import json
+import re
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -253,4 +255,49 @@ def test_a_casing_that_a_lost_class_may_change_is_refused(changes, tmp_path):
 )
 def test_a_case_that_berts_class_would_lower_is_noted(config, is_noted, tmp_path):
     notes = load_tokenizer(cased_with(config, tmp_path)).notes
-    assert any("would lower it" in note for note in notes) == is_noted
+    assert any("followed for its casing" in note for note in notes) == is_noted
+
+
+def as_saved(repository, config, folder, normalizer, second_type):
+    """The hub's tokenizer.json with another normalizer, and a template that marks a second text so."""
+    saved = json.loads((hub_tokenizer(repository) / "tokenizer.json").read_text("utf-8"))
+    first, second = (
+        {"Sequence": {"id": name, "type_id": kind}} for name, kind in [("A", 0), ("B", second_type)]
+    )
+    template = {
+        "type": "TemplateProcessing",
+        "single": [first],
+        "pair": [first, second],
+        "special_tokens": {},
+    }
+    saved |= {
+        "normalizer": normalizer and (saved["normalizer"] or {}) | normalizer,
+        "post_processor": template,
+    }
+    return write_files(folder, tokenizer=saved, tokenizer_config=config)
+
+
+BERT, ROBERTA = "google-bert/bert-base-uncased", "FacebookAI/roberta-base"
+
+
+@pytest.mark.parametrize(
+    ("repository", "normalizer", "second_type", "in_version_4", "in_version_5"),
+    [
+        (BERT, {"strip_accents": True}, 1, None, None),
+        (BERT, {"strip_accents": False}, 1, "accents", "accents"),
+        (BERT, {"handle_chinese_chars": False}, 1, "Chinese words", "Chinese words"),
+        (BERT, {"clean_text": False}, 1, None, "normalizer"),
+        (BERT, {"clean_text": True}, 0, None, "type ids"),
+        (ROBERTA, None, 0, None, None),
+        (ROBERTA, None, 1, "type ids", "type ids"),
+        (ROBERTA, {"type": "NFC"}, 0, None, "normalizer"),
+    ],
+)
+def test_what_the_familys_class_would_change_is_named(
+    repository, normalizer, second_type, in_version_4, in_version_5, tmp_path
+):
+    notes = " ".join(load_tokenizer(as_saved(repository, {}, tmp_path, normalizer, second_type)).notes)
+    assert re.findall("followed for its (.*?);", notes) == [in_version_4] * bool(in_version_4)
+    newer = as_saved(repository, {"backend": "tokenizers"}, tmp_path, normalizer, second_type)
+    with pytest.raises(StepError, match=f"json's {in_version_5}") if in_version_5 else nullcontext():
+        load_tokenizer(newer)
