@@ -53,6 +53,6 @@ def _unlike_the_family(spec: Json, *, is_version_5: bool) -> list[str]:
         "normalizer": (is_berts and not normalizer.get("clean_text"))
         or (is_byte_level and bool(normalizer))
         or stages(normalizer)[:1] == [{"type": "Lowercase"}],
-        "type ids": (is_berts and 0 in types and not has_types) or (is_byte_level and has_types),
+        "template": 0 in types and (is_byte_level or (is_berts and not has_types)),
     }
     return [name for name, does in differs.items() if does]

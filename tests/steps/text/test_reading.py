@@ -259,7 +259,7 @@ def test_a_case_that_berts_class_would_lower_is_noted(config, is_noted, tmp_path
 
 
 def as_saved(repository, config, folder, normalizer, second_type):
-    """The hub's tokenizer.json with another normalizer, and a template that marks a second text so."""
+    """With another normalizer, and with its own template or one that gives a second text that type."""
     saved = json.loads((hub_tokenizer(repository) / "tokenizer.json").read_text("utf-8"))
     first, second = (
         {"Sequence": {"id": name, "type_id": kind}} for name, kind in [("A", 0), ("B", second_type)]
@@ -272,7 +272,7 @@ def as_saved(repository, config, folder, normalizer, second_type):
     }
     saved |= {
         "normalizer": normalizer and (saved["normalizer"] or {}) | normalizer,
-        "post_processor": template,
+        "post_processor": saved["post_processor"] if second_type is None else template,
     }
     return write_files(folder, tokenizer=saved, tokenizer_config=config)
 
@@ -287,9 +287,10 @@ BERT, ROBERTA = "google-bert/bert-base-uncased", "FacebookAI/roberta-base"
         (BERT, {"strip_accents": False}, 1, "accents", "accents"),
         (BERT, {"handle_chinese_chars": False}, 1, "Chinese words", "Chinese words"),
         (BERT, {"clean_text": False}, 1, None, "normalizer"),
-        (BERT, {"clean_text": True}, 0, None, "type ids"),
-        (ROBERTA, None, 0, None, None),
-        (ROBERTA, None, 1, "type ids", "type ids"),
+        (BERT, {"clean_text": True}, 0, None, "template"),
+        (ROBERTA, None, None, None, None),
+        (ROBERTA, None, 0, None, "template"),
+        (ROBERTA, None, 1, "type ids", "template"),
         (ROBERTA, {"type": "NFC"}, 0, None, "normalizer"),
     ],
 )
