@@ -58,6 +58,6 @@ def _given(block: Block) -> tuple[Given, ...]:
 def _turns(writer: Writer, b: Builder, packing: Packing, rotaries: list[Rotary]) -> Operand:
     """For each token, each rotary's cosines and then its sines."""
     pack = partial(packing.pack, b)
-    tables = [parts.turns(b, pack(*writer.indices(each.positions)), each.frequencies) for each in rotaries]
+    tables = [parts.turns(b, pack(*writer.indices(each.positions)), each) for each in rotaries]
     halves = [half for table in tables for half in table]
     return b.op("Concat", *halves, axis=1) if halves else np.zeros((0, 0), np.float32)

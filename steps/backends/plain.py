@@ -87,7 +87,7 @@ def _rotate(writer: Writer, b: Builder, x: ir.Value, attention: Attention, rotar
 
     def factors() -> list[ir.Value]:
         shared = writer.builder.within("rotary")
-        cosines, sines = parts.turns(shared, writer.indices(rotary.positions)[0], rotary.frequencies)
+        cosines, sines = parts.turns(shared, writer.indices(rotary.positions)[0], rotary)
         halves = (cosines, cosines), (shared.op("Neg", sines), sines)
         return [shared.unsqueeze(shared.op("Concat", *pair, axis=-1), -2) for pair in halves]
 

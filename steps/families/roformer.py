@@ -19,34 +19,33 @@ _NAMING = bert.NAMING.without("positions", *bert.POOLER).plus(
         **modules({"projection": "{p}embeddings_project"}),
     }
 )
-_BFLOAT16_STEP = 2**-7
-_BITS_BEYOND_FLOAT16 = 2**13 - 1
+_FLOAT32_NOISE = 1e-5
 
 
 def _block(checkpoint: OpenCheckpoint, number: int, heads: int) -> Block:
     block = bert.block(checkpoint, number, heads)
     attention = turned(block.attention, checkpoint, Rope(rope_theta=10_000.0))
-    if number == 0 and attention.rotary and checkpoint.has("sinusoids"):
-        _check_sinusoids(checkpoint, attention.rotary)
+    if attention.rotary and checkpoint.has("sinusoids"):
+        attention = replace(attention, rotary=_as_stored(checkpoint, attention.rotary))
     return replace(block, attention=from_pairs(attention))
 
 
-def _check_sinusoids(checkpoint: OpenCheckpoint, rotary: Rotary) -> None:
-    """transformers turns by the stored table, which no training should have changed."""
-    stored = checkpoint.tensor("sinusoids").array
-    angles = np.outer(np.arange(len(stored)), rotary.frequencies)
+def _as_stored(checkpoint: OpenCheckpoint, rotary: Rotary) -> Rotary:
+    """transformers turns by the stored table, which saving in 16 bits rounds."""
+    stored, config = checkpoint.tensor("sinusoids"), checkpoint.config
+    angles = np.outer(np.arange(stored.shape[0]), rotary.frequencies)
     usual = np.hstack([np.sin(angles), np.cos(angles)])
-    if stored.shape != usual.shape or np.abs(stored - usual).max() > _BFLOAT16_STEP:
-        source, config = checkpoint.contents.source_name("sinusoids"), checkpoint.config
+    source = checkpoint.contents.source_name("sinusoids")
+    if stored.shape != usual.shape:
         raise StepError(
             f"{source} is not the table of sines and cosines for {config.shown('num_attention_heads')}",
             hint="If that number is right, export the model to ONNX with its own library and load that file.",
         )
-    if not (stored.view(np.uint32) & _BITS_BEYOND_FLOAT16).any():
-        checkpoint.note(
-            "the stored sines and cosines were rounded to 16 bits; this model computes exact ones, so its "
-            "outputs differ slightly from transformers'"
-        )
+    if np.abs(stored.array - usual).max() <= _FLOAT32_NOISE:
+        return rotary
+    if stored.shape[0] < config.get(key := "max_position_embeddings"):
+        raise StepError(f"{config.says(key)}, but {source} shows {stored.shape[0]}", hint=config.fix(key))
+    return replace(rotary, table=stored)
 
 
 FAMILIES = {

@@ -92,6 +92,8 @@ class Rotary:
 
     frequencies: tuple[float, ...]
     positions: Indices
+    table: Tensor | None = None
+    """[positions, 2n]: sines and then cosines to look up, in place of computing them."""
 
 
 @dataclass(frozen=True)

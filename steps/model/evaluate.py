@@ -118,9 +118,13 @@ class _Run:
         if (readers := attention.heads // attention.key_heads) > 1:
             key, value = key.repeat(readers, axis=0), value.repeat(readers, axis=0)
         if rotary := attention.rotary:
-            positions = self.indices(rotary.positions).astype(np.float32)
-            angles = np.outer(positions, np.array(rotary.frequencies, np.float32)).astype(self.dtype)
-            query, key = (rotate(x, np.cos(angles), np.sin(angles)) for x in (query, key))
+            positions = self.indices(rotary.positions)
+            if rotary.table:
+                sines, cosines = np.hsplit(rotary.table.array[positions].astype(self.dtype), 2)
+            else:
+                angles = np.outer(positions.astype(np.float32), np.array(rotary.frequencies, np.float32))
+                sines, cosines = np.sin(angles.astype(self.dtype)), np.cos(angles.astype(self.dtype))
+            query, key = (rotate(x, cosines, sines) for x in (query, key))
         places, real, context = self.places[self.kept], self.real[self.kept], np.empty_like(value)
         for start, end in pairwise([0, *self.kept.sum(axis=1).cumsum()]):
             for first in range(start, end, _QUERIES_AT_ONCE):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from steps.model.encoder import Activation, Norm
+from steps.model.encoder import Activation, Norm, Rotary
 from steps.onnx.builder import CONTRIB, Builder
 from steps.onnx.grid import LOWEST_BIAS
 
@@ -68,10 +68,16 @@ def causal_bias(b: Builder, distances: ir.Value) -> ir.Value:
     return b.op("Where", b.op("Less", distances, 1), np.float32(0), 2 * MASKED)
 
 
-def turns(b: Builder, positions: ir.Value, frequencies: Sequence[float]) -> tuple[ir.Value, ir.Value]:
+def turns(b: Builder, positions: ir.Value, rotary: Rotary) -> tuple[ir.Value, ir.Value]:
     """The cosines and sines for rotary positions, on a new last axis."""
+    if rotary.table:
+        sines, cosines = np.hsplit(rotary.table.array, 2)
+        return (
+            b.op("Gather", b.constant("cosines", cosines), positions),
+            b.op("Gather", b.constant("sines", sines), positions),
+        )
     column = b.unsqueeze(b.op("Cast", positions, to=ir.DataType.FLOAT), -1)
-    angles = b.op("Mul", column, np.array(frequencies, np.float32))
+    angles = b.op("Mul", column, np.array(rotary.frequencies, np.float32))
     return b.op("Cos", angles), b.op("Sin", angles)
 
 

@@ -27,7 +27,7 @@ def rotate(
         shared = writer.builder.within("rotary")
         positions = flat(*writer.indices(rotary.positions))
         rows = shared.unsqueeze(shared.op("Range", 0, shared.op("Size", positions), 1), 1)
-        return rows, *parts.turns(shared, positions, rotary.frequencies)
+        return rows, *parts.turns(shared, positions, rotary)
 
     turned = 2 * len(rotary.frequencies)
     inputs = x, *writer.once(rotary, table)

@@ -6,10 +6,12 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
+from safetensors.numpy import load_file
 
 from engine import StepError
 from steps.backends.shared.lower import lower
 from steps.model.evaluate import evaluate
+from steps.model.tensor import Tensor
 from steps.onnx.description import whole
 from steps.onnx.session import open_session, run_session
 from steps.sources.encoder.plan import plan_model
@@ -130,3 +132,14 @@ def test_the_paddle_layer_has_every_stage(name, tmp_path):
     plan, arrays = planned(tmp_path, HF[name]), expected(HF[name])
     names = [spec.name for spec in plan.info.inputs]
     assert_close(build_layer(plan.encoder, names).run({name: arrays[name] for name in names}), arrays)
+
+
+def test_a_table_of_turns_takes_the_place_of_the_frequencies(tmp_path):
+    source = HF["roformer-model"]
+    plan, arrays = planned(tmp_path, source), expected(source)
+    table = Tensor.of(load_file(source / "model.safetensors")["encoder.embed_positions.weight"], "turns")
+    still = (0.0,) * (table.shape[1] // 2)
+    plan = with_attention(plan, lambda each: {"rotary": replace(each.rotary, frequencies=still, table=table)})
+    assert_close(evaluate(plan.encoder, arrays), arrays)
+    for backend in BACKENDS:
+        assert_close(lowered(plan, backend)(arrays), arrays)

@@ -153,22 +153,9 @@ def test_debertas_tables_do_not_depend_on_the_order_of_sums():
     np.testing.assert_allclose(exact_product(x, weight), x @ weight, atol=2e-4)
 
 
-def roformers_notes(work, change):
-    source, name = copied(HF["roformer-model"], work), "encoder.embed_positions.weight"
-    change_tensors(
-        source / "model.safetensors", {name: change(load_file(source / "model.safetensors")[name])}
-    )
-    notes = []
-    plan_model(loaded(work, source).folder, notes.append)
-    return " ".join(notes)
-
-
-@pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_sinusoids_that_were_rounded_are_noted(dtype, tmp_path):
-    notes = roformers_notes(tmp_path, lambda table: table.astype(dtype))
-    assert ("rounded to 16 bits" in notes) == (dtype == np.float16)
-
-
-def test_sinusoids_that_were_trained_are_refused(tmp_path):
-    with pytest.raises(StepError, match="not the table of sines"):
-        roformers_notes(tmp_path, lambda table: table * np.float32(0.98))
+def test_rounded_sinusoids_must_reach_every_position(tmp_path):
+    source, name = copied(HF["roformer-model"], tmp_path), "encoder.embed_positions.weight"
+    table = load_file(source / "model.safetensors")[name]
+    change_tensors(source / "model.safetensors", {name: table[:20].astype(np.float16)})
+    with pytest.raises(StepError, match=r"max_position_embeddings.*shows 20"):
+        planned(tmp_path, source)
