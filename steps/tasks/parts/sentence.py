@@ -98,7 +98,14 @@ def _pool(checkpoint: OpenCheckpoint, trained: Json | None, wanted: Pooling | No
     if wanted or not trained or trained.get("include_prompt") is not False:
         return Pool(modes)
     _check_empty_prompts(checkpoint)
-    is_older = () < checkpoint.contents.sentence_settings.version < _CLS_AFTER_PROMPT
+    settings = checkpoint.contents.sentence_settings
+    is_older = () < settings.version < _CLS_AFTER_PROMPT
+    if is_older and {"cls", "max"} <= set(modes) and any(settings.prompts.values()):
+        raise StepError(
+            "with include_prompt: false, sentence-transformers before 5.4 overwrites the cls vector with "
+            "-1e9 as it takes the max, so there is no sound embedding to reproduce",
+            hint="Save the model again with a later version, or choose one mode with export's `pooling`.",
+        )
     return Pool(modes, "output_mask", first_is_counted=not is_older)
 
 

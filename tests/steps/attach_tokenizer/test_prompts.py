@@ -1,5 +1,7 @@
 """The model adds its prompt as sentence-transformers does."""
 
+from contextlib import nullcontext
+
 import pytest
 from pydantic import ValidationError
 
@@ -77,6 +79,14 @@ def test_an_empty_prompt_that_the_librarys_versions_pool_differently_is_named(ve
             notes("query")
     else:
         assert "empty prompt" not in notes("query")
+
+
+@pytest.mark.parametrize(("version", "is_refused"), [("5.3.0", True), ("5.4.0", False)])
+def test_a_cls_vector_that_the_librarys_max_overwrites_is_refused(version, is_refused, tmp_path):
+    pooling = {"include_prompt": False, "pooling_mode_cls_token": True, "pooling_mode_max_tokens": True}
+    settings = {"prompts": {"query": "find "}, "__version__": {"sentence_transformers": version}}
+    with pytest.raises(StepError, match="overwrites the cls vector") if is_refused else nullcontext():
+        exported(tmp_path, sentence_model(tmp_path, pooling, **settings))
 
 
 def test_such_a_model_passes_in_int8(unpooled, tmp_path):
