@@ -7,6 +7,7 @@ from steps.artifacts import WINDOWS, ModelInfo, TensorSpec, TextInput
 from steps.attach_tokenizer.options import AttachTokenizerOptions
 from steps.tasks import task_named
 from steps.text import feeds
+from steps.text.class_defaults import check_algorithm
 from steps.text.source import SPARE_ROWS, SourceTokenizer
 
 
@@ -117,6 +118,7 @@ def _check_fit(info: ModelInfo, source: SourceTokenizer, options: AttachTokenize
             hint="Leave attach_tokenizer out and tokenize in the application. If the model was trained on "
             'single characters, set "tokenizer_class" to "BertTokenizer" in tokenizer_config.json.',
         )
+    check_algorithm(source, info.encoder.family)
     feeds.check_token_inputs(info)
     for spec in info.inputs:
         if isinstance(spec.shape[0], int):

@@ -3,6 +3,13 @@
 from engine import Json, StepError
 from steps.text.components import stages
 from steps.text.settings import Settings
+from steps.text.source import SourceTokenizer
+
+_ALGORITHMS = {
+    **dict.fromkeys(["bert", "distilbert", "electra", "ernie", "mpnet"], "WordPiece"),
+    **dict.fromkeys(["albert", "camembert", "deberta-v2", "t5", "xlm-roberta"], "Unigram"),
+    "roberta": "BPE",
+}
 
 
 def check_class_defaults(spec: Json, settings: Settings, notes: list[str]) -> None:
@@ -15,15 +22,25 @@ def check_class_defaults(spec: Json, settings: Settings, notes: list[str]) -> No
     if not found:
         return
     listed = " and ".join(found)
-    # Version 5 always writes the class, so the file has lost it.
-    if settings.backend and not settings.tokenizer_class:
-        raise StepError(
-            f"tokenizer_config.json names no class, so transformers may change tokenizer.json's {listed}",
-            hint='Set "tokenizer_class" there. "TokenizersBackend" takes tokenizer.json as it is.',
-        )
+    if settings.lost_class:
+        raise _needs_a_class(listed)
     notes.append(
         f"tokenizer.json is followed for its {listed}; tokenizer_config.json does not say, so the "
         "family's class in transformers would use its own defaults, and give other ids"
+    )
+
+
+def check_algorithm(source: SourceTokenizer, family: str | None) -> None:
+    """Version 5 would give the vocabulary to the algorithm of the family's class."""
+    own = source.spec["model"]["type"]
+    if source.lost_class and (usual := _ALGORITHMS.get(family or "", own)) != own:
+        raise _needs_a_class(f"{own} to {usual}")
+
+
+def _needs_a_class(change: str) -> StepError:
+    return StepError(
+        f"tokenizer_config.json names no class, so transformers may change tokenizer.json's {change}",
+        hint='Set "tokenizer_class" there. "TokenizersBackend" takes tokenizer.json as it is.',
     )
 
 

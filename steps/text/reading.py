@@ -98,5 +98,6 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
         sentence_max_length=sentence.length if sentence else None,
         may_be_cut=name == "vocab.txt" or bool(recuts),
         class_name=settings.tokenizer_class,
+        lost_class=settings.lost_class,
         notes=notes,
     )

@@ -85,6 +85,11 @@ class Settings(StatedLength):
         return None if name in ("", "PreTrained", "Auto", "TokenizersBackend") else name
 
     @property
+    def lost_class(self) -> bool:
+        """transformers 5 always writes it."""
+        return bool(self.backend) and not self.tokenizer_class
+
+    @property
     def is_paddlenlp(self) -> bool:
         return self.origin.library == "paddlenlp" or bool(self.init_class) or self.kind in _PADDLENLP_KINDS
 

@@ -66,6 +66,7 @@ class SourceTokenizer:
     may_be_cut: bool
     """Its tokens are the lines of a file, which shows no sign of having lost its end."""
     class_name: str | None
+    lost_class: bool
     notes: list[str]
     """What the files left open, and how it was settled."""
     prompt: str = ""

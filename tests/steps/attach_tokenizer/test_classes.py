@@ -1,6 +1,7 @@
 """The tokenizers of T5, ALBERT, DeBERTa and the decoders, as tokenizer-classes/make.py saved them."""
 
 import shutil
+from contextlib import nullcontext
 
 import pytest
 
@@ -77,6 +78,25 @@ def test_a_real_sentencepiece_file_has_the_pieces_of_its_tokenizer_json(tmp_path
 def test_jieba_is_refused_by_name(tmp_path, config, family):
     folder = write_files(tmp_path, FIXTURES / "ernie2_fluid/vocab.txt", tokenizer_config=config)
     with pytest.raises(StepError, match="RoFormerTokenizer, which finds Chinese words with jieba"):
+        run_step(attach_tokenizer, tmp_path, echo_model(tmp_path, folder, family=family))
+
+
+@pytest.mark.parametrize(
+    ("config", "family", "is_refused"),
+    [
+        ({}, "xlm-roberta", True),
+        ({}, "bert", False),
+        ({"tokenizer_class": "BertTokenizer"}, "xlm-roberta", False),
+    ],
+)
+def test_another_familys_tokenizer_needs_its_class(tmp_path, config, family, is_refused):
+    config = config | {"backend": "tokenizers"}
+    folder = write_files(tmp_path, FIXTURES / "ernie2_fluid/vocab.txt", tokenizer_config=config)
+    with (
+        pytest.raises(StepError, match=r"names no class.*WordPiece to Unigram")
+        if is_refused
+        else nullcontext()
+    ):
         run_step(attach_tokenizer, tmp_path, echo_model(tmp_path, folder, family=family))
 
 
