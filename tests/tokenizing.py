@@ -106,7 +106,9 @@ def library_tokenizer(path):
     return Tokenizer.from_file(path).compile()
 
 
-def assert_same_tokens(run, library, texts, pairs=None, *, max_length=512, direction="right", pad=None):
+def assert_same_tokens(
+    run, library, texts, pairs=None, *, max_length=512, direction="right", pad=None, has_types=True
+):
     pad_id = next(
         index for name in ([pad] if pad else _PADS) if (index := library.token_to_id(name)) is not None
     )
@@ -118,4 +120,5 @@ def assert_same_tokens(run, library, texts, pairs=None, *, max_length=512, direc
     made = run(texts, pairs)
     for index, (row, encoding) in enumerate(zip(rows, wanted, strict=True)):
         fed = [made[f"fed_{role}"][index].tolist() for role in TOKEN_ROLES]
-        assert fed == [encoding.ids, encoding.attention_mask, encoding.type_ids], ascii(row)
+        types = encoding.type_ids if has_types else [0] * len(encoding.ids)
+        assert fed == [encoding.ids, encoding.attention_mask, types], ascii(row)

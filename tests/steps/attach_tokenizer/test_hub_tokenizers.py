@@ -131,5 +131,8 @@ def test_unigram_near_ties_and_the_difference_that_the_docs_list(tmp_path):
 @pytest.mark.parametrize("repository", [*QUICK, *OTHERS])
 def test_hard_texts_as_truncated_pairs(tmp_path, repository, max_length):
     run = open_text_model(attach(tmp_path, hub_tokenizer(repository), pairs=True, max_length=max_length).path)
+    has_types = "SmolLM2" not in repository  # Its class in transformers gives the model none.
     for pairs in (HARD_TEXTS[::-1], HARD_TEXTS[1:] + HARD_TEXTS[:1], HARD_TEXTS):
-        assert_same_tokens(run, library_of(repository), HARD_TEXTS, pairs, max_length=max_length)
+        assert_same_tokens(
+            run, library_of(repository), HARD_TEXTS, pairs, max_length=max_length, has_types=has_types
+        )
