@@ -31,8 +31,6 @@ class SentenceModule(Record):
 class SentenceSettings(Record):
     """What sentence-transformers does besides running its modules."""
 
-    prompt: str = ""
-    """Goes before every text."""
     prompt_name: str | None = None
     prompts: dict[str, str] = {}
     version: tuple[int, ...] = ()
@@ -43,6 +41,14 @@ class SentenceSettings(Record):
     of_tasks: Json = {}
     """The keys that only one task reads."""
     similarity: str | None = None
+
+    @property
+    def prompt(self) -> str:
+        """Goes before every text."""
+        return self.prompts.get(self.prompt_name or "", "")
+
+    def saved_before(self, version: tuple[int, int]) -> bool:
+        return () < self.version < version
 
 
 class SetFitHead(Record):

@@ -104,7 +104,6 @@ def parse_settings(values: Json, note: Callable[[str], None]) -> SentenceSetting
     versions = values.get("__version__")
     version = versions.get("sentence_transformers") if isinstance(versions, dict) else None
     return SentenceSettings(
-        prompt=prompts.get(default or "") or "",
         prompt_name=default,
         prompts={name: prompt or "" for name, prompt in prompts.items()},
         version=tuple(map(int, re.findall(r"[0-9]{1,4}", str(version))[:2])),

@@ -99,7 +99,7 @@ def _pool(checkpoint: OpenCheckpoint, trained: Json | None, wanted: Pooling | No
         return Pool(modes)
     _check_empty_prompts(checkpoint)
     settings = checkpoint.contents.sentence_settings
-    is_older = () < settings.version < _CLS_AFTER_PROMPT
+    is_older = settings.saved_before(_CLS_AFTER_PROMPT)
     if is_older and {"cls", "max"} <= set(modes) and any(settings.prompts.values()):
         raise StepError(
             "with include_prompt: false, sentence-transformers before 5.4 overwrites the cls vector with "
@@ -112,7 +112,7 @@ def _pool(checkpoint: OpenCheckpoint, trained: Json | None, wanted: Pooling | No
 def _check_empty_prompts(checkpoint: OpenCheckpoint) -> None:
     """Of a pooling that leaves the prompt out."""
     settings = checkpoint.contents.sentence_settings
-    if not () < settings.version < _EMPTY_PROMPT_IS_NONE:
+    if not settings.saved_before(_EMPTY_PROMPT_IS_NONE):
         return
     for name in (name for name, prompt in settings.prompts.items() if not prompt):
         habit = (
