@@ -8,7 +8,6 @@ from pydantic import ValidationError
 from engine import StepError
 from engine.testing import run_step
 from steps.export import export
-from steps.load import load
 from tests.around import (
     AROUND,
     answered,
@@ -20,7 +19,7 @@ from tests.around import (
     library,
     stored,
 )
-from tests.checkpoints import HF, exported
+from tests.checkpoints import HF, exported, loaded
 from tests.packages import sentence_model
 from tests.tokenizing import HARD_TEXTS, TOKEN_ROLES, attach, open_text_model
 
@@ -71,7 +70,7 @@ def test_an_empty_prompt_that_the_librarys_versions_pool_differently_is_named(ve
         (work := tmp_path / str(default)).mkdir()
         settings = {"prompts": {"query": ""}, "__version__": {"sentence_transformers": version}}
         source = sentence_model(work, {"include_prompt": False}, default_prompt_name=default, **settings)
-        return " ".join(run_step(export, work, run_step(load, work, source=source).artifact).findings.notes)
+        return " ".join(run_step(export, work, loaded(work, source)).findings.notes)
 
     assert ("empty prompt 'query'" in notes(None)) == differs
     if differs:

@@ -1,4 +1,4 @@
-from steps.text import sentencepiece
+from steps.text import load_tokenizer, sentencepiece
 from tests.tokenizing import write_files
 
 ERNIE_M_PIECES = [
@@ -36,3 +36,7 @@ def ernie_m_files(folder):
     tokens = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", *ERNIE_M_PIECES, "[MASK]"]
     (folder / "vocab.txt").write_text("\n".join(tokens), encoding="utf-8")
     return sentencepiece_file(folder, ERNIE_M_PIECES)
+
+
+def ids_of(folder, text):
+    return load_tokenizer(folder).encode([text], max_length=64).ids[0, 1:-1].tolist()
