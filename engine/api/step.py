@@ -27,6 +27,7 @@ class Step:
     pin: Callable[[Any, PinContext], Json | None] | None
     host_bound: Callable[[Any], bool] | None
     exclusive: bool
+    preload: tuple[str, ...] = ()
 
     @property
     def description(self) -> str:
@@ -50,6 +51,7 @@ def step(
     pin: Callable[[Any, PinContext], Json | None] | None = None,
     host_bound: Callable[[Any], bool] | None = None,
     exclusive: bool = False,
+    preload: Iterable[str] = (),
 ) -> Callable[[Callable[..., Artifact]], Step]: ...
 
 
@@ -62,6 +64,7 @@ def step(
     pin: Callable[[Any, PinContext], Json | None] | None = None,
     host_bound: Callable[[Any], bool] | None = None,
     exclusive: bool = False,
+    preload: Iterable[str] = (),
 ) -> Step | Callable[[Callable[..., Artifact]], Step]:
     """Make a step of a function that takes artifacts, `options` and `context`, and returns an artifact.
 
@@ -73,6 +76,8 @@ def step(
             Its result is part of the cache key and of the manifest.
         host_bound: Whether, given the options, the result holds only on the machine that made it.
         exclusive: Run with no other step running, as timing needs.
+        preload: Installed modules that the function imports when it runs. Its process then starts early, and
+            imports them while the step before it works.
     """
 
     def define(function: Callable[..., Artifact]) -> Step:
@@ -90,8 +95,9 @@ def step(
             if parameter not in ("options", "context")
         }
         output = _kinds(function, "result", hints.get("return"))
+        versioned, early = tuple(sorted(tools)), tuple(preload)
         return Step(
-            name, function, inputs, options, output, tuple(sorted(tools)), gives, pin, host_bound, exclusive
+            name, function, inputs, options, output, versioned, gives, pin, host_bound, exclusive, early
         )
 
     return define(function) if function else define

@@ -33,6 +33,9 @@ class Job:
     force: bool
     exclusive: bool
     timeout: float | None
+    preload: tuple[str, ...]
+    preloaded_next: tuple[tuple[str, ...], ...]
+    """The `preload` of each step whose process is to start while this one works."""
 
     @property
     def key(self) -> str:

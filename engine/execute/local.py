@@ -17,7 +17,8 @@ from engine.cache.result import Result
 from engine.cache.session import Cache
 from engine.cache.trees import KnownFiles, ingest
 from engine.execute.job import Job, StepFailedError
-from engine.execute.process import POLL_SECONDS, run_worker, tail
+from engine.execute.process import POLL_SECONDS, Worker, run_worker, start_worker, tail
+from engine.execute.standby import Standby
 from engine.files import locked
 from engine.host import host_id
 
@@ -30,19 +31,30 @@ class Done:
     seconds: float = 0.0
 
 
-def execute(job: Job, cache: Cache, listener: Listener, stop: Event, recheck: Callable[[], None]) -> Done:
+def execute(
+    job: Job,
+    cache: Cache,
+    listener: Listener,
+    stop: Event,
+    recheck: Callable[[], None],
+    standby: Standby | None = None,
+) -> Done:
     """`recheck` raises if what the key was made from changed while the step ran."""
     locks = cache.store.area("locks")
     with _waited_for(locks / f"{job.key}.lock", "waiting for another run of this step", listener, stop):
         if not job.force and (result := cache.look_up(job.key)):
             return Done(result, built=False)
-        folder = cache.temporary()
+        worker = standby.take(job.preload) if standby else None
+        folder = worker.folder if worker else cache.temporary()
         try:
             known = _prepare(job, cache, folder)
             with turn(locks, job.exclusive, listener, stop):
                 started = time.monotonic()
+                worker = worker or start_worker(folder, job.preload)
+                if standby:
+                    standby.start(job.preloaded_next)
                 try:
-                    result = _run(job, cache, folder, known, listener, stop)
+                    result = _run(job, cache, worker, known, listener, stop)
                 except StepFailedError as error:
                     error.seconds = time.monotonic() - started
                     raise
@@ -50,6 +62,8 @@ def execute(job: Job, cache: Cache, listener: Listener, stop: Event, recheck: Ca
                     _save_memos(folder / "memos", cache, recheck)
                 seconds = time.monotonic() - started
         finally:
+            if worker:
+                worker.life.close()
             shutil.rmtree(folder, ignore_errors=True)
         recheck()
         cache.save(result)
@@ -61,16 +75,17 @@ def _prepare(job: Job, cache: Cache, folder: Path) -> KnownFiles:
     for name, tree in job.inputs.items():
         cache.materialise(tree, folder / "inputs" / name)
         known.learn(tree, folder / "inputs" / name)
-    for name in ("out", "scratch"):
-        (folder / name).mkdir(parents=True)
+    (folder / "out").mkdir(parents=True)
     (folder / "job").write_bytes(pickle.dumps((job, cache.store.folder, cache.folder)))
     return known
 
 
-def _run(job: Job, cache: Cache, folder: Path, known: KnownFiles, listener: Listener, stop: Event) -> Result:
-    log = cache.store.area("logs") / f"{job.key[:16]}.log"
+def _run(
+    job: Job, cache: Cache, worker: Worker, known: KnownFiles, listener: Listener, stop: Event
+) -> Result:
+    folder, log = worker.folder, cache.store.area("logs") / f"{job.key[:16]}.log"
     try:
-        ending = run_worker(folder, log, listener, stop, job.timeout)
+        ending = run_worker(worker, log, listener, stop, job.timeout)
     finally:
         changed = known.changed()
         for blob in changed.values():

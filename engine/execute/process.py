@@ -7,9 +7,11 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from io import FileIO
 from pathlib import Path
 from threading import Event
 
@@ -19,46 +21,71 @@ from engine.redact import redact
 POLL_SECONDS = 0.05
 
 
-def run_worker(folder: Path, log: Path, listener: Listener, stop: Event, timeout: float | None) -> str | None:
-    """Run the job in `folder`. Returns how the process ended if it left no outcome."""
+@dataclass(frozen=True)
+class Worker:
+    """A step's process, which waits for its job to be put in `folder`."""
+
+    folder: Path
+    process: "subprocess.Popen[bytes]"
+    events: FileIO
+    life: ExitStack
+    """Closing it kills the process, and all that it started."""
+
+
+def start_worker(folder: Path, preload: Sequence[str] = ()) -> Worker:
+    (folder / "scratch").mkdir(parents=True, exist_ok=True)
     environment = os.environ | {
         "PYTHONHASHSEED": "0",
         "PYTHONIOENCODING": "utf-8:backslashreplace",
         "PYTHONUNBUFFERED": "1",
         "TMPDIR": str(folder / "scratch"),
     }
-    deadline = time.monotonic() + (timeout or float("inf"))
     reader, writer = os.pipe()
-    with os.fdopen(reader, "rb", buffering=0) as events, _guarded_group() as group:
-        with os.fdopen(writer, "wb"), log.open("wb") as output:
-            worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", "engine.execute.worker", str(folder), str(writer)],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                pass_fds=[writer],
-                env=environment,
-                process_group=group,
-            )
-        try:
-            unread, more = b"", b"."
-            while more or worker.poll() is None:
-                if stop.is_set():
-                    raise CancelledError
-                if time.monotonic() > deadline:
-                    return f"was stopped after its `timeout` of {timeout:g} seconds"
-                more = events.read(2**16) if select.select([events], [], [], POLL_SECONDS)[0] else b""
-                *lines, unread = (unread + more).split(b"\n")
-                for name, *arguments in map(json.loads, lines):
-                    getattr(listener, name)(*arguments)
-                if not more:
-                    with suppress(subprocess.TimeoutExpired):
-                        worker.wait(POLL_SECONDS)
-        finally:
-            worker.kill()
-            worker.wait()
-            _redact_log(log)
-    return None if (folder / "outcome").exists() else _ending(worker.returncode)
+    with ExitStack() as life, os.fdopen(writer, "wb"), (folder / "log").open("wb") as output:
+        events = life.enter_context(FileIO(reader))
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "engine.execute.worker", str(folder), str(writer), *preload],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            pass_fds=[writer],
+            env=environment,
+            process_group=life.enter_context(_guarded_group()),
+        )
+        life.enter_context(process)
+        life.callback(process.kill)
+        return Worker(folder, process, events, life.pop_all())
+
+
+def run_worker(
+    worker: Worker, log: Path, listener: Listener, stop: Event, timeout: float | None
+) -> str | None:
+    """Run the job in its folder. Returns how the process ended if it left no outcome."""
+    process, events = worker.process, worker.events
+    deadline = time.monotonic() + (timeout or float("inf"))
+    try:
+        (worker.folder / "log").replace(log)
+        assert process.stdin
+        with suppress(BrokenPipeError), process.stdin as go:
+            go.write(b"go")
+        unread, more = b"", b"."
+        while more or process.poll() is None:
+            if stop.is_set():
+                raise CancelledError
+            if time.monotonic() > deadline:
+                return f"was stopped after its `timeout` of {timeout:g} seconds"
+            more = events.read(2**16) if select.select([events], [], [], POLL_SECONDS)[0] else b""
+            *lines, unread = (unread + more).split(b"\n")
+            for name, *arguments in map(json.loads, lines):
+                getattr(listener, name)(*arguments)
+            if not more:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(POLL_SECONDS)
+    finally:
+        worker.life.close()
+        _redact_log(log)
+    return None if (worker.folder / "outcome").exists() else _ending(process.returncode)
 
 
 def tail(log: Path, lines: int = 12) -> list[str]:

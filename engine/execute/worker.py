@@ -1,5 +1,6 @@
-"""A step's process: `python -P -m engine.execute.worker FOLDER EVENTS_DESCRIPTOR`."""
+"""A step's process: `python -P -m engine.execute.worker FOLDER EVENTS_DESCRIPTOR [MODULE ...]`."""
 
+import gc
 import json
 import os
 import pickle
@@ -140,8 +141,20 @@ def _failure(error: BaseException, job: Job, findings: Findings) -> StepFailedEr
     )
 
 
-def main(folder: Path, events: int) -> None:
+def _preload(modules: list[str]) -> None:
+    gc.disable()  # Importing makes many objects and no garbage.
+    for module in modules:
+        with suppress(Exception):  # The step meets the same error, and reports it.
+            import_module(module)
+    gc.freeze()
+    gc.enable()
+
+
+def main(folder: Path, events: int, preload: list[str]) -> None:
     os.set_inheritable(events, False)
+    _preload(preload)
+    if not sys.stdin.read():
+        return
     parent = _Parent(os.fdopen(events, "w", encoding="ascii"))
     job, cache_folder, run_folder = pickle.loads((folder / "job").read_bytes())
     context = Context(
@@ -166,4 +179,4 @@ def main(folder: Path, events: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])

@@ -1,5 +1,6 @@
 """Makes a job of a step whose inputs are built."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,6 +30,9 @@ def job_for(build: BuildState, step: StepState, *, downloads: Path, offline: boo
         force=force,
         exclusive=task.step.exclusive,
         timeout=task.timeout,
+        preload=task.step.preload,
+        # Importing would disturb a step that measures time.
+        preloaded_next=() if task.step.exclusive else tuple(_preloads_after(build, task.id)),
     )
 
 
@@ -45,3 +49,9 @@ def deliverable_job(build: BuildState, step: StepState, *, downloads: Path) -> J
         inputs={"artifact": step.result.files},
         exclusive=False,
     )
+
+
+def _preloads_after(build: BuildState, task_id: str) -> Iterator[tuple[str, ...]]:
+    """Of the next steps. One without any may be over at once, so those after it count too."""
+    for task in (step.task for step in build.steps.values() if task_id in step.task.inputs.values()):
+        yield from [task.step.preload] if task.step.preload else _preloads_after(build, task.id)

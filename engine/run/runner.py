@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from threading import Event
@@ -14,6 +14,7 @@ from engine.cache.session import Cache
 from engine.cache.store import Store
 from engine.errors import Exit, RefusedError, from_os_error, worst
 from engine.execute.local import Done, execute
+from engine.execute.standby import Standby
 from engine.lock.drift import first_other_bytes
 from engine.lock.file import lock_path
 from engine.problems import shown
@@ -83,6 +84,7 @@ class Run:
     specs: Specs
     locks: Locks
     cluster: "Cluster | None"
+    standby: Standby
 
     def check_locks(self) -> None:
         check_locks(self.states, self.locks, self.settings.locked, self.observer.warn)
@@ -148,7 +150,8 @@ class Run:
         # A step with no inputs reads this machine's files and credentials; a host-bound one measures it.
         if self.cluster and job.inputs and "host" not in job.material and not step.task.options.other_files():
             return partial(self.cluster.execute, job, listener, stop, recheck)
-        return partial(execute, job, self.cache, listener, stop, recheck)
+        standby = None if self.cluster else self.standby
+        return partial(execute, job, self.cache, listener, stop, recheck, standby)
 
 
 @contextmanager
@@ -174,4 +177,5 @@ def open_run(
             specs.read_ahead({step.task.step for state in states for step in state.steps.values()}, reader)
             for state in states:
                 specify(state, specs, locks.get(state.build.name), watcher)
-        yield Run(states, settings, watcher, cache, specs, locks, cluster)
+        standby = stack.enter_context(closing(Standby(cache)))
+        yield Run(states, settings, watcher, cache, specs, locks, cluster, standby)

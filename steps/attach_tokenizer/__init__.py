@@ -16,7 +16,8 @@ from steps.attach_tokenizer.options import AttachTokenizerOptions
         "protobuf",
         "safetensors",
         "tokenizers",
-    ]
+    ],
+    preload=["steps.attach_tokenizer.attach"],
 )
 def attach_tokenizer(model: OnnxModel, options: AttachTokenizerOptions, context: Context) -> OnnxModel:
     """Put the source's tokenizer inside the graph, so that the model takes strings."""

@@ -25,7 +25,8 @@ class CompileOptions(Options):
         "safetensors",
         "tokenizers",
         "ziglang",
-    ]
+    ],
+    preload=["steps.compile.run"],
 )
 def compile(model: OnnxModel, options: CompileOptions, context: Context) -> OnnxModel:
     """Run an int8 model's layers as one native operator: the fastest model, with a library beside it."""

@@ -21,7 +21,8 @@ from steps.export.options import ExportOptions
         "protobuf",
         "safetensors",
         "tokenizers",
-    ]
+    ],
+    preload=["steps.export.write", "steps.export.encoder"],
 )
 def export(model: Checkpoint | Program, options: ExportOptions, context: Context) -> OnnxModel:
     """Convert a checkpoint or a Paddle inference program to ONNX, and check that it answers alike."""

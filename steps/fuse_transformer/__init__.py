@@ -16,7 +16,8 @@ from steps.fuse_transformer.options import FuseOptions
         "safetensors",
         "sympy",
         "tokenizers",
-    ]
+    ],
+    preload=["steps.fuse_transformer.fuse"],
 )
 def fuse_transformer(model: OnnxModel, options: FuseOptions, context: Context) -> OnnxModel:
     """Rewrite each encoder layer with faster operators, and check that the outputs stay the same."""

@@ -51,7 +51,8 @@ class PackageOptions(Options):
         "protobuf",
         "safetensors",
         "tokenizers",
-    ]
+    ],
+    preload=["steps.package.run"],
 )
 def package(model: OnnxModel, options: PackageOptions, context: Context) -> Package:
     """Write the model as the folder that a library or a server loads. Put it after `validate`.

@@ -27,6 +27,7 @@ def _pin(options: QuantizeOptions, context: PinContext) -> Json | None:
         "tokenizers",
     ],
     pin=_pin,
+    preload=["steps.quantize.run"],
 )
 def quantize(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxModel:
     """Store the weights in fewer bits, and compute with them so: a smaller and faster model."""

@@ -24,7 +24,8 @@ class TargetRuntimeOptions(Options):
         "protobuf",
         "safetensors",
         "tokenizers",
-    ]
+    ],
+    preload=["steps.target_runtime.run"],
 )
 def target_runtime(model: OnnxModel, options: TargetRuntimeOptions, context: Context) -> OnnxModel:
     """Fit the model to an older onnxruntime, and refuse what that lacks. Put it just before `validate`."""

@@ -38,6 +38,7 @@ def _pin(options: ValidateOptions, context: PinContext) -> Json | None:
     pin=_pin,
     host_bound=lambda options: options.max_latency_ms is not None,
     exclusive=True,
+    preload=["steps.validate.judge"],
 )
 def validate(model: OnnxModel, options: ValidateOptions, context: Context) -> OnnxModel:
     """Compare the model with a reference, and stop the release unless it answers alike.
