@@ -50,6 +50,6 @@ def describe_embeddings(
 
 
 def _without_row(table: Tensor, row: int) -> Array:
-    array = table.read()
+    array = table.read().copy()
     array[row] = 0
     return array

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from safetensors import safe_open
-
 from engine import StepError, did_you_mean
 from steps.checkpoint.config import Config, Dialect
-from steps.checkpoint.store import WEIGHTS_FILE, Contents
+from steps.checkpoint.store import Contents, map_weights
 from steps.checkpoint.tensors import template
 from steps.model.encoder import (
     FIRST_TOKEN,
@@ -23,7 +21,7 @@ from steps.model.encoder import (
     Places,
     Stages,
 )
-from steps.model.tensor import Array, Tensor
+from steps.model.tensor import Tensor, Tensors
 
 # By the libraries' names for them.
 ACTIVATIONS: dict[str, Activation] = {
@@ -72,6 +70,10 @@ class OpenCheckpoint:
     misfit: str | None = None
     """Why the tensors that were asked for are not the head that was wanted."""
 
+    @cached_property
+    def _weights(self) -> Tensors:
+        return map_weights(self.folder)
+
     @property
     def missing(self) -> list[str]:
         return [name for name in self.asked if not self.has(name)]
@@ -82,7 +84,7 @@ class OpenCheckpoint:
     def tensor(self, name: str) -> Tensor:
         self.asked.append(name)
         shape = self.contents.tensors[name].shape if self.has(name) else (0, 0)
-        return Tensor(name, shape, partial(_read, self.folder / WEIGHTS_FILE, name))
+        return Tensor(name, shape, lambda: self._weights[name])
 
     def bias(self, module: str) -> Tensor | None:
         name, naming = f"{module}.bias", self.family.naming
@@ -142,9 +144,3 @@ class OpenCheckpoint:
         if name not in known:
             raise StepError(f"{config.says(key)}, which is not implemented", hint=did_you_mean(name, known))
         return known[name]
-
-
-def _read(path: Path, name: str) -> Array:
-    with safe_open(path, "numpy", backend="pread") as file:
-        array: Array = file.get_tensor(name)
-    return array

@@ -2,12 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from engine import Json
 from steps.artifacts import Record
 from steps.checkpoint.config import Library
 from steps.checkpoint.naming import Naming
+
+if TYPE_CHECKING:
+    from steps.model.tensor import Tensors
 
 CONTENTS_FILE = "checkpoint.json"
 CONFIG_FILE = "config.json"
@@ -113,6 +116,18 @@ def read_contents(folder: Path) -> Contents:
 
 def write_contents(folder: Path, contents: Contents) -> None:
     _write_json(folder / CONTENTS_FILE, contents.model_dump(mode="json"))
+
+
+def map_weights(folder: Path) -> "Tensors":
+    """Views of the file, which holds only float32. The safetensors library would copy each tensor."""
+    import numpy as np
+
+    file = np.asarray(np.memmap(folder / WEIGHTS_FILE, np.uint8, mode="r"))
+    start = 8 + int.from_bytes(file[:8], "little")
+    return {
+        name: file[start:][slice(*entry["data_offsets"])].view(np.float32).reshape(entry["shape"])
+        for name, entry in json.loads(file[8:start].tobytes()).items()
+    }
 
 
 def read_config(folder: Path) -> Json:

@@ -93,7 +93,7 @@ def compare(path: Path, info: ModelInfo, cases: list[Case]) -> float:
     """The largest difference on real tokens, as a share of its output's scale."""
     hint = _CHECKPOINT_HINT if info.reference.get("kind") == "encoder" else _HINT
     try:
-        session = open_session(path)
+        session = open_session(path, map_weights=True)
         results = [run_session(session, case.feeds) for case in cases]
     except RUNTIME_ERRORS as error:
         reason = str(error).rpartition(" failed:")[2].strip()

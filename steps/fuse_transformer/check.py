@@ -12,6 +12,7 @@ from steps.lift.encoders import Lifted
 from steps.lift.sampler import Sample
 from steps.measure.compare import Compared, shares_of_scale
 from steps.model.tensor import Array, Tensors
+from steps.model.threads import side_by_side
 from steps.onnx.probe import Probe, ProbeError
 from steps.onnx.values import element_type
 from steps.samples import generated_feeds
@@ -98,7 +99,8 @@ def compare(source: Snapshot, fused: Snapshot, cases: list[Case], tolerance: flo
 
     An output that was never finite, and so shows nothing, is left out.
     """
-    results = [(case, source(case.feeds), fused(case.feeds)) for case in cases]
+    answers = side_by_side(lambda model: [model(case.feeds) for case in cases], [source, fused])
+    results = list(zip(cases, *answers, strict=True))
     worst: dict[str, float] = {}
     for name in results[0][1]:
         compared = [

@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from engine import Json, link
 from steps.artifacts import OnnxModel, Record
+from steps.model.threads import side_by_side
 
 CARRIED = "description"
 
@@ -54,9 +55,12 @@ def fingerprint(model: ir.Model) -> str:
     digest.update(repr((model.ir_version, sorted(model.opset_imports.items()), signature, notes)).encode())
     for node in graph:
         digest.update(ir.serde.serialize_node(node).SerializeToString())
-    for name, value in graph.initializers.items():
-        assert value.const_value is not None
-        array = np.ascontiguousarray(value.const_value.numpy())
-        digest.update(repr((name, array.dtype.name, value.const_value.shape.numpy())).encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
+    digest.update(repr(list(side_by_side(_weight_print, list(graph.initializers.values())))).encode())
     return digest.hexdigest()
+
+
+def _weight_print(value: ir.Value) -> tuple[object, ...]:
+    assert value.const_value is not None
+    array = np.ascontiguousarray(value.const_value.numpy())
+    content = hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()
+    return value.name, array.dtype.name, value.const_value.shape.numpy(), content

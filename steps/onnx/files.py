@@ -18,20 +18,15 @@ _PAGE = 4096
 
 
 def load(path: Path) -> ir.Model:
-    """Load a file that a step wrote. External data is mapped here, as onnx-ir refuses a hard-linked file."""
-    proto, large = load_streaming(path)
-    model = ir.from_proto(proto)
-    for name, raw in large.items():
-        value = model.graph.initializers[name]
-        assert value.const_value is not None
-        value.const_value = _filled(value.const_value, raw)
+    """Load a file that a step wrote. The weights are mapped here, as onnx-ir refuses a hard-linked file."""
+    model = ir.from_proto(load_streaming(path))
 
     @cache
     def mapped(location: str) -> np.memmap:
         file = (path.parent / location).resolve()
-        if not file.is_relative_to(path.parent.resolve()):
+        if location != path.name and not file.is_relative_to(path.parent.resolve()):
             raise StepError(f'{path.name} keeps its weights in "{location}", outside its folder')
-        return np.memmap(file, np.uint8, mode="r")
+        return np.memmap(file, np.uint8, mode="c")
 
     for tensor, replace in _tensors(model):
         if isinstance(tensor, ir.ExternalTensor):

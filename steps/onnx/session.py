@@ -16,6 +16,7 @@ RUNTIME_ERRORS: tuple[type[Exception], ...] = tuple(
 """What onnxruntime raises for a model or an input that it refuses. They have no base class of their own."""
 
 _ERROR, _FATAL = 3, 4
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
 def open_session(
@@ -28,11 +29,13 @@ def open_session(
     optimize: bool = True,
     plan_memory: bool = True,
     quiet: bool = False,
+    map_weights: bool = False,
     settings: Mapping[str, str] | None = None,
 ) -> onnxruntime.InferenceSession:
     """`extensions` adds the tokenizer ops, and `library` a compiled model's.
 
     With `threads` at 0, onnxruntime chooses. `quiet` keeps expected errors out of the log.
+    `map_weights` opens a large file several times as fast, but not as its users will.
     `settings` are session config entries.
     """
     options = onnxruntime.SessionOptions()
@@ -43,6 +46,11 @@ def open_session(
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     for key, value in (settings or {}).items():
         options.add_session_config_entry(key, value)
+    if map_weights and isinstance(model, Path):
+        from steps.onnx.streaming import load_streaming  # A slow import that `engine infer` can do without.
+
+        options.add_session_config_entry(_WEIGHTS_FOLDER, str(model.parent))
+        model = load_streaming(model).SerializeToString()
     if extensions:
         import onnxruntime_extensions
 

@@ -1,6 +1,6 @@
 """Reads and writes a model's file without copying its weights about.
 
-For a 440 MB model `ir.load` peaks at 920 MB, and `ir.save` at 1,760 MB in 3 s. This takes 510 MB and 0.5 s.
+For a 440 MB model `ir.load` peaks at 920 MB, and `ir.save` at 1,760 MB.
 A nested message is only a tag, a length and its bytes, so each large tensor is handled in its place.
 """
 
@@ -12,27 +12,31 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
-from numpy.typing import NDArray
 
 _LARGE = 2**16
+# Shape inference may read these, and cannot do so from a file.
+_INDICES = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
 # Protobuf's wire types. 0 is a varint.
 _SIZED, _FIXED_BYTES = 2, {1: 8, 5: 4}
 _Piece = bytes | ir.TensorProtocol
 
 
-def load_streaming(path: Path) -> tuple[onnx.ModelProto, dict[str, NDArray[np.uint8]]]:
-    """A model without its large initializers' bytes, and those bytes by name."""
-    proto, large = onnx.ModelProto(), {}
+def load_streaming(path: Path) -> onnx.ModelProto:
+    """A model whose large initializers are external data: they name their own place in its file."""
+    proto = onnx.ModelProto()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         for graph in _merge_except(proto, "graph", data, range(len(data))):
             for initializer in _merge_except(proto.graph, "initializer", data, graph):
                 tensor = proto.graph.initializer.add()
                 for raw in list(_merge_except(tensor, "raw_data", data, initializer)):
-                    if len(raw) < _LARGE:
+                    if len(raw) < _LARGE or tensor.data_type in _INDICES:
                         tensor.raw_data = data[raw.start : raw.stop]
                     else:
-                        large[tensor.name] = np.fromfile(path, np.uint8, len(raw), offset=raw.start)
-    return proto, large
+                        tensor.data_location = onnx.TensorProto.EXTERNAL
+                        place = {"location": path.name, "offset": raw.start, "length": len(raw)}
+                        for key, value in place.items():
+                            tensor.external_data.add(key=key, value=str(value))
+    return proto
 
 
 def save_streaming(model: ir.Model, path: Path) -> None:
@@ -49,6 +53,7 @@ def save_streaming(model: ir.Model, path: Path) -> None:
             weights[name].const_value = tensor
 
     tensors = [_tensor(stub, large.get(stub.name)) for stub in proto.graph.initializer]
+    path.unlink(missing_ok=True)  # The weights may be mapped from the file that is replaced.
     with path.open("wb") as file:
         for piece in _message(proto, "graph", [_message(proto.graph, "initializer", tensors)]):
             if isinstance(piece, ir.Tensor) and piece.dtype.bitwidth >= 8:

@@ -40,7 +40,9 @@ def check_stages(model: OnnxModel, parity: Parity, batch: Batch, threads: int | 
         if later.step == "attach_tokenizer" and is_exact and len(stages) > 1:
             stage = replace(later, step=earlier.info.step, size_mb=size_mb(earlier), latency_ms=None)
         else:
-            recording = record_model(earlier, [batch, typical], typical, threads, parity.context)
+            recording = record_model(
+                earlier, [batch, typical], typical, threads, parity.context, is_released=False
+            )
             stage = _measure(earlier, recording, parity, batch)
         stages.insert(0, stage)
     findings.details["stages"] = [asdict(stage) for stage in stages]

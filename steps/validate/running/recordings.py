@@ -171,14 +171,20 @@ def record_saved(saved: Saved, suite: Suite, info: ModelInfo, context: Context) 
 
 
 def record_model(
-    model: OnnxModel, batches: Sequence[Batch], timed: Batch, threads: int | None, context: Context
+    model: OnnxModel,
+    batches: Sequence[Batch],
+    timed: Batch,
+    threads: int | None,
+    context: Context,
+    *,
+    is_released: bool = True,
 ) -> Recording:
     info = model.info
 
     def build(folder: Path) -> Run:
         context.progress(f"loading the model from {info.step}")
         try:
-            session = open_model(model, model.path, threads)
+            session = open_model(model, model.path, threads, map_weights=not (is_released or model.library))
         except RUNTIME_ERRORS as error:
             return Run(failures={batch.digest: _reason(error) for batch in batches})
         failures = {}
@@ -192,11 +198,13 @@ def record_model(
         latency = None if failures else _latency_ms(session, feeds_of(timed, info))
         return Run(provider=session.get_providers()[0], latency_ms=latency, failures=failures)
 
-    material = {**model_material(model, threads, context), "timed": timed.digest}
+    material = {**model_material(model, threads, context), "timed": timed.digest, "released": is_released}
     return _recording("model", material, build, info, batches, context)
 
 
-def open_model(model: OnnxModel, graph: Path, threads: int | None) -> onnxruntime.InferenceSession:
+def open_model(
+    model: OnnxModel, graph: Path, threads: int | None, *, map_weights: bool = False
+) -> onnxruntime.InferenceSession:
     """`graph` is the released one, or the core."""
     return open_session(
         graph,
@@ -204,6 +212,7 @@ def open_model(model: OnnxModel, graph: Path, threads: int | None) -> onnxruntim
         library=model.library,
         threads=threads or 0,
         providers=_providers(model.info),
+        map_weights=map_weights,
     )
 
 
