@@ -2,15 +2,19 @@
 
 import json
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from engine import Artifact, Json
+from engine import Artifact, Json, StepError
 from steps.artifacts import Checkpoint, ModelInfo, OnnxModel, Program, Task
+
+if TYPE_CHECKING:
+    from steps.sources.encoder.plan import ModelPlan
 
 _NO_TOKENIZER = (
     "the source has no tokenizer files; `engine init --tokenizer` or load's `tokenizer` names them"
 )
 _SIDES = {"query": ("query",), "document": ("document", "passage", "corpus")}
+_TRIAL_TOKENS = 16  # Of each text, so that a base-size model takes seconds.
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,36 @@ def checkpoint_steps(loading: Json, checkpoint: Checkpoint, task: Task | None) -
     """All its steps. What exporting it would give is known without Paddle."""
     from steps.sources.encoder.plan import plan_model
 
-    info = plan_model(checkpoint.folder, lambda _note: None, task=task).info
-    return for_each_side([*first_steps(loading, checkpoint, info.task), *later_steps(info, checkpoint)], info)
+    plan = plan_model(checkpoint.folder, lambda _note: None, task=task)
+    steps = [*first_steps(loading, checkpoint, plan.info.task), *later_steps(plan.info, checkpoint)]
+    steps = [_sparing(step, plan, checkpoint) if step.uses == "quantize" else step for step in steps]
+    return for_each_side(steps, plan.info)
+
+
+def _sparing(quantize: Entry, plan: "ModelPlan", checkpoint: Checkpoint) -> Entry:
+    """Excludes the layers that come before unsteady spikes."""
+    from steps.quant.spikes import unsteady_layer
+    from steps.samples import calibration_texts
+    from steps.text import load_tokenizer
+    from steps.text.feeds import token_feeds
+    from steps.text.files import has_tokenizer
+
+    folder = checkpoint.folder / "tokenizer"
+    if not (has_tokenizer(folder) and any(block.pre_norm for block in plan.encoder.blocks)):
+        return quantize
+    length = min(_TRIAL_TOKENS, plan.info.encoder.max_length or _TRIAL_TOKENS)
+    try:
+        tokens = load_tokenizer(folder).encode(list(calibration_texts()), None, max_length=length)
+        layer = unsteady_layer(plan.encoder, token_feeds(plan.info, tokens))
+    except (StepError, IndexError):  # attach_tokenizer says what is wrong with the tokenizer.
+        return quantize
+    if not layer:
+        return quantize
+    reason = (
+        f"In layer {layer}, this model gives one token or another huge values, and rounding in the layers\n"
+        "before can tip the choice. Without `exclude` it is faster, and a few texts are far from fp32."
+    )
+    return replace(quantize, options={"exclude": list(range(layer))}, comment=f"{quantize.comment}\n{reason}")
 
 
 def for_each_side(steps: list[Entry], info: ModelInfo) -> list[Entry]:

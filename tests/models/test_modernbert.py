@@ -1,4 +1,4 @@
-"""ModernBERT-base, from `engine init` on, against transformers."""
+"""ModernBERT-base in fp32, against transformers."""
 
 import json
 

@@ -4,16 +4,24 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import yaml
 
 from steps.onnx.session import open_session
+from steps.quant.spikes import unsteady_layer
+from steps.samples import calibration_texts
+from steps.sources.encoder.plan import plan_model
 from steps.targets import library_name, this_machine
+from steps.text import load_tokenizer
+from steps.text.feeds import token_feeds
 from tests.around import attached, fused
-from tests.checkpoints import exported
+from tests.checkpoints import exported, loaded
 from tests.models.oracle import TOLERANCE, assert_keeps_embeddings, oracle, relative_error
 from tests.project import ROOT
+
+MODERNBERT = "hf:answerdotai/ModernBERT-base"
 
 
 @pytest.mark.parametrize(
@@ -33,6 +41,23 @@ def test_from_text_it_answers_as_its_library_does(recipe, oracles, project):
         session = open_session(folder / f"{stem}.onnx", extensions=True, library=library)
         for name in oracles:
             assert_keeps_embeddings(session, oracle(name))
+
+
+def test_init_keeps_the_layers_in_fp32_that_the_modernbert_recipe_does(project):
+    def options(recipe):
+        return next(step["with"] for step in yaml.safe_load(recipe)["steps"] if step["uses"] == "quantize")
+
+    written = project.engine("init", MODERNBERT).stdout
+    assert options(written) == options((ROOT / "recipes/modernbert-base.yaml").read_text())
+
+
+def test_spikes_that_stay_on_their_token_exclude_nothing(tmp_path):
+    """Before layer 15, ModernBERT's spikes are larger still, and always on [SEP]."""
+    folder = loaded(tmp_path, MODERNBERT).folder
+    plan = plan_model(folder, print, task="feature-extraction")
+    tokens = load_tokenizer(folder / "tokenizer").encode(list(calibration_texts()), None, max_length=8)
+    early = replace(plan.encoder, blocks=plan.encoder.blocks[:15])
+    assert unsteady_layer(early, token_feeds(plan.info, tokens)) is None
 
 
 QUANTIZE = """
