@@ -70,7 +70,7 @@ def main(
         "avx2": each_subject(measure_avx2),
         "methods": each_subject(measure_methods, rounds),
         "tasks": measure_tasks(tools, sst2, stsb) if stsb else [],
-        "builds": measure_builds(tools, subjects),
+        "builds": measure_builds(tools, subjects, rounds),
     }
     for part in ("machine", *parts):
         text = report.markdown(tables[part])

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -38,21 +39,24 @@ class Cost:
 
 
 def execute(command: Command, cwd: Path | None = None) -> Cost:
-    with tempfile.TemporaryFile("w+") as log:
-        start, peak = time.perf_counter(), 0
-        process = psutil.Popen(command, cwd=cwd, env=environment(), stdout=log, stderr=log)
-        while True:
-            with contextlib.suppress(psutil.Error):
-                peak = max(
-                    peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True)))
-                )
-            with contextlib.suppress(psutil.TimeoutExpired):
-                status = process.wait(_POLL_SECONDS)
-                break
+    with tempfile.TemporaryFile("w+") as log, ThreadPoolExecutor(1) as watcher:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, cwd=cwd, env=environment(), stdout=log, stderr=log)
+        peak = watcher.submit(_peak_bytes, psutil.Process(process.pid))
+        status, seconds = process.wait(), time.perf_counter() - start
         if status:
             log.seek(0)
             sys.exit(f"{log.read()[-3000:]}\nfailed with status {status}: {' '.join(map(str, command))}")
-        return Cost(time.perf_counter() - start, peak)
+        return Cost(seconds, peak.result())
+
+
+def _peak_bytes(process: psutil.Process) -> int:
+    peak = 0
+    while process.is_running():
+        with contextlib.suppress(psutil.Error):
+            peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
+        time.sleep(_POLL_SECONDS)
+    return peak
 
 
 @dataclass(frozen=True)

@@ -34,5 +34,5 @@ def take_turns(
     }
 
 
-def figure(milliseconds: float) -> str:
-    return f"{milliseconds:.{2 if milliseconds < 10 else 1 if milliseconds < 100 else 0}f}"
+def figure(duration: float) -> str:
+    return f"{duration:.{2 if duration < 10 else 1 if duration < 100 else 0}f}"
