@@ -61,7 +61,6 @@ def main(
 
     # Generators: only those asked for do any work.
     tables = {
-        "machine": [report.machine()],
         "speed": each_subject(measure_speed, rounds),
         "memory": each_subject(measure_memory),
         "paths": each_subject(measure_paths, rounds),
@@ -72,11 +71,14 @@ def main(
         "tasks": measure_tasks(tools, sst2, stsb) if stsb else [],
         "builds": measure_builds(tools, subjects, rounds),
     }
-    for part in ("machine", *parts):
+    for part in parts:
         text = report.markdown(tables[part])
         click.echo(f"{text}\n")
         if update:
-            report.update(update, part, text)
+            # The page keeps the speeds of each kind of CPU.
+            report.update(
+                update, " ".join([part, *report.features()[-1:]]) if part == "speed" else part, text
+            )
 
 
 if __name__ == "__main__":

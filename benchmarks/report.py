@@ -9,6 +9,9 @@ from pathlib import Path
 
 from engine import Table
 
+_CPU = Path("/proc/cpuinfo")
+_FEATURES = ("avx2", "avx512_vnni", "amx_int8")
+
 
 def markdown(tables: Iterable[Table]) -> str:
     blocks = []
@@ -17,20 +20,19 @@ def markdown(tables: Iterable[Table]) -> str:
             f"| {' | '.join(row)} |" for row in (table.columns, ["---"] * len(table.columns), *table.rows)
         ]
         blocks += [f"**{table.title}**", "\n".join(lines)]
-    return "\n\n".join(blocks)
+    return "\n\n".join([*blocks, _machine()])
 
 
-def machine() -> Table:
-    info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
-    name = re.search(r"model name\s*: (.*)", info)
-    features = [flag for flag in ("avx2", "avx512_vnni", "avx512_bf16", "amx_int8") if f" {flag}" in info]
-    row = [
-        name[1] if name else platform.machine(),
-        str(os.cpu_count()),
-        ", ".join(features),
-        version("onnxruntime"),
-    ]
-    return Table(title="Machine", columns=["CPU", "cores", "features", "onnxruntime"], rows=[row])
+def features() -> list[str]:
+    """Those of this CPU that decide the speed of int8, the best last."""
+    return [flag for flag in _FEATURES if f" {flag}" in _CPU.read_text()]
+
+
+def _machine() -> str:
+    name = re.search(r"model name\s*: (.*)", _CPU.read_text())
+    cpu = name[1] if name else platform.machine()
+    listed = ", ".join([*features(), f"onnxruntime {version('onnxruntime')}"])
+    return f"Measured on {os.cpu_count()} cores of an {cpu} ({listed})."
 
 
 def update(page: Path, part: str, text: str) -> None:

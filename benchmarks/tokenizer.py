@@ -58,7 +58,7 @@ def main(sst2: Path, work: Path, rounds: int, update: Path | None) -> None:
     """Time int8 MiniLM from text and from ids, and each family's tokenizer alone."""
     work.mkdir(parents=True, exist_ok=True)
     sentences = [row[0] for row in workloads.read_rows(sst2)]
-    tables = [report.machine(), _overhead(Tools(work.absolute(), {}), sentences, rounds), _alone(sentences)]
+    tables = [_overhead(Tools(work.absolute(), {}), sentences, rounds), _alone(sentences)]
     click.echo(report.markdown(tables))
     if update:
         report.update(update, "tokenizer", report.markdown(tables))
