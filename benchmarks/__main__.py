@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from benchmarks import report, workloads
-from benchmarks.accuracy import measure_avx2, measure_cosines, measure_tasks
+from benchmarks.accuracy import measure_cosines, measure_tasks
 from benchmarks.builds import measure_builds
 from benchmarks.methods import measure_methods
 from benchmarks.modernbert import measure_modernbert
@@ -17,7 +17,7 @@ from benchmarks.tools import Subject, Tools
 from engine import Table
 
 _USUAL_PARTS = ("speed", "memory", "cosine", "tasks", "builds")
-_SLOW_PARTS = ("avx2", "methods", "modernbert", "paths")
+_SLOW_PARTS = ("methods", "modernbert", "paths")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -66,7 +66,6 @@ def main(
         "paths": each_subject(measure_paths, rounds),
         "modernbert": measure_modernbert(tools, sentences, rounds),
         "cosine": each_subject(measure_cosines),
-        "avx2": each_subject(measure_avx2),
         "methods": each_subject(measure_methods, rounds),
         "tasks": measure_tasks(tools, sst2, stsb) if stsb else [],
         "builds": measure_builds(tools, subjects, rounds),

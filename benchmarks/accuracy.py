@@ -1,6 +1,5 @@
 """How close each tool's model stays to PyTorch's fp32 export, and what it scores on labelled data."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,14 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import workloads
-from benchmarks.processes import Command, Model, running
+from benchmarks.processes import Model, running
 from benchmarks.tools import NO_TOKENIZER, Subject, Tools
 from engine import Table
 from steps.model.tensor import Array
 
 SENTENCES = 256
-_EMULATED_SENTENCES = 8
-_HASWELL = ("qemu-x86_64", "-cpu", "Haswell")
 
 
 def measure_cosines(tools: Tools, subject: Subject, sentences: list[str]) -> Iterator[Table]:
@@ -37,23 +34,6 @@ def measure_cosines(tools: Tools, subject: Subject, sentences: list[str]) -> Ite
         )
     columns = ["model", "mean cosine", "least cosine", "alone against batched, least", "MB"]
     yield Table(title=f"{subject.name}: against fp32", columns=columns, rows=rows)
-
-
-def measure_avx2(tools: Tools, subject: Subject, sentences: list[str]) -> Iterator[Table]:
-    if not shutil.which(_HASWELL[0]):
-        raise SystemExit("The avx2 part needs qemu-user.")
-    texts = sentences[:_EMULATED_SENTENCES]
-    expected = vectors(tools.pytorch_export(subject), subject, texts)
-    rows = []
-    for name, model in {
-        "portable": tools.ours(subject, without=NO_TOKENIZER),
-        "Olive": tools.olive(subject),
-    }.items():
-        found = [
-            cosines(vectors(model, subject, texts, 1, emulator), expected) for emulator in ((), _HASWELL)
-        ]
-        rows.append([name, *(f"{each.mean():.4f}" for each in found)])
-    yield Table(title=f"{subject.name}: mean cosine", columns=["model", "this CPU", "AVX2 alone"], rows=rows)
 
 
 def measure_tasks(tools: Tools, sst2: Path, stsb: Path) -> Iterator[Table]:
@@ -83,12 +63,10 @@ def measure_tasks(tools: Tools, sst2: Path, stsb: Path) -> Iterator[Table]:
     yield Table(title="Labelled data", columns=["model", "metric", "fp32", "compiled", "portable"], rows=rows)
 
 
-def vectors(
-    model: Model, subject: Subject, texts: list[str], batch: int = workloads.BATCH, emulator: Command = ()
-) -> Array:
+def vectors(model: Model, subject: Subject, texts: list[str], batch: int = workloads.BATCH) -> Array:
     """Each text's first output. One with a row for each token is averaged over the real ones."""
     batches = workloads.batched(subject.repository, texts, batch)
-    with tempfile.TemporaryDirectory() as folder, running(model, 2, emulator) as runner:
+    with tempfile.TemporaryDirectory() as folder, running(model, 2) as runner:
         outputs = runner.outputs(workloads.save(batches, Path(folder, "feeds")))
     return np.array(
         [

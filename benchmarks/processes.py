@@ -109,8 +109,8 @@ class Runner:
 
 
 @contextlib.contextmanager
-def running(model: Model, threads: int, emulator: Command = ()) -> Iterator[Runner]:
-    command = [*emulator, model.python, STANDALONE / "runner.py", model.runtime, model.path, str(threads)]
+def running(model: Model, threads: int) -> Iterator[Runner]:
+    command = [model.python, STANDALONE / "runner.py", model.runtime, model.path, str(threads)]
     command += [model.library] if model.library.exists() else []
     pipe, variables = subprocess.PIPE, environment() | model.variables
     with subprocess.Popen(command, env=variables, stdin=pipe, stdout=pipe, text=True) as process:
