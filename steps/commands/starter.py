@@ -53,7 +53,8 @@ def checkpoint_steps(loading: Json, checkpoint: Checkpoint, task: Task | None) -
 
 
 def _sparing(quantize: Entry, plan: "ModelPlan", checkpoint: Checkpoint) -> Entry:
-    """Excludes the layers that come before unsteady spikes."""
+    """Excludes all that comes before unsteady spikes."""
+    from steps.quant.groups import groups_of, worth_quantizing
     from steps.quant.spikes import unsteady_layer
     from steps.samples import calibration_texts
     from steps.text import load_tokenizer
@@ -71,11 +72,14 @@ def _sparing(quantize: Entry, plan: "ModelPlan", checkpoint: Checkpoint) -> Entr
         return quantize
     if not layer:
         return quantize
+    groups = list(groups_of(plan.encoder))
+    quantized = worth_quantizing(groups, sum(group.size for group in groups))
+    earlier = [*(group.first for group in quantized if not group.origin), *range(layer)]
     reason = (
-        f"In layer {layer}, this model gives one token or another huge values, and rounding in the layers\n"
-        "before can tip the choice. Without `exclude` it is faster, and a few texts are far from fp32."
+        f"In layer {layer}, this model gives one token or another huge values, and any earlier rounding\n"
+        "can tip the choice. Without `exclude` it is smaller and faster, but a few texts are far from fp32."
     )
-    return replace(quantize, options={"exclude": list(range(layer))}, comment=f"{quantize.comment}\n{reason}")
+    return replace(quantize, options={"exclude": earlier}, comment=f"{quantize.comment}\n{reason}")
 
 
 def for_each_side(steps: list[Entry], info: ModelInfo) -> list[Entry]:

@@ -43,12 +43,9 @@ def test_from_text_it_answers_as_its_library_does(recipe, oracles, project):
             assert_keeps_embeddings(session, oracle(name))
 
 
-def test_init_keeps_the_layers_in_fp32_that_the_modernbert_recipe_does(project):
-    def options(recipe):
-        return next(step["with"] for step in yaml.safe_load(recipe)["steps"] if step["uses"] == "quantize")
-
-    written = project.engine("init", MODERNBERT).stdout
-    assert options(written) == options((ROOT / "recipes/modernbert-base.yaml").read_text())
+def test_init_keeps_all_before_modernberts_layer_15_in_fp32(project):
+    steps = yaml.safe_load(project.engine("init", MODERNBERT).stdout)["steps"]
+    assert {"uses": "quantize", "with": {"exclude": ["words", *range(15)]}} in steps
 
 
 def test_spikes_that_stay_on_their_token_exclude_nothing(tmp_path):
