@@ -1,5 +1,7 @@
 """The newer families' configs: other spellings of one model, and what is refused."""
 
+import json
+
 import numpy as np
 import pytest
 from pydantic import ValidationError
@@ -9,7 +11,7 @@ from engine import StepError
 from steps.export.options import ExportOptions
 from steps.model.functions import exact_product
 from steps.sources.encoder.plan import open_checkpoint, plan_model
-from tests.checkpoints import HF, assert_close, change_tensors, copied, evaluated, expected, loaded
+from tests.checkpoints import FIXTURES, HF, assert_close, change_tensors, copied, evaluated, expected, loaded
 
 NOMICS_OWN = {
     **dict.fromkeys(
@@ -25,6 +27,16 @@ NOMICS_OWN = {
     "auto_map": {"AutoModel": "nomic-ai/nomic-bert-2048--modeling_hf_nomic_bert.NomicBertModel"},
 }
 LINEAR = {"type": "linear", "rope_type": "linear", "factor": 2}
+VARIANTS = json.loads((FIXTURES / "variants/variants.json").read_text())
+
+
+def variant(name, work):
+    changes = VARIANTS[name]
+    source = copied(HF[changes["of"]], work, **changes["config"])
+    tensors, rows = load_file(source / "model.safetensors"), changes.get("rows", {})
+    cut = {key: tensors[key][:count] if count else None for key, count in rows.items()}
+    change_tensors(source / "model.safetensors", cut)
+    return source
 
 
 def planned(work, source, **options):
@@ -84,7 +96,7 @@ def test_other_spellings_of_the_same_model(name, changes, tmp_path):
         ("deberta-v2-model", {"share_att_key": False}, "asks for .*pos_key_proj"),
         ("deberta-v2-sequence", {"share_att_key": True}, "has no use for .*pos_"),
         ("deberta-v2-model", {"position_biased_input": True}, "asks for .*position_embeddings"),
-        ("deberta-v2-model", {"position_buckets": 8}, "rel_embeddings.weight shows 12"),
+        ("deberta-v2-model", {"position_buckets": 8}, "buckets: 8, but .*rel_embeddings.weight shows 12"),
         (
             "deberta-v2-model",
             {"max_relative_positions": -1, "max_position_embeddings": 10**5},
@@ -159,3 +171,37 @@ def test_rounded_sinusoids_must_reach_every_position(tmp_path):
     change_tensors(source / "model.safetensors", {name: table[:20].astype(np.float16)})
     with pytest.raises(StepError, match=r"max_position_embeddings.*shows 20"):
         planned(tmp_path, source)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_changed_config_answers_as_in_transformers(name, tmp_path):
+    source = variant(name, tmp_path)
+    with np.load(FIXTURES / "variants/expected.npz") as stored:
+        arrays = expected(source) | {"last_hidden_state": stored[name]}
+    assert_close(evaluated(loaded(tmp_path, source), arrays), arrays)
+
+
+def test_a_table_of_distances_without_buckets_must_fit_the_reach(tmp_path):
+    with pytest.raises(StepError, match=r"has max_relative_positions: 24, but .* shows 12"):
+        planned(tmp_path, copied(HF["deberta-v2-model"], tmp_path, position_buckets=-1))
+
+
+@pytest.mark.parametrize("kinds", [None, ["full_attention", "sliding_attention"]], ids=["counted", "listed"])
+def test_qwens_count_of_global_layers_is_assumed_only_where_it_is_read(kinds, tmp_path):
+    source, notes = copied(HF["qwen2-model"], tmp_path, layer_types=kinds, max_window_layers=None), []
+    plan_model(loaded(tmp_path, source).folder, notes.append)
+    assert any("using max_window_layers: 28 " in note for note in notes) == (kinds is None)
+
+
+def test_gemmas_rope_parameters_can_be_set_only_where_transformers_reads_them(tmp_path):
+    patch = {"rope_parameters": {"full_attention": {"rope_theta": 5.0}}}
+    with pytest.raises(StepError, match="has no effect") as error:
+        loaded(tmp_path, HF["gemma3_text-model"], patch)
+    assert "rope_theta" in error.value.hint
+    blocks = plan_model(loaded(tmp_path, HF["gemma3_text-v5"], patch).folder, print).encoder.blocks
+    assert blocks[1].attention.rotary.frequencies == pytest.approx(5.0 ** (-np.arange(4) / 4))
+
+
+def test_a_deberta_that_scores_no_kind_of_distance_is_plain_attention(tmp_path):
+    blocks = planned(tmp_path, variant("deberta-without-kinds-of-distance", tmp_path)).encoder.blocks
+    assert [block.attention.biases for block in blocks] == [(), ()]
