@@ -1,9 +1,13 @@
 import os
+import shutil
+import sys
+from importlib import import_module
+from unittest.mock import patch
 
 import pytest
 
 from engine.builds import Observer, Settings, load_builds, run
-from engine.registry.code import code_files
+from engine.registry.code import code_files, differing_code, forget_files, installed_code
 from engine.registry.installed import installed_steps
 
 STEP = """
@@ -189,3 +193,18 @@ def test_a_step_runs_with_the_libraries_telemetry_off(project):
     project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: greet}]")
     project.run()
     assert greeting(project) == "11"
+
+
+@pytest.mark.parametrize("file", ["wording.py", "wording/__init__.py"])
+def test_installed_code_differs_from_another_machines_once_it_is_edited_or_gone(project, monkeypatch, file):
+    path = project.write(f"site/{file}", "WORD = 'one'")
+    monkeypatch.syspath_prepend(project / "site")
+    forget_files()
+    with patch.dict(sys.modules):
+        import_module("wording")
+        theirs = installed_code("wording")
+    assert (len(theirs), list(differing_code(theirs))) == (1, [])
+    path.write_text("WORD = 'two'")
+    assert list(differing_code(theirs)) == list(theirs)
+    shutil.rmtree(project / "site")
+    assert list(differing_code(theirs)) == list(theirs)

@@ -1,8 +1,11 @@
 """What goes into a step's key, on cases that the toy steps' options do not have."""
 
+import errno
+from pathlib import Path
+
 import pytest
 
-from engine.builds import Settings, load_builds, run
+from engine.builds import Settings, load_builds, plan, run
 from engine.digests import digest_json, visible_files
 from engine.registry.code import code_files
 
@@ -69,3 +72,86 @@ def test_a_folder_is_its_files_in_order_without_loops_broken_links_or_what_is_sk
     (tmp_path / "loop").symlink_to(tmp_path)
     (tmp_path / "broken").symlink_to("gone")
     assert list(visible_files(tmp_path, skip={tmp_path / "out"})) == sorted(names)
+
+
+def error_of(project, builds):
+    return run(builds, Settings(out=project / "dist", cache_dir=project.cache)).builds[0].steps[0].error
+
+
+def test_a_file_that_is_gone_when_the_run_starts_is_named(project, builds_of):
+    file = project.write("a.txt", "one")
+    builds = builds_of("{files: [a.txt]}")
+    file.unlink()
+    assert "a.txt is not a file or a folder" in error_of(project, builds)
+
+
+@pytest.mark.parametrize(("is_named", "shown"), [(True, "data/a.txt"), (False, "data")])
+def test_a_file_that_cannot_be_read_is_named_or_else_its_folder(
+    project, builds_of, monkeypatch, is_named, shown
+):
+    file, real_open = project.write("data/a.txt", "one"), Path.open
+
+    def failing_open(path, *arguments, **options):
+        if path == file:
+            raise OSError(errno.EIO, "Input/output error", str(file) if is_named else None)
+        return real_open(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", failing_open)
+    assert f"cannot read {project / shown}: Input/output error" in error_of(
+        project, builds_of("{files: [data]}")
+    )
+
+
+PINNED = """
+from pathlib import Path
+from engine import Artifact, Context, EngineError, Options, StepError, step
+
+class Remote(Options):
+    name: str
+
+def ask(options, context):
+    with Path(__file__).with_name("asked").open("a") as asked:
+        print(options.name, file=asked)
+    if options.name == "unknown":
+        raise StepError("no such model", option="name")
+    if options.name == "down":
+        raise EngineError("no answer")
+    return {"commit": options.name}
+
+@step(pin=ask)
+def remote(options: Remote, context: Context) -> Artifact:
+    raise NotImplementedError
+"""
+
+
+def pinned_recipe(project, *names):
+    project.write("mine.py", PINNED)
+    steps = [f"  - {{id: s{at}, uses: remote, with: {{name: {name}}}}}\n" for at, name in enumerate(names)]
+    return project.write("toy.yaml", f"plugins: [mine.py]\nsteps:\n{''.join(steps)}")
+
+
+def test_a_server_is_asked_once_for_each_source(project):
+    plan(load_builds(pinned_recipe(project, "a", "b", "a")), Settings(cache_dir=project.cache))
+    assert (project / "asked").read_text().split() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "said", "place"), [("unknown", "no such model", "3:41"), ("down", "no answer", "3:20")]
+)
+def test_a_source_that_cannot_be_pinned_is_shown_where_it_is(project, name, said, place):
+    error = error_of(project, load_builds(pinned_recipe(project, name)))
+    assert said in error
+    assert f"toy.yaml:{place}" in error
+
+
+def test_what_lies_beside_a_plugin_does_not_count_even_in_a_package(project, builds_of):
+    project.write("__init__.py", "")
+    project.write("notes.txt", "")
+    [build] = builds_of({})
+    assert list(code_files(build.tasks["listed"].step.function.__module__)) == [
+        "plugin/inner/__init__.py",
+        "plugin/inner/beside.py",
+        "plugin/inner/deeper/__init__.py",
+        "plugin/inner/deeper/module.py",
+        "plugin/mine.py",
+    ]
