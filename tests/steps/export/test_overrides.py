@@ -2,11 +2,14 @@
 
 import re
 
+import numpy as np
 import pytest
 import yaml
 
 from engine.testing import run_step
+from steps.artifacts import ModelInfo, TensorSpec
 from steps.export import export
+from steps.measure.movement import how_far
 from steps.validate import validate
 from tests.checkpoints import FIXTURES, HF, copied, loaded
 
@@ -106,3 +109,11 @@ def test_the_card_and_the_manifest(project):
         assert said in card
     entry = yaml.safe_load((project / "dist/card/manifest.json").read_text())["models"]["model"]
     assert (entry["pooling"], entry["normalize"], entry["activation"]) == (["max"], True, None)
+
+
+def test_answers_that_overflowed_before_the_override_are_not_said_to_stay():
+    embedding = TensorSpec(name="embedding", dtype="float32", shape=["batch", 4], role="embedding")
+    info = ModelInfo(step="export", inputs=[], outputs=[embedding])
+    assert "embedding moves" in how_far(
+        [{"embedding": np.full(4, np.nan)}], [{"embedding": np.ones(4)}], info
+    )

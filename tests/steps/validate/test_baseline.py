@@ -10,7 +10,7 @@ from steps.targets import library_name, this_machine
 from tests.around import AROUND, attached
 from tests.beir import made_up, write_beir
 from tests.checkpoints import FIXTURES, exported
-from tests.steps.validate.toys import failed, noise, table_of
+from tests.steps.validate.toys import failed, graph, noise, table_of
 
 VERSION_1 = FIXTURES / "version1/release"
 LABELS = ["bad", "good"]
@@ -150,3 +150,14 @@ def test_a_foreign_library_is_not_loaded_unless_it_is_trusted(bench, monkeypatch
         bench.validate(classifier(bench), baseline=old)
     with pytest.raises(StepError, match=r"onnxruntime cannot run model\.onnx.*load"):
         bench.validate(classifier(bench), baseline={"path": old, "trust_library": True})
+
+
+def test_outputs_are_matched_by_role_or_else_by_name(bench):
+    def model(name):
+        outputs, body = f"float[batch, 3] {name}, float[batch, 3] y", f"{name} = Neg(x) y = Abs(x)"
+        loaded = bench.load(graph(f"(float[batch, 3] x) => ({outputs}) {{ {body} }}"), roles={name: "logits"})
+        assert [spec.role for spec in loaded.info.outputs] == ["logits", None]
+        return loaded
+
+    findings = bench.validate(model("new"), baseline=release_of(bench.folder / "old", model=model("old")))
+    assert (failed(findings), findings.details["baseline"]["agreement"]["value"]) == ([], 1)

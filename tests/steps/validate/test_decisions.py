@@ -133,3 +133,17 @@ def test_only_a_sigmoid_at_the_end_makes_probabilities(bench, tokens, task):
         return text.replace("start_logits", "a").replace("end_logits", "b")
 
     assert bench.load(lookup("question-answering", noise(2), edit)).info.task == task
+
+
+def test_an_unknown_first_output_is_taken_for_labels_only_when_the_recipe_asks(bench):
+    def model(*outputs, task=None):
+        listed = ", ".join(f"float[batch, 3] {name}" for name in outputs)
+        proto = graph(f"(float[batch, 3] x) => ({listed}) {{ y = Neg(x) z = Abs(x) }}")
+        return bench.after(bench.load(proto, roles={"z": "pooler_output"}), task=task)
+
+    unknown = model("y", "z")
+    assert "agreement" not in bench.validate(unknown, stages=False).details
+    assert bench.validate(unknown, min_agreement=0.9, stages=False).details["agreement"]["value"] == 1
+    for known in (model("z", "y"), model("y", "z", task="feature-extraction")):
+        with pytest.raises(StepError, match="min_agreement does not apply"):
+            bench.validate(known, min_agreement=0.9)

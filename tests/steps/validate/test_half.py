@@ -5,7 +5,8 @@ from engine import StepError
 from steps.samples import Arrays, Texts
 from steps.samples.halves import halved
 from tests.checkpoints import HF, expected, exported
-from tests.steps.validate.toys import failed, table_of
+from tests.steps.validate.checkpoints import text_in
+from tests.steps.validate.toys import failed, graph, table_of
 
 
 def test_the_halves_share_no_first_text_and_do_not_depend_on_the_order():
@@ -49,3 +50,18 @@ def test_a_reference_file_is_halved_with_its_outputs(bench):
     found = [bench.validate(model, reference=source / "expected.npz", half=half) for half in (1, 2)]
     assert [failed(each) for each in found] == [[], []]
     assert sum(each.details["inputs"] for each in found) == len(expected(source)["text"])
+
+
+def test_a_reference_file_without_tokens_is_halved_too(bench):
+    model = bench.load(graph("(float[batch, 3] x) => (float[batch, 3] y) { y = Neg(x) }"))
+    rows = np.arange(12.0).reshape(4, 3)
+    np.savez(bench.folder / "saved.npz", x=rows, y=-rows)
+    findings = bench.validate(model, reference=bench.folder / "saved.npz", half=2)
+    assert (failed(findings), findings.details["inputs"]) == ([], 2)
+
+
+def test_each_text_of_a_halved_reference_keeps_its_own_padding(bench):
+    source = HF["bert-token"]
+    model = text_in(bench.folder, source, attach={"pairs": True})
+    for half in (1, 2):
+        assert failed(bench.validate(model, reference=source / "expected.npz", half=half, stages=False)) == []

@@ -1,5 +1,7 @@
 import pytest
 
+from engine.testing import run_step
+from steps.attach_tokenizer import attach_tokenizer
 from steps.validate import validate
 from steps.validate.options import ValidateOptions
 from steps.validate.running import recordings
@@ -75,3 +77,22 @@ def test_a_gpu_model_says_where_it_ran(bench, model):
     has_cuda = "CUDAExecutionProvider" in recordings.onnxruntime.get_available_providers()
     assert findings.details["provider"] == ("CUDAExecutionProvider" if has_cuda else "CPUExecutionProvider")
     assert any("CUDA is not available" in note for note in findings.notes) != has_cuda
+
+
+@pytest.mark.parametrize(("use_gpu", "provider"), [(False, recordings.CPU), (True, recordings.CUDA)])
+def test_a_model_that_ran_where_it_should_says_nothing_of_cuda(bench, model, monkeypatch, use_gpu, provider):
+    monkeypatch.setattr(recordings.onnxruntime.InferenceSession, "get_providers", lambda _: [provider])
+    findings = bench.validate(bench.after(model, use_gpu=use_gpu), stages=False)
+    assert (findings.details["provider"], [note for note in findings.notes if "CUDA" in note]) == (
+        provider,
+        [],
+    )
+
+
+@pytest.mark.parametrize("is_exact", [True, False])
+def test_the_model_before_its_tokenizer_is_run_only_if_the_two_are_not_exact(bench, model, is_exact):
+    core = bench.toy(TASK, noise(16)) if is_exact else model
+    last = bench.after(run_step(attach_tokenizer, bench.folder, core).artifact, step="target_runtime")
+    *_, before, attached, _ = bench.validate(last, data=bench.data("a.txt", "good film\n")).details["stages"]
+    assert (before["step"], attached["step"]) == (core.info.step, "attach_tokenizer")
+    assert (before["latency_ms"] is None) == is_exact

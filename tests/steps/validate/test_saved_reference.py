@@ -10,7 +10,7 @@ from steps.fuse_transformer import fuse_transformer
 from steps.validate import validate
 from tests.checkpoints import FIXTURES, HF, expected, exported
 from tests.steps.validate.checkpoints import forget_the_attention_scale, text_in
-from tests.steps.validate.toys import failed
+from tests.steps.validate.toys import failed, graph
 
 TOKENS = ("input_ids", "attention_mask", "token_type_ids")
 
@@ -134,11 +134,15 @@ FAULTS = {
     'no array "text_pair"': lambda _: {"text_pair": None},
     "Object arrays": lambda a: {"text": a["text"].astype(object)},
     "holds int64 values of shape": lambda a: {"text": a["input_ids"]},
+    r"holds int64 values of shape \[3\]": lambda _: {"text": np.arange(3)},
+    r"holds <U\d+ values of shape \[3, 1\]": lambda a: {"text": a["text"][:, None]},
+    "at least one: text has 0": lambda _: dict.fromkeys(["text", "text_pair"], np.array([])),
     "not valid Unicode": lambda a: {"text": np.array([b"\xff"] * len(a["text"]))},
     "same number of rows": lambda _: {"labels": np.zeros(99)},
     "none of the model's outputs": lambda a: {"logits": None, "logit": a["logits"]},
     "but the inputs have": lambda a: {"logits": a["logits"][1:]},
     r"has shape \[\d+, \d+, 1\]": lambda a: {"logits": a["logits"][..., :1]},
+    r"has shape \[\d+, \d+, \d+, 1\]": lambda a: {"logits": a["logits"][..., None]},
     "holds <U": lambda a: {"logits": a["logits"].astype(str)},
     "NaN or infinity": lambda a: {"logits": a["logits"] * np.nan},
     "padded to different lengths": lambda a: {"logits": a["logits"][:, 1:]},
@@ -156,3 +160,13 @@ def test_each_fault_of_the_file_has_its_error(bench):
         bench.validate(text_in(bench.folder, HF["bert-token"]), reference=saved(bench, "bert-token"))
     with pytest.raises(StepError, match="cannot read"):
         bench.validate(model, reference=bench.data("saved.npz", "not a zip file"))
+
+
+def test_padding_is_not_spoken_of_without_texts_or_without_an_answer_for_each_token(bench):
+    pooled = as_saved(bench.folder, HF["bert-sequence"])
+    texts = saved(bench, "bert-sequence", lambda _: dict.fromkeys(TOKENS))
+    series = bench.load(graph("(float[batch, time, 3] x) => (float[batch, time, 3] y) { y = Neg(x) }"))
+    np.savez(bench.folder / "series.npz", x=np.ones((2, 4, 3)), y=-np.ones((2, 4, 3)))
+    for model, reference in ((pooled, texts), (series, bench.folder / "series.npz")):
+        findings = bench.validate(model, reference=reference, stages=False)
+        assert (failed(findings), [note for note in findings.notes if "on the right" in note]) == ([], [])

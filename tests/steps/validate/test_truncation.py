@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from engine import StepError
 from engine.testing import run_step
 from steps.attach_tokenizer import attach_tokenizer
 from steps.text import source
@@ -50,3 +52,11 @@ def test_the_vocabulary_is_not_compiled_again_for_each_row(bench, monkeypatch):
     model, calls = bench.toy("text-classification", noise(2)), []
     monkeypatch.setattr(source, "compile_spec", lambda spec: calls.append(spec) or compile_spec(spec))
     assert 0 < compilations(20) <= compilations(2)
+
+
+def test_a_limit_is_refused_for_tensors(bench):
+    np.savez(bench.folder / "a.npz", input_ids=[[7, 8]], attention_mask=[[1, 1]])
+    model = bench.toy("sentence-embedding", noise(16))
+    with pytest.raises(StepError, match="needs your own texts") as caught:
+        bench.validate(model, data=bench.folder / "a.npz", max_truncated=0)
+    assert caught.value.option == "max_truncated"

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,9 @@ from steps.commands.releases.outputs import compare_outputs
 from steps.commands.releases.wording import describe
 from steps.samples import Texts
 from steps.tasks.parts.reading import Choices, Row
+from tests import around
 from tests.checkpoints import HF, copied, expected, exported
+from tests.sources.material import edit
 from tests.tokenizing import hub_tokenizer
 
 CAPITAL = "Zoë  MÜLLER flew to São Paulo."
@@ -204,3 +207,15 @@ def test_a_model_without_its_tokenizer_cuts_texts_where_attach_tokenizer_would(t
 def test_similarities_are_cosines():
     found = similarities([{"embedding": [3.0, 4.0]}, {"embedding": [4.0, 3.0]}])
     np.testing.assert_allclose(found, [[1, 24 / 25], [24 / 25, 1]])
+
+
+@pytest.mark.parametrize("is_default", [False, True], ids=["given", "already in the texts"])
+def test_a_model_without_its_tokenizer_inside_does_not_pool_the_prompt(tmp_path, is_default):
+    source = shutil.copytree(around.AROUND / "unpooled-prompt", tmp_path / "source")
+    default = {"default_prompt_name": "query" if is_default else None}
+    edit(source / "config_sentence_transformers.json", lambda config: config | default)
+    core = exported(tmp_path, source, **{"prompt_by_caller": True} if is_default else {})
+    written, given = ("the fox: ", "") if is_default else ("", "the fox: ")
+    oracle = around.stored("unpooled-prompt")
+    found = released(tmp_path, core).run_texts([written + text for text in oracle["text"]], None, given)
+    around.assert_matches(found["embedding"], oracle["query"])
