@@ -149,3 +149,8 @@ def test_a_key_that_the_saving_version_would_ignore_cannot_be_set(name, change, 
     with pytest.raises(StepError, match="has no effect") as error:
         exported(tmp_path, HF[name], change)
     assert instead in error.value.hint
+
+
+def test_distilberts_epsilon_is_the_one_in_transformers_code_whatever_its_config_says(tmp_path):
+    source = copied(HF["distilbert-model"], tmp_path, layer_norm_eps=0.1)
+    assert plan_model(loaded(tmp_path, source).folder, print).encoder.embeddings.norm.epsilon == 1e-12

@@ -60,6 +60,7 @@ def planned(work, source, **options):
         ("t5-v5", {"feed_forward_proj": "relu"}),
         ("deberta-v2-model", {"pos_att_type": "P2C | c2p", "type_vocab_size": None}),
         ("nomic_bert-model", NOMICS_OWN),
+        ("new-sequence", {"logn_attention_scale": False, "pack_qkv": True, "layer_norm_type": "layer_norm"}),
     ],
     ids=str,
 )
@@ -79,6 +80,7 @@ def test_other_spellings_of_the_same_model(name, changes, tmp_path):
         ("llama-v5", {"rope_parameters": {"partial_rotary_factor": 0.5}}, "rope_parameters"),
         ("llama-model", {"num_key_value_heads": 4}, "num_key_value_heads: 4, but .*k_proj.weight shows 2"),
         ("llama-model", {"num_attention_heads": 2}, "does not fit"),
+        ("llama-model", {"num_attention_heads": 1, "head_dim": 32}, "does not fit the keys of .*k_proj"),
         ("llama-model", {"use_bidirectional_attention": True}, "is_causal: false"),
         ("llama-sequence", {"mlp_bias": False}, "mlp_bias: false, but .* is there"),
         ("qwen2-model", {"auto_map": {"AutoModel": "modeling_qwen.Qwen2Model"}}, "own Python code"),
@@ -92,6 +94,8 @@ def test_other_spellings_of_the_same_model(name, changes, tmp_path):
         ("t5-model", {"is_gated_act": True}, "asks for .*wi_0.weight.*which the weights lack"),
         ("t5-token", {"is_gated_act": False}, "has no use for .*wi_0.weight"),
         ("t5-model", {"relative_attention_max_distance": 8}, "does not suit 32 buckets"),
+        ("t5-model", {"dense_act_fn": None, "feed_forward_proj": "rleu"}, "rleu.*not implemented"),
+        ("deberta-v2-model", {"max_relative_positions": 7}, "positions: 7, which is not implemented"),
         ("deberta-v2-model", {"conv_kernel_size": 3}, "a convolution"),
         ("deberta-v2-model", {"share_att_key": False}, "asks for .*pos_key_proj"),
         ("deberta-v2-sequence", {"share_att_key": True}, "has no use for .*pos_"),
@@ -108,6 +112,7 @@ def test_other_spellings_of_the_same_model(name, changes, tmp_path):
         ("roformer-model", {"rotary_value": True}, "on the values"),
         ("roformer-model", {"num_attention_heads": 4}, "not the table of sines"),
         ("nomic_bert-model", {"moe_every_n_layers": 2}, "mixture of experts"),
+        ("new-sequence", {"logn_attention_scale": True}, "scores that grow with the length"),
         ("new-sequence", {"rope_scaling": LINEAR}, "the type ntk"),
         (
             "jina_bert-model",
@@ -205,3 +210,32 @@ def test_gemmas_rope_parameters_can_be_set_only_where_transformers_reads_them(tm
 def test_a_deberta_that_scores_no_kind_of_distance_is_plain_attention(tmp_path):
     blocks = planned(tmp_path, variant("deberta-without-kinds-of-distance", tmp_path)).encoder.blocks
     assert [block.attention.biases for block in blocks] == [(), ()]
+
+
+@pytest.mark.parametrize(
+    ("name", "left_out", "theta"),
+    [
+        # `default_theta` of their config classes in transformers 5.27.
+        ("nomic_bert-model", "rope_parameters", 1000),
+        ("gte-model", "rope_parameters", 160_000),
+        ("new-sequence", "rope_scaling", 20),  # Its own, unscaled.
+    ],
+)
+def test_rotary_positions_where_the_config_is_silent(name, left_out, theta, tmp_path):
+    block = planned(tmp_path, copied(HF[name], tmp_path, **{left_out: None})).encoder.blocks[0]
+    assert block.attention.rotary.frequencies == pytest.approx(theta ** (-np.arange(4) / 4))
+
+
+@pytest.mark.parametrize(
+    ("buckets", "table", "message"),
+    [
+        (9, np.ones((18, 16), np.float32), "buckets: 9 and .* not implemented"),
+        (12, None, "asks for .*rel_embeddings"),
+    ],
+    ids=["odd", "no table"],
+)
+def test_deberta_needs_a_table_for_an_even_number_of_buckets(buckets, table, message, tmp_path):
+    source = copied(HF["deberta-v2-model"], tmp_path, position_buckets=buckets)
+    change_tensors(source / "model.safetensors", {"encoder.rel_embeddings.weight": table})
+    with pytest.raises(StepError, match=message):
+        planned(tmp_path, source)
