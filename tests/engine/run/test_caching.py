@@ -171,3 +171,20 @@ def test_a_failed_gate_keeps_its_measurements(project):
     project.run("toy.yaml", "--var", "most=1", status=3)
     project.run()
     assert project.journal().count("measure") == 1
+
+
+def test_a_dot_in_a_folders_name_is_not_in_the_key(project):
+    project.toy_recipe("vars: {at: data.v1}\nsteps: [{uses: write, with: {file: '${at}'}}]")
+    for folder in ("data.v1", "data.v2"):
+        project.write(f"{folder}/inner/a.txt", "text")
+    project.run()
+    assert project.run("toy.yaml", "--var", "at=data.v2").statuses == {"write": "cached"}
+
+
+def test_a_pinned_address_that_is_signed_afresh_stays_cached(project):
+    project.journal_path.with_name("head").write_text("first")
+    for signature, status in (("abc", "built"), ("def", "cached")):
+        project.toy_recipe(
+            f"steps: [{{uses: fetch, with: {{source: 'https://example.org/a?sig={signature}'}}}}]"
+        )
+        assert project.run().statuses == {"fetch": status}

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from engine.builds import Settings, load_builds, plan, run
-from engine.digests import digest_json, visible_files
-from engine.registry.code import code_files
+from engine.digests import digest_file, digest_json, visible_files
+from engine.registry.code import code_files, code_read
 
 PLUGIN = """
 from engine import Artifact, Context, InputPath, Options, step
@@ -16,8 +16,9 @@ from .inner.deeper import module
 class Listed(Options):
     files: list[InputPath] = []
     tables: list[dict[str, int]] = []
+    timed: bool = False
 
-@step()
+@step(host_bound=lambda options: options.timed)
 def listed(options: Listed, context: Context) -> Artifact:
     (context.out / "said.txt").write_text(str([file.read_text() for file in options.files] + options.tables))
     return Artifact(context.out)
@@ -155,3 +156,28 @@ def test_what_lies_beside_a_plugin_does_not_count_even_in_a_package(project, bui
         "plugin/inner/deeper/module.py",
         "plugin/mine.py",
     ]
+
+
+def test_a_lock_file_counts_unless_it_is_a_recipes(tmp_path):
+    for name in ("a.yaml", "a.lock", "b.yml", "b.lock", "poetry.lock"):
+        (tmp_path / name).touch()
+    assert list(visible_files(tmp_path)) == ["a.yaml", "b.yml", "poetry.lock"]
+
+
+@pytest.mark.parametrize(("is_timed", "elsewhere"), [(True, "built"), (False, "cached")])
+def test_only_a_result_that_is_bound_to_its_machine_is_built_again_on_another(
+    project, builds_of, monkeypatch, is_timed, elsewhere
+):
+    builds, settings = builds_of({"timed": is_timed}), Settings(out=project / "dist", cache_dir=project.cache)
+    run(builds, settings)
+    monkeypatch.setattr("engine.run.keys.host_id", lambda: "another")
+    assert run(builds, settings).builds[0].steps[0].status == elsewhere
+
+
+def test_code_counts_as_it_was_when_its_imports_were_read(project, builds_of):
+    [build] = builds_of({})
+    module = build.tasks["listed"].step.function.__module__
+    file = code_files(module)["plugin/inner/beside.py"]
+    before = digest_file(file)
+    file.write_text("from .another import WORD")
+    assert code_read(module)[file] == before
