@@ -63,3 +63,11 @@ def test_an_output_that_must_follow_the_batch_is_left_out(bench, output, node):
 
     findings = bench.validate(bench.toy(TASK, noise(16), edit=with_other))
     assert (failed(findings), NOTE.replace("embedding", "other") in findings.notes) == ([], True)
+
+
+def test_an_exact_source_is_not_blamed_under_a_limit_of_zero(bench):
+    table = (noise(16) * 10).round()
+    model = bench.after(bench.toy(TASK, table), lookup(TASK, table, ignoring_the_mask))
+    findings = bench.validate(model, data=bench.data("a.txt", "good film\n"), max_batch_error=0, stages=False)
+    [gate] = [gate for gate in findings.failed_gates if gate.name == GATE]
+    assert "source" not in gate.hint

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from steps.validate.checks.gates import at_least
 from steps.validate.checks.limits import limits_for
 from steps.validate.checks.scores import min_score_gates
 from steps.validate.options import ValidateOptions
@@ -29,3 +30,14 @@ def test_a_low_score_is_the_models_fault_only_if_the_source_scores_enough(source
     )
     [gate] = met if is_models_fault else missed
     assert (gate.passed, "too low as well" in gate.hint) == (False, not is_models_fault)
+
+
+@pytest.mark.parametrize(("is_search", "cause"), [(True, "the prompts"), (False, "the order of the labels")])
+def test_the_advice_on_a_source_that_scores_too_low_suits_the_data(is_search, cause):
+    _, [gate] = min_score_gates([{"name": "score", "source": 0.7, "model": 0.6}], 0.8, is_search=is_search)
+    assert f"check {cause}" in gate.hint
+
+
+@pytest.mark.parametrize(("value", "shown"), [(0.912345, "0.9123"), (0.979962, "0.97996"), (0.98, "0.98")])
+def test_a_figure_has_just_the_digits_that_tell_it_from_its_limit(value, shown):
+    assert at_least("cosine", value, 0.98, "min_cosine", "").measured == shown

@@ -172,3 +172,20 @@ def test_a_fill_mask_model_is_asked_about_masks(bench):
 def test_min_agreement_is_refused_for_embeddings(bench):
     with pytest.raises(StepError, match="min_agreement does not apply"):
         bench.validate(bench.toy(EMBEDDING, noise(16)), min_agreement=0.9)
+
+
+@pytest.mark.parametrize(("precision", "cause"), [("fp32", "does not compute what"), ("int8", "calibration")])
+def test_only_a_rounded_model_is_advised_to_round_better(bench, precision, cause):
+    table, changed = turned(0.5)
+    model = bench.after(bench.toy(EMBEDDING, table), lookup(EMBEDDING, changed), precision=precision)
+    findings = bench.validate(model, data=bench.data("a.txt", "good\n"), stages=False)
+    assert cause in findings.failed_gates[0].hint
+
+
+def test_the_report_charts_each_steps_error_in_percent_and_lists_five_inputs(bench):
+    model = bench.int8(EMBEDDING, noise(16), noise(16) * 1.25)
+    model = bench.after(model, lookup(EMBEDDING, noise(16) * 1.5))
+    findings = bench.validate(model, data=bench.data("a.txt", "good\nbad\nfilm\ncat\ndog\nmat\n"))
+    [chart] = [chart for chart in findings.charts if chart.unit == "%"]
+    assert chart.values == pytest.approx({"load": 0, "quantize (2)": 25, "quantize (3)": 50}, abs=1e-3)
+    assert len(table_titled(findings, "Worst inputs")) == 5
