@@ -154,3 +154,9 @@ def test_a_key_that_the_saving_version_would_ignore_cannot_be_set(name, change, 
 def test_distilberts_epsilon_is_the_one_in_transformers_code_whatever_its_config_says(tmp_path):
     source = copied(HF["distilbert-model"], tmp_path, layer_norm_eps=0.1)
     assert plan_model(loaded(tmp_path, source).folder, print).encoder.embeddings.norm.epsilon == 1e-12
+
+
+def test_baidus_ernie_pads_with_its_vocabularys_pad_token(tmp_path):
+    source = FIXTURES / "ernie2_fluid"
+    pad_id = (source / "vocab.txt").read_text(encoding="utf-8").split().index("[PAD]")
+    assert plan_model(loaded(tmp_path, source).folder, print).info.encoder.pad_id == pad_id

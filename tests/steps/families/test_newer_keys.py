@@ -12,6 +12,7 @@ from steps.export.options import ExportOptions
 from steps.model.functions import exact_product
 from steps.sources.encoder.plan import open_checkpoint, plan_model
 from tests.checkpoints import FIXTURES, HF, assert_close, change_tensors, copied, evaluated, expected, loaded
+from tests.sources.material import edit
 
 NOMICS_OWN = {
     **dict.fromkeys(
@@ -238,4 +239,36 @@ def test_deberta_needs_a_table_for_an_even_number_of_buckets(buckets, table, mes
     source = copied(HF["deberta-v2-model"], tmp_path, position_buckets=buckets)
     change_tensors(source / "model.safetensors", {"encoder.rel_embeddings.weight": table})
     with pytest.raises(StepError, match=message):
+        planned(tmp_path, source)
+
+
+def test_the_theta_of_gtes_own_code_where_the_config_is_silent(tmp_path):
+    source = copied(HF["new-sequence"], tmp_path, rope_scaling=None, rope_theta=None)
+    rotary = planned(tmp_path, source).encoder.blocks[0].attention.rotary
+    assert rotary.frequencies == pytest.approx(10_000 ** (-np.arange(4) / 4))
+
+
+def test_t5_needs_an_exact_bucket_on_each_side(tmp_path):
+    source = copied(HF["t5-model"], tmp_path, relative_attention_num_buckets=2)
+    name = "encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
+    change_tensors(source / "model.safetensors", {name: load_file(source / "model.safetensors")[name][:2]})
+    with pytest.raises(StepError, match="does not suit 2 buckets"):
+        planned(tmp_path, source)
+
+
+def test_qwens_window_can_be_set_only_while_it_is_in_use(tmp_path):
+    with pytest.raises(StepError, match="has no effect") as error:
+        loaded(tmp_path, HF["qwen3-model"], {"sliding_window": 2})
+    assert "use_sliding_window" in error.value.hint
+
+
+def test_a_null_window_of_qwens_is_no_window(tmp_path):
+    source = copied(HF["qwen2-model"], tmp_path, layer_types=None)
+    edit(source / "config.json", lambda config: config | {"sliding_window": None})
+    assert [block.attention.window for block in planned(tmp_path, source).encoder.blocks] == [None, None]
+
+
+def test_a_decoders_token_classifier_does_not_classify_texts(tmp_path):
+    source = copied(HF["llama-token"], tmp_path, architectures=["LlamaForSequenceClassification"])
+    with pytest.raises(StepError, match="bias is a token classifier's"):
         planned(tmp_path, source)
