@@ -181,3 +181,11 @@ def test_code_counts_as_it_was_when_its_imports_were_read(project, builds_of):
     before = digest_file(file)
     file.write_text("from .another import WORD")
     assert code_read(module)[file] == before
+
+
+def test_a_package_that_lists_its_modules_counts_with_its_inner_packages(project, builds_of):
+    project.write("inner/__init__.py", "FOLDERS = __path__")
+    project.write("inner/other/__init__.py", "")
+    project.write("inner/other/late.py", "")
+    [build] = builds_of({})
+    assert "plugin/inner/other/late.py" in code_files(build.tasks["listed"].step.function.__module__)

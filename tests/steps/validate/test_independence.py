@@ -71,3 +71,8 @@ def test_an_exact_source_is_not_blamed_under_a_limit_of_zero(bench):
     findings = bench.validate(model, data=bench.data("a.txt", "good film\n"), max_batch_error=0, stages=False)
     [gate] = [gate for gate in findings.failed_gates if gate.name == GATE]
     assert "source" not in gate.hint
+
+
+def test_a_source_with_a_fixed_batch_must_heed_its_mask_too(bench):
+    model = bench.toy(TASK, noise(16), edit=lambda text: ignoring_the_mask(text).replace("batch", "2"))
+    assert failed(bench.validate(model, data=bench.data("a.txt", "good\na very good film\n"))) == [GATE]

@@ -189,3 +189,19 @@ def test_the_report_charts_each_steps_error_in_percent_and_lists_five_inputs(ben
     [chart] = [chart for chart in findings.charts if chart.unit == "%"]
     assert chart.values == pytest.approx({"load": 0, "quantize (2)": 25, "quantize (3)": 50}, abs=1e-3)
     assert len(table_titled(findings, "Worst inputs")) == 5
+
+
+@pytest.mark.parametrize(("shift", "gates"), [(0.05, []), (0.2, ["last_hidden_state: largest difference"])])
+def test_float_noise_grows_with_the_outputs_scale(bench, shift, gates):
+    task, table = "feature-extraction", table_of(16) + 1000
+    model = bench.after(bench.toy(task, table), lookup(task, table + shift))
+    assert failed(bench.validate(model, data=bench.data("a.txt", "good\n"), stages=False)) == gates
+
+
+def test_a_failed_run_shows_which_steps_were_within_limits_and_leaves_the_classes_to_the_report(bench):
+    table = table_of(2, good=[0, 1], bad=[1, 0])
+    data = bench.data("a.tsv", "text\tlabel\ngood\t1\nbad\t0\n")
+    findings = bench.validate(bench.int8(CLASSIFIER, table, -table), data=data)
+    steps = table_titled(findings, "Each step, on the worst input's batch")
+    assert steps == [["load", "0", "yes"], ["quantize", "2", "no"]]
+    assert [table.title for table in findings.tables if table.report_only] == ["By class"]

@@ -96,3 +96,10 @@ def test_the_model_before_its_tokenizer_is_run_only_if_the_two_are_not_exact(ben
     *_, before, attached, _ = bench.validate(last, data=bench.data("a.txt", "good film\n")).details["stages"]
     assert (before["step"], attached["step"]) == (core.info.step, "attach_tokenizer")
     assert (before["latency_ms"] is None) == is_exact
+
+
+def test_the_chart_of_latencies_says_when_some_are_from_an_earlier_run(bench):
+    source, data = bench.toy(TASK, noise(16)), bench.data("a.txt", "good\n")
+    models = [bench.after(source, lookup(TASK, noise(16) + shift)) for shift in (1e-6, 2e-6)]
+    titles = [bench.validate(model, data=data).charts[-1].title for model in models]
+    assert ["earlier timings" in title for title in titles] == [False, True]
