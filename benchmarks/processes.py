@@ -110,7 +110,13 @@ class Runner:
 
 @contextlib.contextmanager
 def running(model: Model, threads: int) -> Iterator[Runner]:
-    command: list[str | Path] = [model.python, STANDALONE / "runner.py", model.runtime, model.path, str(threads)]
+    command: list[str | Path] = [
+        model.python,
+        STANDALONE / "runner.py",
+        model.runtime,
+        model.path,
+        str(threads),
+    ]
     command += [model.library] if model.library.exists() else []
     pipe, variables = subprocess.PIPE, environment() | model.variables
     with subprocess.Popen(command, env=variables, stdin=pipe, stdout=pipe, text=True) as process:
