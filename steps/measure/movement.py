@@ -18,7 +18,9 @@ def how_far(own: Sequence[Tensors], moved: Sequence[Tensors], info: ModelInfo) -
     for name, each in compare(own, moved, info).items():
         if not each.same_shape.all():
             found.append(f"{name} has another shape")
-        elif not each.error <= _NOISE:
+        elif np.isnan(each.error):
+            found.append(f"{name} holds NaN before or after")
+        elif each.error > _NOISE:
             cosine = (
                 f"a mean cosine of {each.row_cosine.mean():.3f}"
                 if each.is_vector

@@ -63,15 +63,20 @@ class Batches:
 
 def of_texts(data: Texts, batcher: TextBatcher) -> Batches:
     lengths = [batcher.length(data, row) for row in range(len(data.texts))]
-    # A short row after the last, so that padding is tried even if all the texts are of one length.
-    data = Texts([*data.texts, data.texts[0][:1], ""], data.pairs and [*data.pairs, data.pairs[0][:1], ""])
+    # A shorter and a longer row, so that padding is tried even if all the texts are of one length.
+    short, long, empty = range(len(lengths), len(lengths) + 3)
+    data = Texts(_with_more_rows(data.texts), data.pairs and _with_more_rows(data.pairs))
     make = partial(batcher.batch, data)
     batches = _plan(lengths, make, batcher.info)
     probes = batches.together.rows
     if len(probes) > 1 and len({lengths[row] for row in probes}) == 1:
-        batches = _with_probes(batches.main, [*probes[:-1], len(lengths)], make)
-    empty = len(lengths) + 1
+        other = short if 0 < batcher.length(data, short) < lengths[probes[0]] else long
+        batches = _with_probes(batches.main, [*probes[:-1], other], make)
     return replace(batches, empty=make([empty]) if batcher.length(data, empty) else None)
+
+
+def _with_more_rows(texts: list[str]) -> list[str]:
+    return [*texts, texts[0][:1], f"{texts[0]} and a few more words", ""]
 
 
 def of_arrays(feeds: Tensors, info: ModelInfo) -> Batches:

@@ -36,6 +36,9 @@ def check_independence(parity: Parity) -> None:
     }
     if not judged:
         return
+    together = parity.suite.batches.together
+    if together.size > 1 and together.mask is not None and together.mask.all():
+        context.note("The rows that were tried alone and batched have one length, so none was padded.")
     errors = {name: float(np.nan_to_num(each.error, nan=1)) for name, each in judged.items()}
     worst = max(errors, key=errors.__getitem__)
     cause = _MODELS_FAULT if in_source[worst].error <= limit else _SOURCES_FAULT

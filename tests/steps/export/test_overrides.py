@@ -114,6 +114,5 @@ def test_the_card_and_the_manifest(project):
 def test_answers_that_overflowed_before_the_override_are_not_said_to_stay():
     embedding = TensorSpec(name="embedding", dtype="float32", shape=["batch", 4], role="embedding")
     info = ModelInfo(step="export", inputs=[], outputs=[embedding])
-    assert "embedding moves" in how_far(
-        [{"embedding": np.full(4, np.nan)}], [{"embedding": np.ones(4)}], info
-    )
+    said = how_far([{"embedding": np.full(4, np.nan)}], [{"embedding": np.ones(4)}], info)
+    assert said == "embedding holds NaN before or after"

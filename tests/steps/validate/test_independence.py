@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from engine.testing import run_step
@@ -18,13 +19,20 @@ def without_a_mask(text):
     return ignoring_the_mask(text.replace("(attention_mask)", "(input_ids)"))
 
 
-@pytest.mark.parametrize("texts", [None, "good film\nbad film\n", "a very good film\n"])
+@pytest.mark.parametrize("texts", [None, "good film\nbad film\n", "a very good film\n", "good\n"])
 def test_an_answer_that_depends_on_padding_is_rejected_whatever_the_lengths_of_the_data(bench, texts):
     model = bench.after(bench.toy(TASK, noise(16)), lookup(TASK, noise(16), ignoring_the_mask))
     data = texts and bench.data("a.txt", texts)
     findings = bench.validate(model, data=data, min_cosine=-1, max_error=1e9, atol=1e9)
     assert failed(findings) == [GATE]
     assert "source" not in findings.failed_gates[0].hint
+
+
+@pytest.mark.parametrize(("last", "is_noted"), [(1, True), (0, False)])
+def test_arrays_of_one_length_are_said_to_try_no_padding(bench, last, is_noted):
+    np.savez(bench.folder / "a.npz", input_ids=[[7, 9], [7, 8]], attention_mask=[[1, 1], [1, last]])
+    notes = bench.validate(bench.toy(TASK, noise(16)), data=bench.folder / "a.npz").notes
+    assert any("none was padded" in note for note in notes) == is_noted
 
 
 def test_a_source_that_ignores_its_mask_is_rejected_until_the_recipe_accepts_it(bench):
