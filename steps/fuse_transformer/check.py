@@ -1,6 +1,7 @@
 """Compares a fused model with the model that it was made from."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,6 @@ from steps.lift.encoders import Lifted
 from steps.lift.sampler import Sample
 from steps.measure.compare import Compared, shares_of_scale
 from steps.model.tensor import Array, Tensors
-from steps.model.threads import side_by_side
 from steps.onnx.probe import Probe, ProbeError
 from steps.onnx.values import element_type
 from steps.samples import generated_feeds
@@ -99,7 +99,8 @@ def compare(source: Snapshot, fused: Snapshot, cases: list[Case], tolerance: flo
 
     An output that was never finite, and so shows nothing, is left out.
     """
-    answers = side_by_side(lambda model: [model(case.feeds) for case in cases], [source, fused])
+    with ThreadPoolExecutor(2) as pool:
+        answers = list(pool.map(lambda model: [model(case.feeds) for case in cases], [source, fused]))
     results = list(zip(cases, *answers, strict=True))
     worst: dict[str, float] = {}
     for name in results[0][1]:

@@ -1,6 +1,7 @@
 """How an ONNX artifact carries its description: as where that came from, and what was lowered from it."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,6 @@ import onnx_ir as ir
 
 from engine import Json, link
 from steps.artifacts import OnnxModel, Record
-from steps.model.threads import side_by_side
 
 CARRIED = "description"
 
@@ -55,7 +55,8 @@ def fingerprint(model: ir.Model) -> str:
     digest.update(repr((model.ir_version, sorted(model.opset_imports.items()), signature, notes)).encode())
     for node in graph:
         digest.update(ir.serde.serialize_node(node).SerializeToString())
-    digest.update(repr(list(side_by_side(_weight_print, list(graph.initializers.values())))).encode())
+    with ThreadPoolExecutor(2) as pool:
+        digest.update(repr(list(pool.map(_weight_print, graph.initializers.values()))).encode())
     return digest.hexdigest()
 
 
