@@ -9,7 +9,7 @@ from pathlib import Path
 
 from engine import Table
 
-_CPU = Path("/proc/cpuinfo")
+_CPU = cpuinfo.read_text() if (cpuinfo := Path("/proc/cpuinfo")).exists() else ""
 _FEATURES = ("avx2", "avx512_vnni", "amx_int8")
 
 
@@ -25,11 +25,11 @@ def markdown(tables: Iterable[Table]) -> str:
 
 def features() -> list[str]:
     """Those of this CPU that decide the speed of int8, the best last."""
-    return [flag for flag in _FEATURES if f" {flag}" in _CPU.read_text()]
+    return [flag for flag in _FEATURES if f" {flag}" in _CPU]
 
 
 def _machine() -> str:
-    name = re.search(r"model name\s*: (.*)", _CPU.read_text())
+    name = re.search(r"model name\s*: (.*)", _CPU)
     cpu = name[1] if name else platform.machine()
     listed = ", ".join([*features(), f"onnxruntime {version('onnxruntime')}"])
     return f"Measured on {os.cpu_count()} cores of an {cpu} ({listed})."
