@@ -14,7 +14,6 @@ _NO_TOKENIZER = (
     "the source has no tokenizer files; `engine init --tokenizer` or load's `tokenizer` names them"
 )
 _SIDES = {"query": ("query",), "document": ("document", "passage", "corpus")}
-_TRIAL_TOKENS = 16  # Of each text, so that a base-size model takes seconds.
 
 
 @dataclass(frozen=True)
@@ -54,32 +53,17 @@ def checkpoint_steps(loading: Json, checkpoint: Checkpoint, task: Task | None) -
 
 def _sparing(quantize: Entry, plan: "ModelPlan", checkpoint: Checkpoint) -> Entry:
     """Excludes all that comes before unsteady spikes."""
-    from steps.quant.groups import groups_of, worth_quantizing
-    from steps.quant.spikes import unsteady_layer
-    from steps.samples import calibration_texts
-    from steps.text import load_tokenizer
-    from steps.text.feeds import token_feeds
-    from steps.text.files import has_tokenizer
+    from steps.quant.spikes import find_unsteady
 
-    folder = checkpoint.folder / "tokenizer"
-    if not (has_tokenizer(folder) and any(block.pre_norm for block in plan.encoder.blocks)):
-        return quantize
-    length = min(_TRIAL_TOKENS, plan.info.encoder.max_length or _TRIAL_TOKENS)
     try:
-        tokens = load_tokenizer(folder).encode(list(calibration_texts()), None, max_length=length)
-        layer = unsteady_layer(plan.encoder, token_feeds(plan.info, tokens))
-    except (StepError, IndexError):  # attach_tokenizer says what is wrong with the tokenizer.
+        unsteady = find_unsteady(plan.encoder, plan.info, checkpoint.folder / "tokenizer")
+    except StepError:  # The build says what is wrong with the tokenizer, and quantize looks again.
+        unsteady = None
+    if not unsteady:
         return quantize
-    if not layer:
-        return quantize
-    groups = list(groups_of(plan.encoder))
-    quantized = worth_quantizing(groups, sum(group.size for group in groups))
-    earlier = [*(group.first for group in quantized if not group.origin), *range(layer)]
-    reason = (
-        f"In layer {layer}, this model gives one token or another huge values, and any earlier rounding\n"
-        "can tip the choice. Without `exclude` it is smaller and faster, but a few texts are far from fp32."
-    )
-    return replace(quantize, options={"exclude": earlier}, comment=f"{quantize.comment}\n{reason}")
+    cost = "Without `exclude` it is smaller and faster, but a few texts are far from fp32."
+    comment = "\n".join([quantize.comment, unsteady.reason, cost])
+    return replace(quantize, options={"exclude": unsteady.exclude}, comment=comment)
 
 
 def for_each_side(steps: list[Entry], info: ModelInfo) -> list[Entry]:

@@ -1,5 +1,6 @@
 """Chooses the method, applies it, and reports what it reached."""
 
+import json
 from collections import Counter
 
 import numpy as np
@@ -15,6 +16,7 @@ from steps.onnx.float16 import report_kept, to_float16
 from steps.onnx.store import derive
 from steps.onnx.values import constant
 from steps.quant.groups import Group
+from steps.quant.spikes import find_unsteady
 from steps.quant.stored import write_plan
 from steps.quantize.budget import meet_budget
 from steps.quantize.exclusion import excluded
@@ -49,11 +51,27 @@ def run(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxMod
             hint="quantize takes the constant float32 weights of MatMul, Gemm, Attention and Gather, "
             "and with `method: static` those of Conv. Check `exclude` and `min_cosine`, or remove the step.",
         )
+    if options.precision != "fp16" and subject.description.is_whole:
+        _note_unsteady_spikes(model, subject, context)
     share = min(quantized / total, 1)  # fp16 counts a few constants of its own.
     context.findings.details |= {"precision": options.precision, "share_quantized": share}
     context.findings.summary = f"{options.precision}, {share:.1%} of the weights"
     context.progress("writing")
     return derive(model, core, context.out, step="quantize", precision=options.precision)
+
+
+def _note_unsteady_spikes(model: OnnxModel, subject: Subject, context: Context) -> None:
+    """They spoil a few rows in a hundred, which `validate` on a few dozen may not meet."""
+    try:
+        unsteady = find_unsteady(subject.description.encoders[0], model.info, model.tokenizer_folder)
+    except StepError as error:
+        context.note(f"It was not tried whether rounding moves this model's spikes: {error.message}")
+        return
+    if unsteady and unsteady.earlier_linears - set(context.findings.details["excluded"]):
+        context.note(
+            f"{unsteady.reason} So a few texts will be far from fp32, even if validate meets none. "
+            f"`exclude: {json.dumps(unsteady.exclude)}` prevents that, and costs size and speed."
+        )
 
 
 def _smooth(

@@ -9,8 +9,10 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from engine.testing import run_step
 from steps.onnx.session import open_session
 from steps.quant.spikes import unsteady_layer
+from steps.quantize import quantize
 from steps.samples import calibration_texts
 from steps.sources.encoder.plan import plan_model
 from steps.targets import library_name, this_machine
@@ -22,6 +24,7 @@ from tests.models.oracle import TOLERANCE, assert_keeps_embeddings, oracle, rela
 from tests.project import ROOT
 
 MODERNBERT = "hf:answerdotai/ModernBERT-base"
+UNSTEADY = "In layer 15, this model gives one token"
 
 
 @pytest.mark.parametrize(
@@ -33,7 +36,7 @@ def test_from_text_it_answers_as_its_library_does(recipe, oracles, project):
     steps = [*(step for step in shipped["steps"] if step["uses"] != "validate"), {"uses": "compile"}]
     release = {"exact": "attach_tokenizer", "portable": "quantize", "compiled": "compile"}
     project.write("real.yaml", json.dumps(shipped | {"name": "real", "steps": steps, "release": release}))
-    project.run("real.yaml")
+    assert UNSTEADY not in project.run("real.yaml").stdout
     folder = project / "dist/real"
     for name in oracles:
         assert relative_error(folder / "exact.onnx", name) <= TOLERANCE
@@ -46,6 +49,13 @@ def test_from_text_it_answers_as_its_library_does(recipe, oracles, project):
 def test_init_keeps_all_before_modernberts_layer_15_in_fp32(project):
     steps = yaml.safe_load(project.engine("init", MODERNBERT).stdout)["steps"]
     assert {"uses": "quantize", "with": {"exclude": ["words", *range(15)]}} in steps
+
+
+def test_quantize_says_what_to_exclude_if_the_recipe_does_not(tmp_path):
+    model = exported(tmp_path, MODERNBERT, task="feature-extraction")
+    notes = run_step(quantize, tmp_path, model, method="dynamic", exclude=[-1]).findings.notes
+    [note] = [note for note in notes if note.startswith(UNSTEADY)]
+    assert yaml.safe_load(note.split("`")[1]) == {"exclude": ["words", *range(15)]}
 
 
 def test_spikes_that_stay_on_their_token_exclude_nothing(tmp_path):
