@@ -9,6 +9,7 @@ from engine.api.findings import Chart, Gate, Json, Table
 from engine.api.markdown import escape_markdown
 from engine.api.options import InputPath, Location, Options
 from engine.api.step import Step, step
+from engine.api.written import write_pieces
 from engine.digests import digest_file
 from engine.errors import EngineError, StepError, did_you_mean
 from engine.host import host_id
@@ -36,4 +37,5 @@ __all__ = [
     "link",
     "released_models",
     "step",
+    "write_pieces",
 ]

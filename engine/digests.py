@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import BinaryIO
 
 
 def digest_json(value: object) -> str:
@@ -14,6 +16,17 @@ def digest_file(path: Path) -> str:
     """The SHA-256 of a file, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_and_digest(file: BinaryIO, pieces: Iterable[bytes | memoryview]) -> str:
+    """Each takes about as long as the other, so another thread hashes."""
+    digest = hashlib.sha256()
+    with ThreadPoolExecutor(1) as hasher:
+        for piece in pieces:
+            hashed = hasher.submit(digest.update, piece)
+            file.write(piece)
+            hashed.result()
+    return digest.hexdigest()
 
 
 def stand_in_for(path: Path, digest: str) -> dict[str, str]:

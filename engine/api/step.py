@@ -77,7 +77,7 @@ def step(
         host_bound: Whether, given the options, the result holds only on the machine that made it.
         exclusive: Run with no other step running, as timing needs.
         preload: Installed modules that the function imports when it runs. Its process then starts early, and
-            imports them while the step before it works.
+            imports them while earlier steps work.
     """
 
     def define(function: Callable[..., Artifact]) -> Step:

@@ -63,10 +63,11 @@ class Cache:
             except FileNotFoundError:
                 raise LostBlobsError from None
 
-    def add(self, file: Path, *, move: bool = False) -> Blob:
+    def add(self, file: Path, *, move: bool = False, sha256: str | None = None) -> Blob:
+        """`sha256` spares reading a file that is moved."""
         if not move:
-            file = shutil.copyfile(file, self.temporary())
-        blob = Blob(sha256=digest_file(file), size=file.stat().st_size)
+            file, sha256 = shutil.copyfile(file, self.temporary()), None
+        blob = Blob(sha256=sha256 or digest_file(file), size=file.stat().st_size)
         self._lease([blob])
         self.store.take(file, blob)
         self._checked.add(blob)

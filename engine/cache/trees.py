@@ -2,9 +2,11 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from engine.api.written import Stamp, stamp_of
 from engine.cache.result import Blob, Tree
 from engine.cache.session import Cache
 from engine.digests import digest_file
@@ -41,7 +43,8 @@ class KnownFiles:
         }
 
 
-def ingest(cache: Cache, folder: Path, known: KnownFiles) -> Tree:
+def ingest(cache: Cache, folder: Path, known: KnownFiles, written: Mapping[Stamp, str]) -> Tree:
+    """`written` has the digests that were taken while writing."""
     files = {path: path.lstat() for path in sorted(_files_below(folder))}
     names_here = Counter(map(_inode, files.values()))
     added: dict[Inode, Blob] = {}
@@ -55,7 +58,7 @@ def ingest(cache: Cache, folder: Path, known: KnownFiles) -> Tree:
         if blob is None or not cache.store.has(blob):
             # A file that is linked from elsewhere may change later, so the cache takes a copy of it.
             ours = path in direct and status.st_nlink == names_here[_inode(status)]
-            blob = cache.add(path, move=ours)
+            blob = cache.add(path, move=ours, sha256=written.get(stamp_of(path)))
         added[_inode(status)] = blob
     return {path.relative_to(folder).as_posix(): added[_inode(status)] for path, status in files.items()}
 

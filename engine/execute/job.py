@@ -34,8 +34,6 @@ class Job:
     exclusive: bool
     timeout: float | None
     preload: tuple[str, ...]
-    preloaded_next: tuple[tuple[str, ...], ...]
-    """The `preload` of each step whose process is to start while this one works."""
 
     @property
     def key(self) -> str:

@@ -5,7 +5,7 @@ import os
 import pickle
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -38,6 +38,7 @@ def execute(
     stop: Event,
     recheck: Callable[[], None],
     standby: Standby | None = None,
+    later_preloads: Iterable[tuple[str, ...]] = (),
 ) -> Done:
     """`recheck` raises if what the key was made from changed while the step ran."""
     locks = cache.store.area("locks")
@@ -51,8 +52,8 @@ def execute(
             with turn(locks, job.exclusive, listener, stop):
                 started = time.monotonic()
                 worker = worker or start_worker(folder, job.preload)
-                if standby:
-                    standby.start(job.preloaded_next)
+                if standby and not job.exclusive:  # Importing would disturb a step that measures time.
+                    standby.start(later_preloads)
                 try:
                     result = _run(job, cache, worker, known, listener, stop)
                 except StepFailedError as error:
@@ -106,8 +107,8 @@ def _run(
     if isinstance(outcome, StepFailedError):
         outcome.log = log
         raise outcome
-    kind, deliverable, code, findings, reusable = outcome
-    files = ingest(cache, folder / "out", known)
+    kind, deliverable, code, findings, reusable, written = outcome
+    files = ingest(cache, folder / "out", known, written)
     return Result(
         material=job.material,
         kind=kind,

@@ -16,6 +16,7 @@ from typing import TextIO
 from engine.api.artifact import Artifact, Deliverable
 from engine.api.context import Context
 from engine.api.findings import Findings, Json
+from engine.api.written import DIGESTS, Stamp
 from engine.cache.result import Result
 from engine.cache.session import Cache, LostBlobsError
 from engine.cache.store import Store
@@ -28,7 +29,7 @@ from engine.registry.code import deliverable_code
 from engine.registry.installed import steps_in
 from engine.registry.plugins import mount, place_in
 
-Success = tuple[str, Deliverable, str, Findings, bool]
+Success = tuple[str, Deliverable, str, Findings, bool, dict[Stamp, str]]
 
 
 class _Parent:
@@ -75,7 +76,8 @@ class _Memory:
         unfinished = self._cache.temporary()
         unfinished.mkdir()
         build(unfinished)
-        result = Result(material=material, kind="memo", files=ingest(self._cache, unfinished, self._known))
+        files = ingest(self._cache, unfinished, self._known, DIGESTS)
+        result = Result(material=material, kind="memo", files=files)
         # Only the parent can tell whether the code is still that of the key, so it does the saving.
         write_atomically(self._made / result.key, result.encode())
         return self._open(result)
@@ -119,7 +121,7 @@ def _success(artifact: Artifact, findings: Findings, reusable: bool) -> Success:
     code, deliverable = deliverable_code(type(artifact)), artifact.deliverable()
     if absent := [name for name in deliverable.files.values() if not (artifact.folder / name).is_file()]:
         raise StepError(f"the step did not write {', '.join(absent)}", hint="Its artifact must be complete.")
-    return type(artifact).__qualname__, deliverable, code, findings, reusable
+    return type(artifact).__qualname__, deliverable, code, findings, reusable, DIGESTS
 
 
 def _failure(error: BaseException, job: Job, findings: Findings) -> StepFailedError:

@@ -1,7 +1,6 @@
 """Replaces a release folder whole or not at all."""
 
 import ctypes
-import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterable
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from engine.cache.result import Blob
 from engine.cache.session import Cache, LostBlobsError
+from engine.digests import write_and_digest
 from engine.errors import UsageError
 from engine.files import locked
 from engine.problems import shown
@@ -107,18 +107,15 @@ def _copy(blob: Blob, target: Path, cache: Cache) -> None:
 
 def _write(target: Path, chunks: Iterable[bytes]) -> str:
     target.parent.mkdir(parents=True, exist_ok=True)
-    digest = hashlib.sha256()
     try:
         with target.open("wb") as file:
-            for chunk in chunks:
-                digest.update(chunk)
-                file.write(chunk)
+            digest = write_and_digest(file, chunks)
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:
         error.filename = error.filename or str(target)
         raise
-    return digest.hexdigest()
+    return digest
 
 
 def _exchange(first: Path, second: Path) -> bool:

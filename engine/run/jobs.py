@@ -31,8 +31,6 @@ def job_for(build: BuildState, step: StepState, *, downloads: Path, offline: boo
         exclusive=task.step.exclusive,
         timeout=task.timeout,
         preload=task.step.preload,
-        # Importing would disturb a step that measures time.
-        preloaded_next=() if task.step.exclusive else tuple(_preloads_after(build, task.id)),
     )
 
 
@@ -51,7 +49,15 @@ def deliverable_job(build: BuildState, step: StepState, *, downloads: Path) -> J
     )
 
 
-def _preloads_after(build: BuildState, task_id: str) -> Iterator[tuple[str, ...]]:
-    """Of the next steps. One without any may be over at once, so those after it count too."""
-    for task in (step.task for step in build.steps.values() if task_id in step.task.inputs.values()):
-        yield from [task.step.preload] if task.step.preload else _preloads_after(build, task.id)
+def preloads_after(build: BuildState, task_id: str | None, ahead: int = 2) -> Iterator[tuple[str, ...]]:
+    """Of the next steps that have any, or with no `task_id` of the first.
+
+    Two ahead, since the next may be over at once or need every core.
+    """
+    for task in (step.task for step in build.steps.values()):
+        if task_id not in (task.inputs.values() or [None]):
+            continue
+        if task.step.preload:
+            yield task.step.preload
+        if further := ahead - bool(task.step.preload):
+            yield from preloads_after(build, task.id, further)

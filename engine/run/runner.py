@@ -26,7 +26,7 @@ from engine.report.html import template
 from engine.report.model import RunReport
 from engine.report.write import write_reports
 from engine.run import explain
-from engine.run.jobs import deliverable_job, job_for
+from engine.run.jobs import deliverable_job, job_for, preloads_after
 from engine.run.keys import Specs
 from engine.run.observer import Observer, StepListener, WarningOnce
 from engine.run.prepare import Locks, check_locks, read_locks, require_builds, select, specify
@@ -56,7 +56,7 @@ def run(builds: list[Build], settings: Settings | None = None, observer: Observe
             meanwhile.submit(template)
             for build in builds:
                 earlier.start(settings.out / build.name)
-        this = stack.enter_context(open_run(builds, settings, observer or Observer(), locks))
+        this = stack.enter_context(open_run(builds, settings, observer or Observer(), locks, eager=True))
         this.check_locks()
         report = this.carry_out(partial(this.release, earlier))
 
@@ -151,14 +151,24 @@ class Run:
         if self.cluster and job.inputs and "host" not in job.material and not step.task.options.other_files():
             return partial(self.cluster.execute, job, listener, stop, recheck)
         standby = None if self.cluster else self.standby
-        return partial(execute, job, self.cache, listener, stop, recheck, standby)
+        later_preloads = list(preloads_after(build, step.task.id))
+        return partial(execute, job, self.cache, listener, stop, recheck, standby, later_preloads)
 
 
 @contextmanager
 def open_run(
-    builds: list[Build], settings: Settings, observer: Observer, locks: Locks, *, cold: bool = False
+    builds: list[Build],
+    settings: Settings,
+    observer: Observer,
+    locks: Locks,
+    *,
+    cold: bool = False,
+    eager: bool = False,
 ) -> Iterator[Run]:
-    """Open the cache, and settle each step's sources. `locks` supplies pins. A `cold` run has no results."""
+    """Open the cache, and settle each step's sources. `locks` supplies pins. A `cold` run has no results.
+
+    Meanwhile an `eager` one starts the first processes of a build that this cache has never seen.
+    """
     settings.check()
     states, store, watcher = select(builds, settings), Store(settings.cache_dir), WarningOnce(observer)
     specs = Specs(store.area("downloads"), settings.offline, [settings.out, settings.cache_dir])
@@ -173,9 +183,11 @@ def open_run(
             from engine.execute.cluster import connect
 
             cluster = stack.enter_context(connect(settings.scheduler, cache))
+        standby = stack.enter_context(closing(Standby(cache)))
+        if eager and not cluster and not explain.earlier(store, states[0].build):
+            standby.start(preloads_after(states[0], None))
         with ThreadPoolExecutor(1) as reader:
             specs.read_ahead({step.task.step for state in states for step in state.steps.values()}, reader)
             for state in states:
                 specify(state, specs, locks.get(state.build.name), watcher)
-        standby = stack.enter_context(closing(Standby(cache)))
         yield Run(states, settings, watcher, cache, specs, locks, cluster, standby)

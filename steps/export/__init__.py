@@ -20,6 +20,7 @@ from steps.export.options import ExportOptions
         "paddlepaddle",
         "protobuf",
         "safetensors",
+        "threadpoolctl",
         "tokenizers",
     ],
     preload=["steps.export.write", "steps.export.encoder"],

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import onnx_ir as ir
+from threadpoolctl import threadpool_limits
 
 from engine import Context
 from steps.artifacts import ModelInfo
@@ -59,7 +60,8 @@ def draft_encoder(folder: Path, options: ExportOptions, context: Context) -> Dra
     info = info.model_copy(update={**signature, "overrides": changed})
     context.progress("running the source")
     run = as_core(partial(evaluate, encoder), source)
-    return Draft(model, info, run_cases(info, run, {}, longer_by=3 * encoder.widest_window))
+    with threadpool_limits(1):  # BLAS's threads crawl while the next steps' processes start.
+        return Draft(model, info, run_cases(info, run, {}, longer_by=3 * encoder.widest_window))
 
 
 def _paddle_has_head(encoder: Encoder) -> bool:

@@ -133,7 +133,7 @@ class _Run:
                 if reach is not None:
                     keys = slice(max(start, first - reach), min(end, asking.stop + reach))
                 distances = places[keys] - places[asking, None]
-                scores = query[:, asking] @ key[:, keys].swapaxes(1, 2) * attention.scale
+                scores = (query[:, asking] * attention.scale) @ key[:, keys].swapaxes(1, 2)
                 for bias in attention.biases:
                     if isinstance(bias, e.KeyMask):
                         scores[..., self.feeds[bias.name][self.kept][keys] == 0] += _MASKED
@@ -142,7 +142,9 @@ class _Run:
                 if attention.causal:
                     scores[:, distances > 0] = -np.inf
                 seen = real[keys] if reach is None else real[keys] & (np.abs(distances) <= reach)
-                context[:, asking] = softmax(np.where(seen, scores, scores + _MASKED)) @ value[:, keys]
+                if not seen.all():
+                    scores += np.where(seen, 0, _MASKED).astype(scores.dtype)
+                context[:, asking] = softmax(scores) @ value[:, keys]
         return context.swapaxes(0, 1).reshape(len(places), -1)
 
     def stage(self, x: Array, stage: e.Stage) -> Array:

@@ -75,7 +75,8 @@ def exact_product(x: Array, weight: Array) -> Array:
 
 
 def softmax(scores: Array) -> Array:
-    shares: Array = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    shares: Array = scores - scores.max(axis=-1, keepdims=True)
+    np.exp(shares, out=shares)
     shares /= shares.sum(axis=-1, keepdims=True)
     return shares
 

@@ -1,11 +1,11 @@
 """How an ONNX artifact carries its description: as where that came from, and what was lowered from it."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
+import xxhash
 
 from engine import Json, link
 from steps.artifacts import OnnxModel, Record
@@ -55,13 +55,13 @@ def fingerprint(model: ir.Model) -> str:
     digest.update(repr((model.ir_version, sorted(model.opset_imports.items()), signature, notes)).encode())
     for node in graph:
         digest.update(ir.serde.serialize_node(node).SerializeToString())
-    with ThreadPoolExecutor(2) as pool:
-        digest.update(repr(list(pool.map(_weight_print, graph.initializers.values()))).encode())
+    digest.update(repr(list(map(_weight_print, graph.initializers.values()))).encode())
     return digest.hexdigest()
 
 
 def _weight_print(value: ir.Value) -> tuple[object, ...]:
     assert value.const_value is not None
     array = np.ascontiguousarray(value.const_value.numpy())
-    content = hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()
+    # Several times as fast as SHA-256. It has to notice a plugin's change, not withstand a forger.
+    content = xxhash.xxh3_128_hexdigest(array.reshape(-1).view(np.uint8).data)
     return value.name, array.dtype.name, value.const_value.shape.numpy(), content

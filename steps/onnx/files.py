@@ -1,6 +1,5 @@
 """Loads and saves ONNX files, whether their weights are inside them or beside them."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -9,8 +8,8 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from engine import StepError
-from steps.onnx.streaming import load_streaming, save_streaming
+from engine import StepError, write_pieces
+from steps.onnx.streaming import bytes_of, load_streaming, save_streaming
 
 # Protobuf cannot hold 2 GiB; the rest is room for the graph itself, and for a tokenizer.
 INLINE_LIMIT = 2**31 - 2**27
@@ -84,16 +83,19 @@ def _is_read_while_loading(tensor: ir.TensorProtocol) -> bool:
 
 
 def _write_data(tensors: list[ir.TensorProtocol], folder: Path, name: str | None) -> tuple[Path, list[int]]:
-    unnamed, digest, offsets = folder / "weights.part", hashlib.sha256(), []
-    with unnamed.open("wb") as file:
+    unnamed, offsets = folder / "weights.part", []
+
+    def pieces() -> Iterator[bytes | memoryview]:
+        end = 0
         for tensor in tensors:
             # On a page boundary, a runtime can map a tensor in place of copying it.
-            gap = bytes(-file.tell() % (_PAGE if tensor.nbytes >= _PAGE else 16))
-            offsets.append(file.tell() + len(gap))
-            for piece in (gap, tensor.tobytes()):
-                file.write(piece)
-                digest.update(piece)
-    return unnamed.replace(folder / (name or f"weights-{digest.hexdigest()[:16]}.data")), offsets
+            gap = -end % (_PAGE if tensor.nbytes >= _PAGE else 16)
+            offsets.append(end + gap)
+            end += gap + tensor.nbytes
+            yield from (bytes(gap), bytes_of(tensor))
+
+    digest = write_pieces(unnamed, pieces())
+    return unnamed.replace(folder / (name or f"weights-{digest[:16]}.data")), offsets
 
 
 def _tensors(model: ir.Model) -> Iterator[tuple[ir.TensorProtocol, Callable[[ir.TensorProtocol], None]]]:

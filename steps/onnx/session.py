@@ -50,6 +50,7 @@ def open_session(
         from steps.onnx.streaming import load_streaming  # A slow import that `engine infer` can do without.
 
         options.add_session_config_entry(_WEIGHTS_FOLDER, str(model.parent))
+        options.add_session_config_entry("session.prepack.enable_parallel", "1")
         model = load_streaming(model).SerializeToString()
     if extensions:
         import onnxruntime_extensions

@@ -13,6 +13,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from engine import write_pieces
+
 _LARGE = 2**16
 # Shape inference may read these, and cannot do so from a file.
 _INDICES = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
@@ -54,12 +56,15 @@ def save_streaming(model: ir.Model, path: Path) -> None:
 
     tensors = [_tensor(stub, large.get(stub.name)) for stub in proto.graph.initializer]
     path.unlink(missing_ok=True)  # The weights may be mapped from the file that is replaced.
-    with path.open("wb") as file:
-        for piece in _message(proto, "graph", [_message(proto.graph, "initializer", tensors)]):
-            if isinstance(piece, ir.Tensor) and piece.dtype.bitwidth >= 8:
-                file.write(np.ascontiguousarray(piece.numpy()).view(np.uint8).data)
-            else:
-                file.write(piece if isinstance(piece, bytes) else piece.tobytes())
+    pieces = _message(proto, "graph", [_message(proto.graph, "initializer", tensors)])
+    write_pieces(path, (piece if isinstance(piece, bytes) else bytes_of(piece) for piece in pieces))
+
+
+def bytes_of(tensor: ir.TensorProtocol) -> bytes | memoryview:
+    """Without a copy, where that can be."""
+    if isinstance(tensor, ir.Tensor) and tensor.dtype.bitwidth >= 8:
+        return np.ascontiguousarray(tensor.numpy()).reshape(-1).view(np.uint8).data
+    return tensor.tobytes()
 
 
 def _merge_except(message: Any, field: str, data: mmap.mmap, span: range) -> Iterator[range]:

@@ -1,6 +1,7 @@
 """Measures each linear layer's input, in float64, so that the result is the same on every CPU."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 
 import numpy as np
@@ -20,6 +21,10 @@ Measured = dict[str, Channels]
 """By id. What no calibration input reached is absent."""
 
 
+class _AllSeen(Exception):
+    """Spares what follows the last input, which for a head over the vocabulary is a large product."""
+
+
 def measure_encoder(encoder: Encoder, ids: Iterable[str], batches: list[Batch], context: Context) -> Measured:
     wanted = set(ids)
 
@@ -29,9 +34,11 @@ def measure_encoder(encoder: Encoder, ids: Iterable[str], batches: list[Batch], 
         def look(linear: Linear, rows: Array) -> None:
             if linear.id in wanted and rows.size:
                 observed[linear.id] = Channels.of(rows)
+            if len(observed) == len(wanted):
+                raise _AllSeen
 
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), suppress(_AllSeen):
                 evaluate(encoder, batch.feeds, np.float64, look)
         except IndexError as error:
             raise StepError(

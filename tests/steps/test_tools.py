@@ -6,8 +6,8 @@ import pytest
 from engine.registry.code import code_files
 from engine.registry.installed import DISTRIBUTION, installed_steps
 
-# These check options, name a folder or carry values as they are stored, so no version changes a result.
-HARMLESS = {DISTRIBUTION, "platformdirs", "pydantic", "huggingface-hub", "pyarrow", "tqdm"}
+# These check options, name a folder, hash or carry values as they are stored: no version changes a result.
+HARMLESS = {DISTRIBUTION, "platformdirs", "pydantic", "huggingface-hub", "pyarrow", "tqdm", "xxhash"}
 OWNERS = packages_distributions()
 
 

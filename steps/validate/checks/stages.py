@@ -41,7 +41,7 @@ def check_stages(model: OnnxModel, parity: Parity, batch: Batch, threads: int | 
             stage = replace(later, step=earlier.info.step, size_mb=size_mb(earlier), latency_ms=None)
         else:
             recording = record_model(
-                earlier, [batch, typical], typical, threads, parity.context, is_released=False
+                earlier, [batch, typical], typical, threads, parity.context, is_stage=True
             )
             stage = _measure(earlier, recording, parity, batch)
         stages.insert(0, stage)

@@ -37,7 +37,9 @@ from steps.validate.suite import Suite
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # onnxruntime raises the built-in ones for feeds that it refuses.
 _RUN_ERRORS: tuple[type[Exception], ...] = (*RUNTIME_ERRORS, ValueError, RuntimeError)
-_MIN_TIMINGS, _MAX_TIMINGS, _TIMING_SECONDS = 5, 100, 0.3
+# At least so many runs, and more until so many seconds have passed.
+_TIMING, _STAGE_TIMING = (5, 0.3), (3, 0.1)
+_MAX_TIMINGS = 100
 
 
 class Run(Record):
@@ -177,14 +179,15 @@ def record_model(
     threads: int | None,
     context: Context,
     *,
-    is_released: bool = True,
+    is_stage: bool = False,
 ) -> Recording:
+    """`timed` is one of `batches`. An earlier stage is only charted, so it is opened and timed in haste."""
     info = model.info
 
     def build(folder: Path) -> Run:
         context.progress(f"loading the model from {info.step}")
         try:
-            session = open_model(model, model.path, threads, map_weights=not (is_released or model.library))
+            session = open_model(model, model.path, threads, map_weights=is_stage and not model.library)
         except RUNTIME_ERRORS as error:
             return Run(failures={batch.digest: _reason(error) for batch in batches})
         failures = {}
@@ -195,10 +198,10 @@ def record_model(
                 failures[batch.digest] = _reason(error)
             else:
                 _save(folder, batch, of_first_windows(outputs, info), info)
-        latency = None if failures else _latency_ms(session, feeds_of(timed, info))
+        latency = None if failures else _latency_ms(session, feeds_of(timed, info), is_stage)
         return Run(provider=session.get_providers()[0], latency_ms=latency, failures=failures)
 
-    material = {**model_material(model, threads, context), "timed": timed.digest, "released": is_released}
+    material = {**model_material(model, threads, context), "timed": timed.digest, "stage": is_stage}
     return _recording("model", material, build, info, batches, context)
 
 
@@ -300,10 +303,10 @@ def _write(folder: Path, batch: Batch, rows: list[list[Array]], tokens: Sequence
     np.savez(folder / f"{batch.digest}.npz", **arrays)
 
 
-def _latency_ms(session: onnxruntime.InferenceSession, feeds: Tensors) -> float:
-    session.run(None, feeds)
+def _latency_ms(session: onnxruntime.InferenceSession, feeds: Tensors, is_stage: bool) -> float:
+    least, budget = _STAGE_TIMING if is_stage else _TIMING
     seconds: list[float] = []
-    while len(seconds) < _MIN_TIMINGS or (len(seconds) < _MAX_TIMINGS and sum(seconds) < _TIMING_SECONDS):
+    while len(seconds) < least or (len(seconds) < _MAX_TIMINGS and sum(seconds) < budget):
         start = time.perf_counter()
         session.run(None, feeds)
         seconds.append(time.perf_counter() - start)

@@ -60,3 +60,37 @@ def test_an_import_that_fails_is_the_steps_own_error(project, before_weighing, l
     ran = project.run(status=1)
     assert ran.statuses == {"write": "built", "nap": "built", "weigh": "failed"}
     assert expected in ran.stderr
+
+
+def test_a_process_starts_two_preloading_steps_ahead(project, before_weighing):
+    before_weighing("{uses: nap, with: {until: imported}, timeout: 60}, {uses: glance}")
+    glance = '@step(preload=["json"])\ndef glance(source: Text, context: Context) -> Text:\n'
+    project.write("weighing.py", f"{PLUGIN}\n{glance}    return text(context, source.read())\n")
+    project.run()
+    assert project.released() == "hellonap weighed"
+
+
+PINNING = """
+import os, pathlib, time
+from engine import Context, step
+from .toys import Text, text
+
+def slow_server(options, context):
+    journal, deadline = pathlib.Path(os.environ["TOY_JOURNAL"]), time.monotonic() + 60
+    while not journal.exists() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return {"imported": journal.exists()}
+
+@step(preload=["heavy"], pin=slow_server)
+def fetch(context: Context) -> Text:
+    return text(context, str(context.pin["imported"]))
+"""
+
+
+def test_a_new_builds_first_process_starts_while_its_source_is_pinned(project):
+    project.environment["PYTHONPATH"] = str(project.write("site/heavy.py", LIBRARY).parent)
+    project.write("pinning.py", PINNING)
+    recipe = project.toy_recipe("steps: [{uses: fetch}]")
+    recipe.write_text(recipe.read_text().replace("[toys.py]", "[toys.py, pinning.py]"))
+    project.run()
+    assert project.released() == "True"
