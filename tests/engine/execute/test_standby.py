@@ -77,12 +77,12 @@ from .toys import Text, text
 
 def slow_server(options, context):
     journal, deadline = pathlib.Path(os.environ["TOY_JOURNAL"]), time.monotonic() + 60
-    while not journal.exists() and time.monotonic() < deadline:
+    while not journal.read_text() and time.monotonic() < deadline:
         time.sleep(0.02)
-    return {"imported": journal.exists()}
+    return {"imported": bool(journal.read_text())}
 
 @step(preload=["heavy"], pin=slow_server)
-def fetch(context: Context) -> Text:
+def ask(context: Context) -> Text:
     return text(context, str(context.pin["imported"]))
 """
 
@@ -90,7 +90,7 @@ def fetch(context: Context) -> Text:
 def test_a_new_builds_first_process_starts_while_its_source_is_pinned(project):
     project.environment["PYTHONPATH"] = str(project.write("site/heavy.py", LIBRARY).parent)
     project.write("pinning.py", PINNING)
-    recipe = project.toy_recipe("steps: [{uses: fetch}]")
+    recipe = project.toy_recipe("steps: [{uses: ask}]")
     recipe.write_text(recipe.read_text().replace("[toys.py]", "[toys.py, pinning.py]"))
     project.run()
     assert project.released() == "True"
