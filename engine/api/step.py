@@ -28,6 +28,7 @@ class Step:
     host_bound: Callable[[Any], bool] | None
     exclusive: bool
     preload: tuple[str, ...] = ()
+    writes_once: bool = False
 
     @property
     def description(self) -> str:
@@ -52,6 +53,7 @@ def step(
     host_bound: Callable[[Any], bool] | None = None,
     exclusive: bool = False,
     preload: Iterable[str] = (),
+    writes_once: bool = False,
 ) -> Callable[[Callable[..., Artifact]], Step]: ...
 
 
@@ -65,6 +67,7 @@ def step(
     host_bound: Callable[[Any], bool] | None = None,
     exclusive: bool = False,
     preload: Iterable[str] = (),
+    writes_once: bool = False,
 ) -> Step | Callable[[Callable[..., Artifact]], Step]:
     """Make a step of a function that takes artifacts, `options` and `context`, and returns an artifact.
 
@@ -78,6 +81,7 @@ def step(
         exclusive: Run with no other step running, as timing needs.
         preload: Installed modules that the function imports when it runs. Its process then starts early, and
             imports them while earlier steps work.
+        writes_once: It never changes a file that `write_pieces` wrote, so the cache need not hash that again.
     """
 
     def define(function: Callable[..., Artifact]) -> Step:
@@ -95,10 +99,8 @@ def step(
             if parameter not in ("options", "context")
         }
         output = _kinds(function, "result", hints.get("return"))
-        versioned, early = tuple(sorted(tools)), tuple(preload)
-        return Step(
-            name, function, inputs, options, output, versioned, gives, pin, host_bound, exclusive, early
-        )
+        versioned, running = tuple(sorted(tools)), (exclusive, tuple(preload), writes_once)
+        return Step(name, function, inputs, options, output, versioned, gives, pin, host_bound, *running)
 
     return define(function) if function else define
 

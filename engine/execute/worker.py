@@ -76,7 +76,7 @@ class _Memory:
         unfinished = self._cache.temporary()
         unfinished.mkdir()
         build(unfinished)
-        files = ingest(self._cache, unfinished, self._known, DIGESTS)
+        files = ingest(self._cache, unfinished, self._known, {})
         result = Result(material=material, kind="memo", files=files)
         # Only the parent can tell whether the code is still that of the key, so it does the saving.
         write_atomically(self._made / result.key, result.encode())
@@ -93,7 +93,7 @@ def _run(job: Job, context: Context, folder: Path) -> Success:
     for package, plugins in job.plugins.items():
         mount(package, plugins)
     if job.step is None:
-        return _success(unpack(job)(folder / "inputs" / "artifact"), Findings(), True)
+        return _success(unpack(job)(folder / "inputs" / "artifact"), Findings(), True, {})
     step = next(step for step in steps_in(import_module(job.module)) if step.name == job.step)
     options, kinds = unpack(job)
     artifact = step({name: kind(folder / "inputs" / name) for name, kind in kinds.items()}, options, context)
@@ -114,14 +114,14 @@ def _run(job: Job, context: Context, folder: Path) -> Success:
         raise StepError(f"the step returned {artifact!r}", hint=f"It must return {wanted}.")
     if not any(path.is_file() and path.stat().st_size for path in context.out.rglob("*")):
         raise StepError("the step produced nothing", hint="It must write its artifact into context.out.")
-    return _success(artifact, findings, context.reusable)
+    return _success(artifact, findings, context.reusable, DIGESTS if step.writes_once else {})
 
 
-def _success(artifact: Artifact, findings: Findings, reusable: bool) -> Success:
+def _success(artifact: Artifact, findings: Findings, reusable: bool, written: dict[Stamp, str]) -> Success:
     code, deliverable = deliverable_code(type(artifact)), artifact.deliverable()
     if absent := [name for name in deliverable.files.values() if not (artifact.folder / name).is_file()]:
         raise StepError(f"the step did not write {', '.join(absent)}", hint="Its artifact must be complete.")
-    return type(artifact).__qualname__, deliverable, code, findings, reusable, DIGESTS
+    return type(artifact).__qualname__, deliverable, code, findings, reusable, written
 
 
 def _failure(error: BaseException, job: Job, findings: Findings) -> StepFailedError:

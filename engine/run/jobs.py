@@ -5,9 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.execute.job import Job, pack
+from engine.recipe.build import Task
 from engine.registry.code import deliverable_code
 from engine.registry.plugins import module_name
 from engine.run.state import BuildState, StepState
+
+Preload = tuple[str, ...]
+
+_AHEAD = 2  # The next step may be over at once, or need every core.
 
 
 def job_for(build: BuildState, step: StepState, *, downloads: Path, offline: bool, force: bool) -> Job:
@@ -49,15 +54,20 @@ def deliverable_job(build: BuildState, step: StepState, *, downloads: Path) -> J
     )
 
 
-def preloads_after(build: BuildState, task_id: str | None, ahead: int = 2) -> Iterator[tuple[str, ...]]:
-    """Of the next steps that have any, or with no `task_id` of the first.
+def first_preloads(build: BuildState) -> Iterator[Preload]:
+    return _preloads(build, [step.task for step in build.steps.values() if not step.task.inputs], _AHEAD)
 
-    Two ahead, since the next may be over at once or need every core.
-    """
-    for task in (step.task for step in build.steps.values()):
-        if task_id not in (task.inputs.values() or [None]):
-            continue
+
+def preloads_after(build: BuildState, task_id: str, ahead: int = _AHEAD) -> Iterator[Preload]:
+    readers = [step.task for step in build.steps.values() if task_id in step.task.inputs.values()]
+    return _preloads(build, readers, ahead)
+
+
+def _preloads(build: BuildState, tasks: list[Task], ahead: int) -> Iterator[Preload]:
+    """Of these and later ones, `ahead` steps deep. A step without any does not count."""
+    for task in tasks:
         if task.step.preload:
             yield task.step.preload
-        if further := ahead - bool(task.step.preload):
+        further = ahead - 1 if task.step.preload else ahead
+        if further and not task.step.exclusive:  # Importing would disturb a step that measures time.
             yield from preloads_after(build, task.id, further)

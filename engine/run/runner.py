@@ -26,7 +26,7 @@ from engine.report.html import template
 from engine.report.model import RunReport
 from engine.report.write import write_reports
 from engine.run import explain
-from engine.run.jobs import deliverable_job, job_for, preloads_after
+from engine.run.jobs import deliverable_job, first_preloads, job_for, preloads_after
 from engine.run.keys import Specs
 from engine.run.observer import Observer, StepListener, WarningOnce
 from engine.run.prepare import Locks, check_locks, read_locks, require_builds, select, specify
@@ -167,7 +167,7 @@ def open_run(
 ) -> Iterator[Run]:
     """Open the cache, and settle each step's sources. `locks` supplies pins. A `cold` run has no results.
 
-    Meanwhile an `eager` one starts the first processes of a build that this cache has never seen.
+    Meanwhile an `eager` one starts the first processes of a new build, unless others may have built it.
     """
     settings.check()
     states, store, watcher = select(builds, settings), Store(settings.cache_dir), WarningOnce(observer)
@@ -184,8 +184,8 @@ def open_run(
 
             cluster = stack.enter_context(connect(settings.scheduler, cache))
         standby = stack.enter_context(closing(Standby(cache)))
-        if eager and not cluster and not explain.earlier(store, states[0].build):
-            standby.start(preloads_after(states[0], None))
+        if eager and states and not remote and not cluster and not explain.earlier(store, states[0].build):
+            standby.start(first_preloads(states[0]))
         with ThreadPoolExecutor(1) as reader:
             specs.read_ahead({step.task.step for state in states for step in state.steps.values()}, reader)
             for state in states:

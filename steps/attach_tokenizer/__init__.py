@@ -18,6 +18,7 @@ from steps.attach_tokenizer.options import AttachTokenizerOptions
         "tokenizers",
     ],
     preload=["steps.attach_tokenizer.attach"],
+    writes_once=True,
 )
 def attach_tokenizer(model: OnnxModel, options: AttachTokenizerOptions, context: Context) -> OnnxModel:
     """Put the source's tokenizer inside the graph, so that the model takes strings."""

@@ -1,6 +1,7 @@
 """Writes a first recipe for a source, for `engine init`."""
 
 import json
+import textwrap
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +63,7 @@ def _sparing(quantize: Entry, plan: "ModelPlan", checkpoint: Checkpoint) -> Entr
     if not unsteady:
         return quantize
     cost = "Without `exclude` it is smaller and faster, but a few texts are far from fp32."
-    comment = "\n".join([quantize.comment, unsteady.reason, cost])
+    comment = "\n".join([quantize.comment, *textwrap.wrap(f"{unsteady.reason} {cost}", 100)])
     return replace(quantize, options={"exclude": unsteady.exclude}, comment=comment)
 
 

@@ -24,6 +24,7 @@ from steps.export.options import ExportOptions
         "tokenizers",
     ],
     preload=["steps.export.write", "steps.export.encoder"],
+    writes_once=True,
 )
 def export(model: Checkpoint | Program, options: ExportOptions, context: Context) -> OnnxModel:
     """Convert a checkpoint or a Paddle inference program to ONNX, and check that it answers alike."""

@@ -18,6 +18,7 @@ from steps.fuse_transformer.options import FuseOptions
         "tokenizers",
     ],
     preload=["steps.fuse_transformer.fuse"],
+    writes_once=True,
 )
 def fuse_transformer(model: OnnxModel, options: FuseOptions, context: Context) -> OnnxModel:
     """Rewrite each encoder layer with faster operators, and check that the outputs stay the same."""

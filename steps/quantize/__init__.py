@@ -28,6 +28,7 @@ def _pin(options: QuantizeOptions, context: PinContext) -> Json | None:
     ],
     pin=_pin,
     preload=["steps.quantize.run"],
+    writes_once=True,
 )
 def quantize(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxModel:
     """Store the weights in fewer bits, and compute with them so: a smaller and faster model."""

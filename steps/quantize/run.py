@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -30,6 +31,13 @@ from steps.sources.fetch.hub_data import fetch_file
 _OPSETS = {"smooth": 11, "dynamic": 11, "static": 13}
 
 
+class _Converted(NamedTuple):
+    core: ir.Model
+    parameters: float
+    rounded: set[str]
+    """The ids of the weights that are now integers."""
+
+
 def run(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxModel:
     if model.info.precision != "fp32":
         raise StepError(
@@ -44,15 +52,15 @@ def run(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxMod
     subject = open_subject(model, _OPSETS[options.method], context, has_products=options.precision != "fp16")
     total = subject.parameters
     convert = _half if options.precision == "fp16" else _smooth if options.method == "smooth" else _stock
-    core, quantized = convert(model, subject, options, context)
+    core, quantized, rounded = convert(model, subject, options, context)
     if not quantized:
         raise StepError(
             "no weight was quantized",
             hint="quantize takes the constant float32 weights of MatMul, Gemm, Attention and Gather, "
             "and with `method: static` those of Conv. Check `exclude` and `min_cosine`, or remove the step.",
         )
-    if options.precision != "fp16" and subject.description.is_whole:
-        _note_unsteady_spikes(model, subject, context)
+    if rounded and subject.description.is_whole:
+        _note_unsteady_spikes(model, subject, rounded, context)
     share = min(quantized / total, 1)  # fp16 counts a few constants of its own.
     context.findings.details |= {"precision": options.precision, "share_quantized": share}
     context.findings.summary = f"{options.precision}, {share:.1%} of the weights"
@@ -60,23 +68,21 @@ def run(model: OnnxModel, options: QuantizeOptions, context: Context) -> OnnxMod
     return derive(model, core, context.out, step="quantize", precision=options.precision)
 
 
-def _note_unsteady_spikes(model: OnnxModel, subject: Subject, context: Context) -> None:
+def _note_unsteady_spikes(model: OnnxModel, subject: Subject, rounded: set[str], context: Context) -> None:
     """They spoil a few rows in a hundred, which `validate` on a few dozen may not meet."""
     try:
         unsteady = find_unsteady(subject.description.encoders[0], model.info, model.tokenizer_folder)
     except StepError as error:
         context.note(f"It was not tried whether rounding moves this model's spikes: {error.message}")
         return
-    if unsteady and unsteady.earlier_linears - set(context.findings.details["excluded"]):
+    if unsteady and unsteady.earlier_linears & rounded:
         context.note(
             f"{unsteady.reason} So a few texts will be far from fp32, even if validate meets none. "
-            f"`exclude: {json.dumps(unsteady.exclude)}` prevents that, and costs size and speed."
+            f"Adding `exclude: {json.dumps(unsteady.exclude)}` prevents that, and costs size and speed."
         )
 
 
-def _smooth(
-    model: OnnxModel, subject: Subject, options: QuantizeOptions, context: Context
-) -> tuple[ir.Model, float]:
+def _smooth(model: OnnxModel, subject: Subject, options: QuantizeOptions, context: Context) -> _Converted:
     groups, _ = _chosen(subject, options, context)
     planner = Planner(subject, groups, _samples(model, options, context), context)
     assignment: Assignment = {
@@ -90,12 +96,11 @@ def _smooth(
     if subject.description.encoders and options.precision == "int8":  # For `compile`.
         carry_on(model, core, context.out)
         write_plan(plan, context.out / CARRIED)
-    return core, sum(subject.size(each) for group in quantized for each in group.weights.values())
+    size = sum(subject.size(each) for group in quantized for each in group.weights.values())
+    return _Converted(core, size, set(plan))
 
 
-def _stock(
-    model: OnnxModel, subject: Subject, options: QuantizeOptions, context: Context
-) -> tuple[ir.Model, float]:
+def _stock(model: OnnxModel, subject: Subject, options: QuantizeOptions, context: Context) -> _Converted:
     from steps.quantize.stock import quantize_dynamic, quantize_static  # A slow import that few builds need.
 
     groups, kernels = _chosen(subject, options, context)
@@ -109,12 +114,11 @@ def _stock(
         result = quantize_static(core, nodes, _samples(model, options, context), context)
     # That quantizer skips what it cannot handle without a word.
     skipped = {node.name for node in result.graph if any(v and v.is_initializer() for v in node.inputs[1:2])}
-    return result, sum(size for node, size in sizes.items() if node.name not in skipped)
+    size = sum(size for node, size in sizes.items() if node.name not in skipped)
+    return _Converted(result, size, {name for group in groups for name in group.weights})
 
 
-def _half(
-    model: OnnxModel, subject: Subject, options: QuantizeOptions, context: Context
-) -> tuple[ir.Model, float]:
+def _half(model: OnnxModel, subject: Subject, options: QuantizeOptions, context: Context) -> _Converted:
     core = subject.float32.model
     nodes = {node.name or "": node for node in core.graph} | subject.float32.nodes
     names = list(dict.fromkeys(nodes[name].name or "" for name in excluded(options.exclude, nodes, subject)))
@@ -122,7 +126,7 @@ def _half(
     context.progress("measuring ranges")
     report_kept(to_float16(core, feeds, fp32_nodes=names), context)
     context.findings.details["excluded"] = names
-    return core, count_parameters(core.graph, ir.DataType.FLOAT16)
+    return _Converted(core, count_parameters(core.graph, ir.DataType.FLOAT16), set())
 
 
 def _samples(model: OnnxModel, options: QuantizeOptions, context: Context) -> Samples:

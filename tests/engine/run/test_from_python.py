@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from engine import EngineError
-from engine.builds import plan, run
+from engine.builds import Settings, plan, run
 
 
 @pytest.mark.parametrize("function", [run, plan])
@@ -12,3 +12,8 @@ def test_a_recipe_in_place_of_its_builds_is_told_to_load_them(function, given):
     with pytest.raises(EngineError, match="expected a list of builds") as caught:
         function(given)
     assert "load_builds" in caught.value.hint
+
+
+def test_an_empty_list_of_builds_is_a_run_that_succeeds(tmp_path):
+    report = run([], Settings(cache_dir=tmp_path / "cache", out=tmp_path / "dist"))
+    assert (report.builds, report.exit_status) == ([], 0)
