@@ -115,7 +115,11 @@ def test_a_map_of_scores_is_not_taken_for_labels(bench):
 
 def test_an_agreement_that_was_asked_for_is_never_skipped(bench):
     model, data = bench.toy(CLASSIFIER, noise(1)), bench.data("a.tsv", "it\tcat\n")
-    assert failed(bench.validate(model, data=data)) == []
+    findings = bench.validate(model, data=data)
+    assert (failed(findings), any("agreement was not measured" in note for note in findings.notes)) == (
+        [],
+        True,
+    )
     with pytest.raises(StepError, match="min_agreement cannot be measured"):
         bench.validate(model, data=data, min_agreement=0.9)
 

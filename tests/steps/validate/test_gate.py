@@ -1,5 +1,7 @@
 """The gate on a real encoder, whose source runs in Paddle."""
 
+import re
+
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -37,6 +39,7 @@ def test_a_faithful_model_passes_and_is_left_unchanged(text_in, tmp_path):
     assert failed(outcome.findings) == []
     names = {gate.name for gate in outcome.findings.gates}
     assert {"token ids", "free axes", "finite outputs", "error between alone and batched"} < names
+    assert "token ids of the reference" not in names
     assert outcome.findings.details["outputs"]["last_hidden_state"]["max_difference"] < 2e-5
     assert outcome.findings.details["provider"] == "CPUExecutionProvider"
     assert [list(chart.values) for chart in outcome.findings.charts] == [["export", "attach_tokenizer"]] * 3
@@ -67,7 +70,11 @@ def test_the_wrong_special_token_is_rejected_whatever_the_limits(bench, ernie, t
     graph = ir.load(other.tokenizer_graph_path)
     wrong = bench.after(ernie, step="attach_tokenizer", tokenizer=graph, text=text_in.info.text)
     findings = bench.validate(wrong, min_cosine=-1, max_error=1e9, atol=1e9)
-    assert failed(findings) == ["token ids"]
+    [gate] = findings.failed_gates
+    assert (gate.name, gate.measured.startswith("differ for ")) == ("token ids", True)
+    assert re.search(
+        rf"input_ids from position \d+ is \[{IDS['[MASK]']}\b.* not \[{IDS['[SEP]']}\b", gate.hint
+    )
     assert findings.details["lost_at"] == "attach_tokenizer"
 
 

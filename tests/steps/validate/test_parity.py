@@ -205,3 +205,33 @@ def test_a_failed_run_shows_which_steps_were_within_limits_and_leaves_the_classe
     steps = table_titled(findings, "Each step, on the worst input's batch")
     assert steps == [["load", "0", "yes"], ["quantize", "2", "no"]]
     assert [table.title for table in findings.tables if table.report_only] == ["By class"]
+
+
+@pytest.mark.parametrize(("drift", "is_noted"), [(0, False), (1, True)])
+def test_an_empty_texts_logits_are_held_to_max_row_error(bench, drift, is_noted):
+    source = table_of(2, good=[900, 0], **{"[CLS]": [1, 0]})
+    model = bench.int8(CLASSIFIER, source, source + table_of(2, **{"[CLS]": [drift, 0]}))
+    notes = bench.validate(model, data=bench.data("a.txt", "good\n"), max_row_error=0).notes
+    assert any("On an empty text" in note for note in notes) == is_noted
+
+
+@pytest.mark.parametrize(
+    ("edit", "cls"), [("Identity(total)", 1), ("Div(total, total)", 0)], ids=["exact", "NaN"]
+)
+def test_an_empty_text_is_not_noted_where_the_model_is_its_source(bench, edit, cls):
+    table = table_of(1, good=1, **{"[CLS]": cls})
+    model = bench.toy(EMBEDDING, table, edit=lambda text: text.replace("Identity(total)", edit))
+    findings = bench.validate(model, data=bench.data("a.txt", "good\ngood good\n"), min_cosine=1)
+    assert (failed(findings), [note for note in findings.notes if "empty text" in note]) == ([], [])
+
+
+def test_a_model_that_cannot_run_an_empty_text_passes(bench):
+    def reading_a_third_token(text):
+        third = (
+            "at = Constant<value_ints=[2]>() third = Gather<axis=1>(tokens, at) nothing = Sub(third, third)"
+        )
+        return text.replace("masked = Mul(tokens,", f"{third} same = Add(tokens, nothing) masked = Mul(same,")
+
+    model = bench.after(bench.toy(EMBEDDING, noise(16)), lookup(EMBEDDING, noise(16), reading_a_third_token))
+    findings = bench.validate(model, data=bench.data("a.txt", "good\n"))
+    assert failed(findings) == []

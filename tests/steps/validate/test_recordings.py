@@ -103,3 +103,14 @@ def test_the_chart_of_latencies_says_when_some_are_from_an_earlier_run(bench):
     models = [bench.after(source, lookup(TASK, noise(16) + shift)) for shift in (1e-6, 2e-6)]
     titles = [bench.validate(model, data=data).charts[-1].title for model in models]
     assert ["earlier timings" in title for title in titles] == [False, True]
+
+
+def test_the_size_is_that_of_the_files_in_millions_of_bytes(bench, model):
+    size, data = model.path.stat().st_size, bench.data("a.txt", "good\n")
+    for limit, gates in ((size, []), (size - 1, ["size"])):
+        assert failed(bench.validate(model, data=data, max_size_mb=limit / 10**6)) == gates
+
+
+def test_the_report_says_whether_a_timing_is_from_an_earlier_run(bench, model):
+    data = bench.data("a.txt", "good\n")
+    assert [bench.validate(model, data=data).details["timing"]["recalled"] for _ in "12"] == [False, True]

@@ -8,7 +8,8 @@ from engine import StepError
 from engine.testing import run_step
 from steps.fuse_transformer import fuse_transformer
 from steps.validate import validate
-from tests.checkpoints import FIXTURES, HF, expected, exported
+from tests.checkpoints import FIXTURES, HF, copied, expected, exported
+from tests.sources.material import edit
 from tests.steps.validate.checkpoints import forget_the_attention_scale, text_in
 from tests.steps.validate.toys import failed, graph
 
@@ -90,6 +91,14 @@ def test_other_token_ids_fail_their_own_gate(bench):
     reference = saved(bench, "bert-sequence", lambda arrays: {"input_ids": arrays["input_ids"] + 1})
     findings = bench.validate(as_saved(bench.folder, HF["bert-sequence"]), reference=reference)
     assert failed(findings) == ["token ids of the reference"]
+
+
+def test_a_tokenizer_that_gives_no_token_types_stands_for_zeros(bench):
+    source = copied(HF["bert-sequence"], bench.folder)
+    edit(source / "tokenizer_config.json", lambda config: config | {"model_input_names": TOKENS[:2]})
+    reference = saved(bench, "bert-sequence", lambda arrays: {"token_type_ids": arrays["token_type_ids"] * 0})
+    findings = bench.validate(as_saved(bench.folder, source), reference=reference, stages=False)
+    assert "token ids of the reference" in set(gates(findings)) - set(failed(findings))
 
 
 def test_outputs_are_found_by_role_and_a_missing_one_is_named_on_the_card(bench):

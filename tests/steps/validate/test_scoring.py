@@ -164,3 +164,14 @@ def test_a_drop_that_the_source_has_no_room_for_is_said_to_mean_nothing(bench, c
         data = bench.data("a.tsv", "good\t{}\nbad\t{}\n".format(*classes))
         notes = bench.validate(classifier, data=data, max_drop=0.01).notes
         assert any(note.startswith("The source scores only 0.0000") for note in notes) == is_noted
+
+
+def test_a_class_that_only_the_model_gives_scores_nothing_in_the_source(bench, classifier):
+    data = bench.data("a.tsv", "text\tlabel\nbad\t0\nslow\t0\n")
+    classes = bench.validate(classifier, data=data).details["classes"]
+    assert classes["POSITIVE"]["source"] == {"precision": 0, "recall": 0, "f1": 0, "support": 0}
+
+
+def test_max_drop_holds_beside_min_score(bench, classifier):
+    data = bench.data("a.tsv", "text\tlabel\nbad\t0\nslow\t0\n")
+    assert failed(bench.validate(classifier, data=data, max_drop=0.1, min_score=0.5)) == ["drop in accuracy"]
