@@ -9,6 +9,7 @@ import pytest
 from engine.builds import Observer, Settings, load_builds, run
 from engine.registry.code import code_files, differing_code, forget_files, installed_code
 from engine.registry.installed import installed_steps
+from tests.project import ROOT
 
 STEP = """
 from engine import Artifact, Context, step
@@ -208,3 +209,33 @@ def test_installed_code_differs_from_another_machines_once_it_is_edited_or_gone(
     assert list(differing_code(theirs)) == list(theirs)
     shutil.rmtree(project / "site")
     assert list(differing_code(theirs)) == list(theirs)
+
+
+WRAPPED = """
+import wrapping
+from engine import Artifact, Context, step
+
+class Wrapped(Artifact):
+    deliverable_module = "wrapping.release"
+
+@step
+def wrapped(context: Context) -> Wrapped:
+    (context.out / "a.txt").write_text("a")
+    return Wrapped(context.out)
+"""
+WRAPPING = """
+from engine import Deliverable
+
+def deliverable(artifact):
+    return Deliverable(files={}, texts={"said.txt": %r})
+"""
+
+
+def test_editing_what_makes_a_deliverable_changes_the_release_and_rebuilds_nothing(project):
+    project.write("site/wrapping/__init__.py", "")
+    project.write("mine.py", WRAPPED)
+    project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: wrapped}]")
+    project.environment["PYTHONPATH"] = os.pathsep.join([str(project / "site"), str(ROOT)])
+    for word, status in (("one", "built"), ("another", "cached")):
+        project.write("site/wrapping/release.py", WRAPPING % word)
+        assert (project.run().statuses, project.released(file="said.txt")) == ({"wrapped": status}, word)

@@ -1,7 +1,10 @@
 """What goes into a step's key, on cases that the toy steps' options do not have."""
 
 import errno
+import sys
+from importlib import import_module, invalidate_caches
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -11,14 +14,21 @@ from engine.registry.code import code_files, code_read
 
 PLUGIN = """
 from engine import Artifact, Context, InputPath, Options, step
+from pydantic import Field
 from .inner.deeper import module
 
 class Listed(Options):
     files: list[InputPath] = []
     tables: list[dict[str, int]] = []
     timed: bool = False
+    address: str = ""
+    unordered: frozenset[InputPath] = frozenset()
+    lambda_: int = Field(0, alias="lambda")
 
-@step(host_bound=lambda options: options.timed)
+    def other_files(self):
+        return {"beside": file for named in self.files if (file := named.with_suffix(".more")).exists()}
+
+@step(host_bound=lambda options: options.timed, tools=["toy-tool"])
 def listed(options: Listed, context: Context) -> Artifact:
     (context.out / "said.txt").write_text(str([file.read_text() for file in options.files] + options.tables))
     return Artifact(context.out)
@@ -75,8 +85,12 @@ def test_a_folder_is_its_files_in_order_without_loops_broken_links_or_what_is_sk
     assert list(visible_files(tmp_path, skip={tmp_path / "out"})) == sorted(names)
 
 
+def step_of(project, builds):
+    return run(builds, Settings(out=project / "dist", cache_dir=project.cache)).builds[0].steps[0]
+
+
 def error_of(project, builds):
-    return run(builds, Settings(out=project / "dist", cache_dir=project.cache)).builds[0].steps[0].error
+    return step_of(project, builds).error
 
 
 def test_a_file_that_is_gone_when_the_run_starts_is_named(project, builds_of):
@@ -189,3 +203,48 @@ def test_a_package_that_lists_its_modules_counts_with_its_inner_packages(project
     project.write("inner/other/late.py", "")
     [build] = builds_of({})
     assert "plugin/inner/other/late.py" in code_files(build.tasks["listed"].step.function.__module__)
+
+
+@pytest.mark.parametrize(
+    ("options", "edited"), [("{files: [a.txt]}", "a.more"), ("{unordered: [a.txt]}", "a.txt")]
+)
+def test_a_file_counts_that_is_in_a_set_or_that_no_option_names(project, builds_of, options, edited):
+    project.write("a.txt", "")
+    for word, status in (("one", "built"), ("one", "cached"), ("two", "built")):
+        project.write(edited, word)
+        assert step_of(project, builds_of(options)).status == status
+
+
+def test_the_query_of_an_address_that_is_not_pinned_counts(project, builds_of):
+    for query, status in (("v=1", "built"), ("v=1", "cached"), ("v=2", "built")):
+        assert step_of(project, builds_of({"address": f"https://example.org/a?{query}"})).status == status
+
+
+def test_a_changed_option_is_named_as_in_the_recipe(project, builds_of):
+    step_of(project, builds_of({"lambda": 1}))
+    assert "lambda changed" in step_of(project, builds_of({"lambda": 2})).reason
+
+
+def test_a_process_that_runs_again_sees_an_upgraded_library(project, builds_of, monkeypatch):
+    monkeypatch.syspath_prepend(project / "site")
+    for version in ("1.0", "1.1"):
+        project.write("site/toy_tool-0.dist-info/METADATA", f"Name: toy-tool\nVersion: {version}\n")
+        invalidate_caches()
+        step = step_of(project, builds_of({}))
+    assert step.reason == "toy-tool changed from 1.0 to 1.1"
+
+
+def test_a_folder_that_is_skipped_counts_where_it_is_named_itself_but_for_its_bytecode(tmp_path):
+    (tmp_path / "__pycache__").mkdir()
+    for name in ("a.py", "__pycache__/a.pyc"):
+        (tmp_path / name).touch()
+    assert list(visible_files(tmp_path, skip={tmp_path})) == ["a.py"]
+
+
+def test_a_step_that_is_a_package_counts_whole_but_for_hidden_files_and_bytecode(project, monkeypatch):
+    for name in ("__init__.py", "late.py", ".late.py.swp", "__pycache__/late.pyc"):
+        project.write(f"site/whole/{name}", "")
+    monkeypatch.syspath_prepend(project / "site")
+    with patch.dict(sys.modules):
+        import_module("whole")
+        assert list(code_files("whole")) == ["whole/__init__.py", "whole/late.py"]

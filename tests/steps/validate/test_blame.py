@@ -58,6 +58,14 @@ def test_the_step_that_added_most_error_is_blamed_when_each_is_within_limits(ben
     assert (failed(findings), findings.details["lost_at"]) == (["label agreement"], "quantize")
 
 
+def test_the_first_step_is_blamed_if_no_later_one_adds_to_its_error(bench):
+    model = bench.after(bench.load(graph("(float[batch, 2] x) => (float[batch, 2] y) { y = Identity(x) }")))
+    np.savez(bench.folder / "a.npz", x=np.float32([[1, 1.01]]), y=np.float32([[1.01, 1]]))
+    limits = {"min_cosine": 0.9, "atol": 1, "min_agreement": 1}
+    findings = bench.validate(model, reference=bench.folder / "a.npz", **limits)
+    assert (failed(findings), findings.details["lost_at"]) == (["label agreement"], "load")
+
+
 def test_a_fault_that_a_later_step_undid_shows_among_the_stages(bench):
     bent = bench.after(bench.toy(EMBEDDING, noise(16)), lookup(EMBEDDING, 2 * noise(16)))
     mended = bench.after(
