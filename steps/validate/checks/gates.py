@@ -1,7 +1,5 @@
 """Holds measurements against their limits."""
 
-import math
-
 from engine import Gate
 from steps.measure.agreement import Agreement
 from steps.measure.compare import Closeness
@@ -17,12 +15,13 @@ _ROUNDING = "quantize can do better with its own min_cosine, or with calibration
 
 
 def at_least(name: str, value: float, limit: float, option: str, hint: str) -> Gate:
-    return _gate(name, value >= limit, _figure(value, limit), f"at least {limit:.6g}", hint, option)
+    shown, bound = _figures(value, limit, limit_digits=6)
+    return _gate(name, value >= limit, shown, f"at least {bound}", hint, option)
 
 
 def at_most(name: str, value: float, limit: float, option: str, hint: str, unit: str = "") -> Gate:
-    shown = f"{_figure(value, limit)}{unit}"
-    return _gate(name, value <= limit, shown, f"at most {limit:.4g}{unit}", hint, option)
+    shown, bound = _figures(value, limit, limit_digits=4)
+    return _gate(name, value <= limit, f"{shown}{unit}", f"at most {bound}{unit}", hint, option)
 
 
 def shapes_gate(batches: list[Batch], run: Run) -> Gate:
@@ -105,9 +104,10 @@ def _listed(fault: str, names: list[str], otherwise: str) -> str:
     return f"{fault} {', '.join(names)}" if names else otherwise
 
 
-def _figure(value: float, limit: float) -> str:
-    """With enough digits that a value which missed its limit does not look equal to it."""
-    digits = 4
-    while digits < 12 and value != limit and math.isclose(float(f"{value:.{digits}g}"), limit):
-        digits += 1
-    return f"{value:.{digits}g}"
+def _figures(value: float, limit: float, limit_digits: int) -> tuple[str, str]:
+    """Both, with enough digits that the value is seen on the side of the limit that it lies on."""
+    for digits in range(4, 13):
+        shown, bound = f"{value:.{digits}g}", f"{limit:.{max(digits, limit_digits)}g}"
+        if (float(shown) < float(bound), float(shown) > float(bound)) == (value < limit, value > limit):
+            break
+    return shown, bound

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from steps.validate.checks.gates import at_least
+from steps.validate.checks.gates import at_least, at_most
 from steps.validate.checks.limits import limits_for
 from steps.validate.checks.scores import min_score_gates
 from steps.validate.options import ValidateOptions
@@ -41,3 +41,20 @@ def test_the_advice_on_a_source_that_scores_too_low_suits_the_data(is_search, ca
 @pytest.mark.parametrize(("value", "shown"), [(0.912345, "0.9123"), (0.979962, "0.97996"), (0.98, "0.98")])
 def test_a_figure_has_just_the_digits_that_tell_it_from_its_limit(value, shown):
     assert at_least("cosine", value, 0.98, "min_cosine", "").measured == shown
+
+
+@pytest.mark.parametrize(
+    ("check", "value", "limit", "shown"),
+    [
+        (at_least, 0.99996, 0.99999, ("0.99996", "at least 0.99999")),
+        (at_least, 0.99994, 0.99992, ("0.99994", "at least 0.99992")),
+        (at_least, 0.123456, 0.123456, ("0.123456", "at least 0.123456")),
+        (at_most, 0.014144, 2**0.5 / 100, ("0.014144", "at most 0.014142")),
+        (at_most, 1 / 300, 2**0.5 / 100, ("0.003333", "at most 0.01414")),
+        (at_most, 0.1 + 0.2, 0.3, ("0.3", "at most 0.3")),
+        (at_most, float("nan"), 0.3, ("nan", "at most 0.3")),
+    ],
+)
+def test_a_figure_is_shown_on_the_side_of_its_limit_that_it_lies_on(check, value, limit, shown):
+    gate = check("figure", value, limit, "option", "")
+    assert (gate.measured, gate.limit) == shown
