@@ -59,7 +59,13 @@ class Parity:
     def check_empty_text(self) -> None:
         """Every service gets one some day. It is no gate, as a model may never have been trained on one."""
         empty = self.suite.batches.empty
-        if empty is None or empty.digest in self.model.run.failures:
+        if empty is None:
+            return
+        if empty.digest in self.model.run.failures:
+            self.context.note(
+                "The model cannot run an empty text, though the source can. That is no gate: do not give it "
+                f"empty texts. onnxruntime says: {self.model.run.failures[empty.digest]}"
+            )
             return
         closeness = compare(self.reference.probes.answers([empty]), self.model.answers([empty]), self.info)
         for name, each in closeness.items():

@@ -225,7 +225,7 @@ def test_an_empty_text_is_not_noted_where_the_model_is_its_source(bench, edit, c
     assert (failed(findings), [note for note in findings.notes if "empty text" in note]) == ([], [])
 
 
-def test_a_model_that_cannot_run_an_empty_text_passes(bench):
+def test_a_model_that_cannot_run_an_empty_text_passes_with_a_note(bench):
     def reading_a_third_token(text):
         third = (
             "at = Constant<value_ints=[2]>() third = Gather<axis=1>(tokens, at) nothing = Sub(third, third)"
@@ -235,3 +235,6 @@ def test_a_model_that_cannot_run_an_empty_text_passes(bench):
     model = bench.after(bench.toy(EMBEDDING, noise(16)), lookup(EMBEDDING, noise(16), reading_a_third_token))
     findings = bench.validate(model, data=bench.data("a.txt", "good\n"))
     assert failed(findings) == []
+    assert any(
+        note.startswith("The model cannot run an empty text") and "Gather" in note for note in findings.notes
+    )
