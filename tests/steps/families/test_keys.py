@@ -8,7 +8,19 @@ from engine import StepError
 from steps.checkpoint.config import Config, flatten
 from steps.families import families
 from steps.sources.encoder.plan import plan_model
-from tests.checkpoints import FIXTURES, HF, assert_close, copied, evaluated, expected, exported, loaded
+from tests.checkpoints import (
+    FIXTURES,
+    HF,
+    PADDLENLP,
+    TOLERANCE,
+    assert_close,
+    copied,
+    errors,
+    evaluated,
+    expected,
+    exported,
+    loaded,
+)
 from tests.sources.material import edit
 
 READ = [
@@ -56,6 +68,10 @@ def test_distilberts_other_name_for_its_heads_wins_as_in_transformers(tmp_path):
         ("modernbert-model", {"position_embedding_type": "sans_pos"}),
         ("modernbert-model", {"global_attn_every_n_layers": None, "norm_bias": None, "rope_theta": 3.0}),
         ("modernbert-v5", {"global_rope_theta": 5.0, "local_rope_theta": 5.0}),
+        (
+            "modernbert-v5",
+            {"rope_parameters": {"full_attention": {}}, "global_rope_theta": 300, "local_rope_theta": 7},
+        ),
     ],
     ids=str,
 )
@@ -160,3 +176,35 @@ def test_baidus_ernie_pads_with_its_vocabularys_pad_token(tmp_path):
     source = FIXTURES / "ernie2_fluid"
     pad_id = (source / "vocab.txt").read_text(encoding="utf-8").split().index("[PAD]")
     assert plan_model(loaded(tmp_path, source).folder, print).info.encoder.pad_id == pad_id
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "winner", "silent"),
+    [
+        ("gemma3_text-model", {"sliding_window_pattern": 1}, "layer_types", None),
+        ("qwen2-model", {"max_window_layers": 0}, "layer_types", None),
+        ("t5-model", {"feed_forward_proj": "gelu"}, "dense_act_fn", None),
+        ("modernbert-v5", {"local_rope_theta": 5.0}, "rope_parameters", None),
+        (
+            "modernbert-v5",
+            {"local_rope_theta": 5.0},
+            "rope_parameters",
+            {"full_attention": {"rope_theta": 9}},
+        ),
+    ],
+    ids=str,
+)
+def test_a_key_can_be_set_once_the_one_that_wins_over_it_is_silent(name, change, winner, silent, tmp_path):
+    with pytest.raises(StepError, match="has no effect") as error:
+        loaded(tmp_path, HF[name], change)
+    assert winner in error.value.hint
+    source = copied(HF[name], tmp_path, **{winner: silent})
+    before, after = (evaluated(loaded(tmp_path, source, patch), expected(source)) for patch in (None, change))
+    assert max(errors(after, expected(source) | before).values()) > TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["legacy-roberta-sequence", "legacy-roberta-bpe"])
+def test_an_older_robertas_pad_token_has_a_vector_of_zeros_as_with_paddles_padding_idx(name, tmp_path):
+    plan = plan_model(loaded(tmp_path, PADDLENLP[name]).folder, print)
+    words = plan.encoder.embeddings.lookups[0].table.array
+    assert [row for row, vector in enumerate(words) if not vector.any()] == [plan.info.encoder.pad_id]

@@ -19,6 +19,8 @@ NOMICS_OWN = {
         ["hidden_size", "num_attention_heads", "num_hidden_layers", "rope_parameters", "head_dim"]
     ),
     **dict.fromkeys(["mlp_fc1_bias", "mlp_fc2_bias", "qkv_proj_bias", "prenorm", "causal"], False),
+    **dict.fromkeys(["parallel_block", "rotary_emb_interleaved", "use_rms_norm"], False),
+    "moe_every_n_layers": 0,
     "n_embd": 16,
     "n_head": 2,
     "n_layer": 2,
@@ -56,6 +58,17 @@ def planned(work, source, **options):
         ("gemma3_text-model", {"rope_parameters": {"full_attention": {"rope_theta": 5.0}}}),
         ("gemma3_text-model", {"layer_types": None, "sliding_window_pattern": 2}),
         ("gemma3_text-v5", {"rope_theta": 5.0, "rope_local_base_freq": 5.0}),
+        (
+            "gemma3_text-v5",
+            {
+                "rope_parameters": {
+                    "full_attention": {"rope_theta": 90},
+                    "sliding_attention": {"rope_theta": 7},
+                },
+                "rope_scaling": LINEAR,
+            },
+        ),
+        ("deberta-v2-model", {"conv_kernel_size": 0}),
         ("eurobert-mean", {"classifier_pooling": None, "clf_pooling": "mean"}),
         ("t5-token", {"dense_act_fn": None, "is_gated_act": None}),
         ("t5-v5", {"feed_forward_proj": "relu"}),
@@ -92,6 +105,7 @@ def test_other_spellings_of_the_same_model(name, changes, tmp_path):
             "q_norm.weight shows 8",
         ),
         ("gemma3_text-model", {"attn_logit_softcapping": 50.0}, "capped scores"),
+        ("gemma3_text-model", {"query_pre_attn_scalar": float("inf")}, "not a number above 0"),
         ("t5-model", {"is_gated_act": True}, "asks for .*wi_0.weight.*which the weights lack"),
         ("t5-token", {"is_gated_act": False}, "has no use for .*wi_0.weight"),
         ("t5-model", {"relative_attention_max_distance": 8}, "does not suit 32 buckets"),
@@ -219,6 +233,7 @@ def test_a_deberta_that_scores_no_kind_of_distance_is_plain_attention(tmp_path):
         # `default_theta` of their config classes in transformers 5.27.
         ("nomic_bert-model", "rope_parameters", 1000),
         ("gte-model", "rope_parameters", 160_000),
+        ("modernbert-v5", "rope_parameters", 10_000),  # Its first layer is a local one.
         ("new-sequence", "rope_scaling", 20),  # Its own, unscaled.
     ],
 )
@@ -231,9 +246,10 @@ def test_rotary_positions_where_the_config_is_silent(name, left_out, theta, tmp_
     ("buckets", "table", "message"),
     [
         (9, np.ones((18, 16), np.float32), "buckets: 9 and .* not implemented"),
+        (2, np.ones((4, 16), np.float32), "buckets: 2 and .* not implemented"),
         (12, None, "asks for .*rel_embeddings"),
     ],
-    ids=["odd", "no table"],
+    ids=["odd", "too few", "no table"],
 )
 def test_deberta_needs_a_table_for_an_even_number_of_buckets(buckets, table, message, tmp_path):
     source = copied(HF["deberta-v2-model"], tmp_path, position_buckets=buckets)
@@ -266,6 +282,14 @@ def test_a_null_window_of_qwens_is_no_window(tmp_path):
     source = copied(HF["qwen2-model"], tmp_path, layer_types=None)
     edit(source / "config.json", lambda config: config | {"sliding_window": None})
     assert [block.attention.window for block in planned(tmp_path, source).encoder.blocks] == [None, None]
+
+
+def test_qwens_window_where_the_config_is_silent(tmp_path):
+    window = json.loads((FIXTURES / "config-keys/transformers-5.27.json").read_text())["qwen2"][
+        "sliding_window"
+    ]
+    blocks = planned(tmp_path, copied(HF["qwen2-model"], tmp_path, sliding_window=None)).encoder.blocks
+    assert blocks[1].attention.window + 1 == window  # transformers counts the token itself.
 
 
 def test_a_decoders_token_classifier_does_not_classify_texts(tmp_path):
