@@ -6,7 +6,17 @@ from safetensors.numpy import load_file
 
 from engine import StepError
 from steps.sources.encoder.plan import plan_model
-from tests.checkpoints import HF, assert_close, change_tensors, copied, evaluated, expected, loaded
+from tests.checkpoints import (
+    HF,
+    assert_close,
+    change_tensors,
+    copied,
+    evaluated,
+    expected,
+    exported,
+    loaded,
+    run_model,
+)
 
 DISTANCES, SINUSOIDS = "encoder.rel_embeddings.weight", "encoder.embed_positions.weight"
 
@@ -80,7 +90,8 @@ def test_heads_that_cannot_share_their_keys_evenly_are_refused(tmp_path):
 def test_a_decoder_without_a_pad_id_classifies_by_its_last_token(tmp_path):
     arrays = expected(HF["llama-sequence"])
     arrays["attention_mask"] *= arrays["input_ids"] != 273  # The pad id, which transformers skipped.
-    assert_close(evaluated(changed("llama-sequence", tmp_path, pad_token_id=None), arrays), arrays)
+    model = exported(tmp_path, copied(HF["llama-sequence"], tmp_path, pad_token_id=None))
+    assert_close(run_model(model, arrays), arrays)
 
 
 def test_albert_needs_its_projection_even_between_equal_widths(tmp_path):
@@ -108,7 +119,7 @@ def test_roformer_turns_by_sinusoids_that_were_rounded(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "length"),
-    # The defaults of NewConfig and JinaBertConfig, in their makers' code.
+    # The defaults of NewConfig and JinaBertConfig, the classes that their checkpoints name.
     [("new-sequence", 2048), ("jina_bert-model", 512)],
 )
 def test_a_model_without_a_table_of_positions_takes_its_default_length(name, length, tmp_path):
