@@ -108,9 +108,7 @@ def _pooled(checkpoint: OpenCheckpoint) -> Stages:
 def _words(checkpoint: OpenCheckpoint) -> Stages:
     """`legacy` says under which of two names transformers looks for this head."""
     config, source = checkpoint.config, checkpoint.contents.source_name("word_head.transform.weight")
-    if ("lm_predictions" in source) == (config.get("legacy") is not False) and checkpoint.has(
-        "word_head.bias"
-    ):
+    if ("lm_predictions" in source) == (config.get("legacy") is not False):
         checkpoint.misfit = f"transformers reads {source} only with legacy: {str('cls.' in source).lower()}"
     return bert.word_head(None, checkpoint)
 
