@@ -51,6 +51,8 @@ def test_a_figure_has_just_the_digits_that_tell_it_from_its_limit(value, shown):
         (at_least, 0.123456, 0.123456, ("0.123456", "at least 0.123456")),
         (at_most, 0.014144, 2**0.5 / 100, ("0.014144", "at most 0.014142")),
         (at_most, 1 / 300, 2**0.5 / 100, ("0.003333", "at most 0.01414")),
+        (at_most, 1 / 3, 1 / 3, ("0.3333", "at most 0.3333")),
+        (at_least, 1, 2 / 3, ("1", "at least 0.666667")),
         (at_most, 0.1 + 0.2, 0.3, ("0.3", "at most 0.3")),
         (at_most, float("nan"), 0.3, ("nan", "at most 0.3")),
     ],
