@@ -12,8 +12,9 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
-from importlib.util import find_spec
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
+from types import ModuleType
 
 from engine.api.artifact import Artifact
 from engine.api.step import Step
@@ -99,7 +100,7 @@ def _files(start: str) -> Mapping[str, str]:
 def _parts_of(module: str, whole: bool) -> tuple[dict[str, str], set[str]]:
     """A module's own files, and the names that they import. Both are empty if it is no module."""
     package, *parts = module.split(".")
-    top, is_plugin = sys.modules.get(package), package.startswith(PREFIX)
+    top, is_plugin = sys.modules.get(package) or _not_run(package), package.startswith(PREFIX)
     if top is None or (is_plugin and not parts):
         return {}, set()
     if not hasattr(top, "__path__"):
@@ -113,6 +114,12 @@ def _parts_of(module: str, whole: bool) -> tuple[dict[str, str], set[str]]:
         if file.endswith(".py"):
             imported.update(_imports(file, ".".join([package, *relative[:-1]])))
     return files, imported
+
+
+def _not_run(package: str) -> ModuleType | None:
+    """Enough to tell where its files are. A `deliverable_module` is only named, and so not yet imported."""
+    spec = find_spec(package)
+    return module_from_spec(spec) if spec else None
 
 
 def _files_of(stem: str, *, whole: bool) -> Iterator[str]:

@@ -198,7 +198,7 @@ def record_model(
                 failures[batch.digest] = _reason(error)
             else:
                 _save(folder, batch, of_first_windows(outputs, info), info)
-        latency = None if failures else _latency_ms(session, feeds_of(timed, info), is_stage)
+        latency = None if timed.digest in failures else _latency_ms(session, feeds_of(timed, info), is_stage)
         return Run(provider=session.get_providers()[0], latency_ms=latency, failures=failures)
 
     material = {**model_material(model, threads, context), "timed": timed.digest, "stage": is_stage}

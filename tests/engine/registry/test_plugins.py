@@ -212,11 +212,10 @@ def test_installed_code_differs_from_another_machines_once_it_is_edited_or_gone(
 
 
 WRAPPED = """
-import wrapping
 from engine import Artifact, Context, step
 
 class Wrapped(Artifact):
-    deliverable_module = "wrapping.release"
+    deliverable_module = "MODULE"
 
 @step
 def wrapped(context: Context) -> Wrapped:
@@ -231,11 +230,12 @@ def deliverable(artifact):
 """
 
 
-def test_editing_what_makes_a_deliverable_changes_the_release_and_rebuilds_nothing(project):
+@pytest.mark.parametrize("module", ["wrapping.release", "alone"])
+def test_editing_what_makes_a_deliverable_changes_the_release_and_rebuilds_nothing(project, module):
     project.write("site/wrapping/__init__.py", "")
-    project.write("mine.py", WRAPPED)
+    project.write("mine.py", WRAPPED.replace("MODULE", module))
     project.write("toy.yaml", "plugins: [mine.py]\nsteps: [{uses: wrapped}]")
     project.environment["PYTHONPATH"] = os.pathsep.join([str(project / "site"), str(ROOT)])
     for word, status in (("one", "built"), ("another", "cached")):
-        project.write("site/wrapping/release.py", WRAPPING % word)
+        project.write(f"site/{module.replace('.', '/')}.py", WRAPPING % word)
         assert (project.run().statuses, project.released(file="said.txt")) == ({"wrapped": status}, word)

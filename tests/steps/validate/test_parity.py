@@ -238,3 +238,6 @@ def test_a_model_that_cannot_run_an_empty_text_passes_with_a_note(bench):
     assert any(
         note.startswith("The model cannot run an empty text") and "Gather" in note for note in findings.notes
     )
+    assert failed(bench.validate(model, data=bench.data("a.txt", "good\n"), max_latency_ms=1e-9)) == [
+        "latency, as timed earlier on this machine"
+    ]
