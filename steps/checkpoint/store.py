@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from engine import Json
+from engine import Json, write_pieces
 from steps.artifacts import Record
 from steps.checkpoint.config import Library
 from steps.checkpoint.naming import Naming
@@ -116,6 +116,18 @@ def read_contents(folder: Path) -> Contents:
 
 def write_contents(folder: Path, contents: Contents) -> None:
     _write_json(folder / CONTENTS_FILE, contents.model_dump(mode="json"))
+
+
+def write_weights(folder: Path, tensors: "Tensors") -> None:
+    """Contiguous float32 ones. The safetensors library would leave the file to be hashed afterwards."""
+    entries, end = {}, 0
+    for name, tensor in sorted(tensors.items()):
+        start, end = end, end + tensor.nbytes
+        entries[name] = {"dtype": "F32", "shape": tensor.shape, "data_offsets": [start, end]}
+    header = json.dumps(entries, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    data = (tensors[name].reshape(-1).view("u1").data for name in entries)
+    write_pieces(folder / WEIGHTS_FILE, [len(header).to_bytes(8, "little"), header, *data])
 
 
 def map_weights(folder: Path) -> "Tensors":

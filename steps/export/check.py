@@ -51,7 +51,9 @@ class Draft(NamedTuple):
     cases: list[Case]
 
 
-def run_cases(info: ModelInfo, run: Runner, examples: Tensors, *, longer_by: int = 0) -> list[Case]:
+def run_cases(
+    info: ModelInfo, run: Runner, examples: Tensors, *, longer_by: int = 0, may_be_random: bool = True
+) -> list[Case]:
     """What the source answers on the user's examples and on generated inputs of a few shapes."""
     cases, is_text = [], any(spec.role == "input_ids" for spec in info.inputs)
     shapes = [*_TEXT_SHAPES, *[(1, _TEXT_SHAPES[-1][1] + longer_by)] * bool(longer_by)]
@@ -70,12 +72,12 @@ def run_cases(info: ModelInfo, run: Runner, examples: Tensors, *, longer_by: int
     for feeds in () if is_text else _oblong_feeds(info):
         with suppress(Exception):
             cases.append(Case(feeds, run(feeds)))
-    _check_source(cases, run)
+    _check_source(cases, run(cases[-1].feeds) if may_be_random else cases[-1].expected)
     return cases
 
 
-def _check_source(cases: list[Case], run: Runner) -> None:
-    again = run(cases[-1].feeds)
+def _check_source(cases: list[Case], again: Tensors) -> None:
+    """`again` is a second answer to the last case."""
     for name, first in cases[-1].expected.items():
         if again[name].shape != first.shape or _difference(again[name], first) > TOLERANCE:
             raise StepError(

@@ -61,7 +61,8 @@ def draft_encoder(folder: Path, options: ExportOptions, context: Context) -> Dra
     context.progress("running the source")
     run = as_core(partial(evaluate, encoder), source)
     with threadpool_limits(1):  # BLAS's threads crawl while the next steps' processes start.
-        return Draft(model, info, run_cases(info, run, {}, longer_by=3 * encoder.widest_window))
+        cases = run_cases(info, run, {}, longer_by=3 * encoder.widest_window, may_be_random=False)
+    return Draft(model, info, cases)
 
 
 def _paddle_has_head(encoder: Encoder) -> bool:

@@ -59,6 +59,7 @@ def _gives(options: LoadOptions) -> tuple[type[Artifact], ...]:
     gives=_gives,
     pin=pin_sources,
     preload=["steps.sources.checkpoints.convert"],
+    writes_once=True,
 )
 def load(options: LoadOptions, context: Context) -> Checkpoint | Program | OnnxModel:
     """Read a checkpoint, a Paddle inference program, your own Paddle layer or an ONNX file."""

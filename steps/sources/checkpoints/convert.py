@@ -9,7 +9,6 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import save_file
 
 from engine import Context, StepError
 from steps.checkpoint import store
@@ -90,7 +89,7 @@ def convert(
     if (stated := stated_config(folder, names, weights, source.library)) is not None:
         stated = source.adapter.config(stated) if source.adapter else stated
         store.write_stated(context.out, stated | (setfit.config if setfit else {}))
-    save_file(arrays, context.out / store.WEIGHTS_FILE)
+    store.write_weights(context.out, arrays)
     if source.format in ("huggingface", "paddlenlp"):
         # What came out of an archive in a hub repository has no address of its own.
         pin = {} if folder.is_relative_to(context.scratch) else context.pin or {}
