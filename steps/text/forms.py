@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from engine import Json, StepError
-from steps.text.components import blank_spec, regex, replace
+from steps.text.components import blank_spec, regex, replace, stages
 from steps.text.files import SENTENCEPIECE_FILES
 from steps.text.sentencepiece import WORD_START
 from steps.text.settings import Settings
@@ -100,8 +100,21 @@ def splits_at_symbols(spec: Json) -> bool:
 
 
 def lower_cased(spec: Json) -> Json:
-    stages = [{"type": "Lowercase"}, *filter(None, [spec["normalizer"]])]
-    return spec | {"normalizer": {"type": "Sequence", "normalizers": stages}}
+    members = [{"type": "Lowercase"}, *filter(None, [spec["normalizer"]])]
+    return spec | {"normalizer": {"type": "Sequence", "normalizers": members}}
+
+
+def refuse_unreachable_capitals(spec: Json) -> None:
+    """From 5.4 on, sentence-transformers makes a tokenizer lower-case after its added tokens are indexed."""
+    if any(stage["type"] == "Lowercase" or stage.get("lowercase") for stage in stages(spec["normalizer"])):
+        return
+    for text in (token["content"] for token in spec["added_tokens"] if token["normalized"]):
+        if text != text.lower():
+            raise StepError(
+                f"sentence_bert_config.json sets do_lower_case, and the added token {text!r} has capitals: "
+                "transformers 4 then never finds it, while 5 finds it in any case",
+                hint="Spell it in lower case in the tokenizer's files, which both then read alike.",
+            )
 
 
 def require_kind(settings: Settings, kinds: tuple[str, ...], path: Path) -> None:

@@ -68,6 +68,8 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
             token["normalized"] |= token["content"].islower()
     sentence = settings.sentence
     if sentence and sentence.do_lower_case:
+        if not (sentence.strips or settings.backend):
+            forms.refuse_unreachable_capitals(spec)
         spec = forms.lower_cased(spec)
     length = settings.origin.model_max_length or settings.model_max_length
     if sentence and sentence.transformer_task == "sequence-classification":

@@ -67,7 +67,11 @@ def from_tokenizer_json(path: Path, settings: Settings, notes: list[str]) -> Jso
             ("strip_accents", "strip_accents"),
             ("handle_chinese_chars", "tokenize_chinese_chars"),
         ):
-            if (value := getattr(settings, name)) not in (None, normalizer.get(key)):
+            if (value := getattr(settings, name)) in (None, normalizer.get(key)):
+                continue
+            if (settings.kind, name) == ("MPNet", "tokenize_chinese_chars") and not settings.backend:
+                notes.append(f"{name} is left aside, as transformers 4 does for MPNet; 5 would follow it")
+            else:
                 normalizer[key] = value
                 notes.append(f"{name} is {str(value).lower()}: tokenizer_config.json overrules {path.name}")
     check_class_defaults(spec, settings, notes)

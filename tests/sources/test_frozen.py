@@ -11,6 +11,8 @@ from tests.sources.run import FROZEN, LIBRARIES
 
 with tarfile.open(FROZEN) as archive:
     CASES = [name for name in archive.getnames() if "/" not in name]
+# transformers 4 and 5 answer it differently.
+AMBIGUOUS = "sentence-transformers-5-689044925"
 
 
 @pytest.fixture(scope="module")
@@ -20,9 +22,15 @@ def cases(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name != AMBIGUOUS])
 def test_the_release_matches_the_library(name, cases, tmp_path):
     assert judge(cases / name, tmp_path) == ("matched", "")
+
+
+def test_an_added_token_with_capitals_is_refused_where_texts_are_lower_cased_late(cases, tmp_path):
+    kind, detail = judge(cases / AMBIGUOUS, tmp_path)
+    assert kind == "refused"
+    assert "'NewWord' has capitals" in detail
 
 
 def test_every_library_has_cases():
