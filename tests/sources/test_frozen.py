@@ -11,8 +11,8 @@ from tests.sources.run import FROZEN, LIBRARIES
 
 with tarfile.open(FROZEN) as archive:
     CASES = [name for name in archive.getnames() if "/" not in name]
-# transformers 4 and 5 answer it differently.
-AMBIGUOUS = "sentence-transformers-5-689044925"
+# transformers 4 and 5 find their added token differently. Only the first one's texts hold it.
+WITH_CAPITALS = ("sentence-transformers-5-689044925", "sentence-transformers-5-7")
 
 
 @pytest.fixture(scope="module")
@@ -22,15 +22,22 @@ def cases(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != AMBIGUOUS])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in WITH_CAPITALS])
 def test_the_release_matches_the_library(name, cases, tmp_path):
     assert judge(cases / name, tmp_path) == ("matched", "")
 
 
 def test_an_added_token_with_capitals_is_refused_where_texts_are_lower_cased_late(cases, tmp_path):
-    kind, detail = judge(cases / AMBIGUOUS, tmp_path)
+    kind, detail = judge(cases / WITH_CAPITALS[0], tmp_path)
     assert kind == "refused"
     assert "'NewWord' has capitals" in detail
+
+
+def test_with_that_token_in_lower_case_the_release_matches(cases, tmp_path):
+    case = shutil.copytree(cases / WITH_CAPITALS[1], tmp_path / "case")
+    for file in case.glob("model/*.json"):
+        file.write_bytes(file.read_bytes().replace(b"NewWord", b"newword"))
+    assert judge(case, tmp_path) == ("matched", "")
 
 
 def test_every_library_has_cases():
