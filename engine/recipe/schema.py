@@ -18,6 +18,7 @@ def recipe_schema(steps: Mapping[str, Step]) -> Json:
     references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = schema["$defs"]
     recipe, entry = definitions.pop("RecipeFile"), definitions["StepEntry"]
+    _take_numbers_as_text([recipe, definitions])
     for definition in definitions.values():
         # An heir may name only what it changes.
         definition.pop("required", None)
@@ -39,6 +40,15 @@ def recipe_schema(steps: Mapping[str, Step]) -> Json:
         "title": "onnx-recipe-engine recipe",
         "$defs": definitions,
     }
+
+
+def _take_numbers_as_text(part: Any) -> None:
+    """As a run does: where free text is wanted, an unquoted 1.17 is what was typed."""
+    if isinstance(part, dict) and part.get("type") == "string" and not {"enum", "const"} & part.keys():
+        part["type"] = ["string", "number"]
+    elif isinstance(part, dict | list):
+        for inner in part.values() if isinstance(part, dict) else part:
+            _take_numbers_as_text(inner)
 
 
 def _or_variable(field: dict[str, Any]) -> Json:

@@ -5,19 +5,20 @@ from concurrent.futures import Executor, Future
 from contextlib import suppress
 from pathlib import Path
 
+from engine.api.written import stamp_of
 from engine.digests import digest_file
 from engine.release.check import files_of
 
 # A file system's clock may tick this slowly, and a second write within one tick would not show.
 _TICK_NS = 2 * 10**9
 
-Stamp = tuple[int, int, int, int, int]
+_Stamp = tuple[int, ...]
 
 
 class EarlyDigests:
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
-        self._started: dict[Path, Future[tuple[Stamp, str] | None]] = {}
+        self._started: dict[Path, Future[tuple[_Stamp, str] | None]] = {}
 
     def start(self, release: Path) -> None:
         with suppress(OSError):  # Another run may be replacing it.
@@ -31,13 +32,12 @@ class EarlyDigests:
         return early[1] if early and early[0] == _stamp(file) else digest_file(file)
 
 
-def _stamped_digest(file: Path) -> tuple[Stamp, str] | None:
+def _stamped_digest(file: Path) -> tuple[_Stamp, str] | None:
     stamp = _stamp(file)
     settled = file.is_file() and time.time_ns() - stamp[-1] > _TICK_NS
     return (stamp, digest_file(file)) if settled else None
 
 
-def _stamp(file: Path) -> Stamp:
+def _stamp(file: Path) -> _Stamp:
     """Unlike the modification time, the change time cannot be set back."""
-    status = file.stat()
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return *stamp_of(file), file.stat().st_ctime_ns

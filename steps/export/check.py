@@ -72,18 +72,24 @@ def run_cases(
     for feeds in () if is_text else _oblong_feeds(info):
         with suppress(Exception):
             cases.append(Case(feeds, run(feeds)))
-    _check_source(cases, run(cases[-1].feeds) if may_be_random else cases[-1].expected)
+    if may_be_random:
+        _require_same_answer(cases[-1], run)
+    _require_numbers(cases)
     return cases
 
 
-def _check_source(cases: list[Case], again: Tensors) -> None:
-    """`again` is a second answer to the last case."""
-    for name, first in cases[-1].expected.items():
+def _require_same_answer(case: Case, run: Runner) -> None:
+    again = run(case.feeds)
+    for name, first in case.expected.items():
         if again[name].shape != first.shape or _difference(again[name], first) > TOLERANCE:
             raise StepError(
                 f'the source gives another "{name}" each time that it runs, so its export cannot be checked',
                 hint="Take out what is random. nn.functional.dropout needs `training=self.training`.",
             )
+
+
+def _require_numbers(cases: list[Case]) -> None:
+    for name in cases[-1].expected:
         if not any(np.isfinite(case.expected[name]).any() or not case.expected[name].size for case in cases):
             raise StepError(
                 f'the source gives only NaN or infinity for "{name}", so its export cannot be checked',

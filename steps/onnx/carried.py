@@ -3,12 +3,12 @@
 import hashlib
 from pathlib import Path
 
-import numpy as np
 import onnx_ir as ir
 import xxhash
 
 from engine import Json, link
 from steps.artifacts import OnnxModel, Record
+from steps.onnx.streaming import memory_of
 
 CARRIED = "description"
 
@@ -61,7 +61,7 @@ def fingerprint(model: ir.Model) -> str:
 
 def _weight_print(value: ir.Value) -> tuple[object, ...]:
     assert value.const_value is not None
-    array = np.ascontiguousarray(value.const_value.numpy())
+    array = value.const_value.numpy()
     # Several times as fast as SHA-256. It has to notice a plugin's change, not withstand a forger.
-    content = xxhash.xxh3_128_hexdigest(array.reshape(-1).view(np.uint8).data)
+    content = xxhash.xxh3_128_hexdigest(memory_of(array))
     return value.name, array.dtype.name, value.const_value.shape.numpy(), content

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
+from numpy.typing import NDArray
 
 from engine import write_pieces
 
@@ -63,8 +64,12 @@ def save_streaming(model: ir.Model, path: Path) -> None:
 def bytes_of(tensor: ir.TensorProtocol) -> bytes | memoryview:
     """Without a copy, where that can be."""
     if isinstance(tensor, ir.Tensor) and tensor.dtype.bitwidth >= 8:
-        return np.ascontiguousarray(tensor.numpy()).reshape(-1).view(np.uint8).data
+        return memory_of(tensor.numpy())
     return tensor.tobytes()
+
+
+def memory_of(array: NDArray[Any]) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 def _merge_except(message: Any, field: str, data: mmap.mmap, span: range) -> Iterator[range]:

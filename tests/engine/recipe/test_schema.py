@@ -22,10 +22,23 @@ def test_an_editor_accepts_our_recipes(recipe):
 @pytest.mark.parametrize(
     "text",
     [
+        "name: 2026",
+        "steps: [{uses: target_runtime, with: {onnxruntime: 1.17}}]",
+        "steps: [{uses: load, with: {source: 'hf:a/b', revision: 1234567}}]",
+    ],
+)
+def test_an_editor_accepts_a_number_where_a_run_reads_it_as_text(text):
+    assert complaints(text) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
         "stpes: []",
         "steps: [{uses: load, wiht: {}}]",
         "steps: [{uses: quantize, with: {calibraton: a.txt}}]",
         "steps: [{uses: quantize, with: {precision: int7}}]",
+        "steps: [{uses: quantize, with: {precision: 8}}]",
     ],
 )
 def test_an_editor_marks_mistakes(text):
