@@ -10,14 +10,14 @@ from benchmarks import report, workloads
 from benchmarks.accuracy import measure_cosines, measure_tasks
 from benchmarks.builds import measure_builds
 from benchmarks.methods import measure_methods
-from benchmarks.modernbert import measure_modernbert
+from benchmarks.modernbert import measure_excludes, measure_modernbert
 from benchmarks.paths import measure_paths
 from benchmarks.speed import measure_memory, measure_speed
 from benchmarks.tools import Subject, Tools
 from engine import Table
 
 _USUAL_PARTS = ("speed", "memory", "cosine", "tasks", "builds")
-_SLOW_PARTS = ("methods", "modernbert", "paths")
+_SLOW_PARTS = ("methods", "modernbert", "excludes", "paths")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -65,6 +65,7 @@ def main(
         "memory": each_subject(measure_memory),
         "paths": each_subject(measure_paths, rounds),
         "modernbert": measure_modernbert(tools, sentences, rounds),
+        "excludes": measure_excludes(tools, sentences),
         "cosine": each_subject(measure_cosines),
         "methods": each_subject(measure_methods, rounds),
         "tasks": measure_tasks(tools, sst2, stsb) if stsb else [],

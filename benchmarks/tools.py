@@ -39,10 +39,17 @@ class Subject:
     """A model to measure, by the name of its recipe."""
 
     name: str
+    folder: Path = RECIPES
 
     @property
     def recipe(self) -> Path:
-        return RECIPES / f"{self.name}.yaml"
+        return self.folder / f"{self.name}.yaml"
+
+    @property
+    def quantize(self) -> dict[str, Any]:
+        """The options of that step."""
+        [step] = [s for s in yaml.safe_load(self.recipe.read_text())["steps"] if s["uses"] == "quantize"]
+        return dict(step.get("with", {}))
 
     @property
     def repository(self) -> str:

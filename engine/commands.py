@@ -15,7 +15,7 @@ from engine.cli.output import columns, deliver_recipe, printable, say, size_text
 from engine.cli.progress import watch
 from engine.cli.releases import open_release
 from engine.errors import Exit, UsageError
-from engine.files import user_path, write_atomically
+from engine.files import path_meant, user_path, write_atomically
 from engine.problems import Problem, RecipeError
 from engine.redact import redact
 from engine.release.compare import compare_manifests, model_size
@@ -45,6 +45,7 @@ __all__ = [
     "is_address",
     "model_size",
     "open_release",
+    "path_meant",
     "printable",
     "read_yaml",
     "recipe_schema_text",

@@ -11,6 +11,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from engine.errors import closest
+
 
 def _inside(name: str) -> str:
     if "\0" in name or any(part in ("", ".", "..") for part in name.split("/")):
@@ -25,6 +27,14 @@ InnerPath = Annotated[str, AfterValidator(_inside)]
 def user_path(typed: str | Path) -> Path:
     """With ~ expanded. `Path.expanduser` would raise for a name such as ~backup.yaml."""
     return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
+def path_meant(typed: str, base: Path = Path()) -> str | None:
+    """For a path that does not exist, a hint that names a neighbour with nearly its name."""
+    path = base / user_path(typed)
+    names = (each.name for each in path.parent.glob("[!.]*") if each.name != path.name)
+    close = closest(path.name, names)
+    return close and f'Did you mean "{Path(typed).parent / close}"?'
 
 
 def require_spelling(name: str) -> None:

@@ -13,6 +13,7 @@ _READINGS = {
     "multi_label_classification": "Any number of labels may apply: take the sigmoid of each logit.",
     "regression": "It is a regression: the logits are the predicted values.",
 }
+IN_THE_RELEASE = "# Run this in the release's folder."
 _ROUNDINGS = {
     "int8": "Each value is then multiplied by 127 and rounded.",
     "binary": "Only its signs are kept, 8 to a byte: `np.packbits(embedding > 0) - 128`.",
@@ -85,7 +86,7 @@ def model_card(entry: Json, has_vocabulary: bool, finds_spans: bool) -> str:
     if not entry["validations"]:
         lines += ["", "Not validated: no `validate` step compared this file with a reference."]
     answers = _answers_snippet(entry["signature"]["inputs"]) if tokenizer else []
-    return "\n".join([*lines, "", "```python", *answers, *_snippet(entry), "```"])
+    return "\n".join([*lines, "", "```python", IN_THE_RELEASE, *answers, *_snippet(entry), "```"])
 
 
 def _answers_snippet(inputs: list[Json]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
 
-from engine.files import require_spelling, user_path
+from engine.files import path_meant, require_spelling, user_path
 
 # Neither a drive letter nor a folder such as run-2025-01-02T10:30.
 _SCHEME = re.compile(r"[a-z]{2,}:|[a-z][a-z0-9+.-]+://", re.IGNORECASE)
@@ -59,7 +59,7 @@ def _why_absent(typed: str, base: Path) -> str:
         return "Write / between folders"
     if any((base / user_path(unicodedata.normalize(form, typed))).exists() for form in ("NFC", "NFD")):
         return "One that looks the same stores its accents another way: copy the name from a listing"
-    return "Paths are relative to the file that names them"
+    return path_meant(typed, base) or "Paths are relative to the file that names them"
 
 
 def is_address(text: str) -> bool:

@@ -62,7 +62,7 @@ def _build_lines(build: BuildReport, verbose: bool) -> list[str]:
     if build.release:
         lines.append(printable(f"  Released {build.release}: {_largest(build.files)}"))
     elif build.status != "ok":
-        lines.append("  Nothing was released; an earlier release is left as it was.")
+        lines.append("  Nothing was released; any earlier release is left as it was.")
     return lines
 
 

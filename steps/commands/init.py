@@ -13,6 +13,7 @@ from engine.commands import (
     deliver_recipe,
     flags,
     is_address,
+    path_meant,
     recipe_schema_text,
     redact,
     say,
@@ -87,6 +88,8 @@ def command(
     deliver_recipe(text, output, quiet=quiet)
     if output and not output.with_name(SCHEMA).exists():
         write_atomically(output.with_name(SCHEMA), recipe_schema_text())
+        if not quiet:
+            say(f"Beside it, {SCHEMA} gives editors completion. A build does not need it.")
     elif not output and not quiet:
         say(f"Add -o FILE to write it, with the {SCHEMA} that gives editors completion.")
 
@@ -96,7 +99,8 @@ def _located(text: str) -> Path | str:
         return text
     if not text or not (path := user_path(text)).exists():
         on_hub = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text)
-        hint = f"Check the path. For a model on the hub, write hf:{text if on_hub else 'owner/name'}."
+        hint = f"For a model on the hub, write hf:{text if on_hub else 'owner/name'}."
+        hint = f"{path_meant(text) or 'Check the path.'} {hint}"
         raise UsageError(f'"{text}" does not exist', hint=hint)
     return path
 

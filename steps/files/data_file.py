@@ -93,6 +93,7 @@ class DataFile(_Table):
     """A .txt file with a text on each line, a .csv, .tsv, .jsonl or .parquet table, a .conll file, SQuAD's
     .json, or an .npz file with an array for each input of the model."""
     _origin: HubFile | None = PrivateAttr(None)
+    _typed_path: str | None = PrivateAttr(None)
 
     @classmethod
     def copy_of(cls, origin: HubFile, path: Path) -> Self:
@@ -103,7 +104,8 @@ class DataFile(_Table):
     @property
     def stated(self) -> dict[str, Any]:
         """As the recipe has it."""
-        return {key: value for key, value in vars(self._origin or self).items() if value is not None}
+        stated = {key: value for key, value in vars(self._origin or self).items() if value is not None}
+        return stated | {"path": self._typed_path or stated["path"]}
 
 
 def local_or_on_hub(value: Any, info: ValidationInfo) -> DataFile | HubFile:
@@ -111,8 +113,11 @@ def local_or_on_hub(value: Any, info: ValidationInfo) -> DataFile | HubFile:
     if isinstance(value, DataFile | HubFile):
         return value
     stated = value if isinstance(value, dict) else {"path": value}
-    kind: type[DataFile | HubFile] = HubFile if is_on_hub(stated.get("path")) else DataFile
-    return kind.model_validate(stated, context=info.context)
+    if is_on_hub(stated.get("path")):
+        return HubFile.model_validate(stated, context=info.context)
+    file = DataFile.model_validate(stated, context=info.context)
+    file._typed_path = str(stated["path"])
+    return file
 
 
 DataOption = Annotated[

@@ -8,6 +8,7 @@ from steps.layouts.parts.layout import Consumer, Job, Layout, Written, write_jso
 from steps.layouts.parts.replay import replay
 from steps.layouts.parts.tokenizer import TOKENIZER, TextSetup, text_setup, write_tokenizer
 from steps.layouts.parts.transformers_files import gives_types_in_javascript, model_config, tokenizer_config
+from steps.model_card import IN_THE_RELEASE
 from steps.onnx.files import save
 from steps.samples import takes_pairs
 
@@ -132,14 +133,14 @@ def _describe_vectors(job: Job, graph: Graph) -> str:
 
 def _sentence_snippet(kind: str) -> str:
     return (
-        f"```python\nfrom sentence_transformers import {kind}\n\n"
+        f"```python\n{IN_THE_RELEASE}\nfrom sentence_transformers import {kind}\n\n"
         f'model = {kind}("{{stem}}", backend="onnx")\n```'
     )
 
 
 def _optimum_snippet(ending: str) -> str:
     return (
-        f"```python\nfrom optimum.onnxruntime import ORTModel{ending}\n\n"
+        f"```python\n{IN_THE_RELEASE}\nfrom optimum.onnxruntime import ORTModel{ending}\n\n"
         f'model = ORTModel{ending}.from_pretrained("{{stem}}", subfolder="onnx")\n```'
     )
 

@@ -38,6 +38,11 @@ class Drop:
         return self.low > limit or max(self.high, _UNSEEN / self.examples) <= limit
 
 
+def examples_needed(limit: float) -> int:
+    """The fewest that can show a drop to be within `limit`, which is above zero."""
+    return math.ceil(_rounded(_UNSEEN / limit))
+
+
 def paired_drop(source: ArrayLike, model: ArrayLike, total: Callable[[NDArray[Any]], Any] = np.mean) -> Drop:
     """By a seeded bootstrap. Each side has a row for each example, and `total` makes a score of such rows."""
     before, after = np.asarray(source), np.asarray(model)

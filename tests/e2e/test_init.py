@@ -16,7 +16,8 @@ def uses(text):
 
 def test_a_question_answering_checkpoint_gets_a_recipe_that_runs_as_it_is(project):
     shutil.copytree(HF["bert-qa"], project / "my model")
-    project.engine("init", "my model", "-o", "recipes/qa.yaml")
+    assert 'Did you mean "my model"?' in project.engine("init", "my-model", status=2).stderr
+    assert "recipe.schema.json" in project.engine("init", "my model", "-o", "recipes/qa.yaml").stderr
     text = (project / "recipes/qa.yaml").read_text()
     assert text.startswith("# yaml-language-server: $schema=recipe.schema.json\n")
     assert "steps" in json.loads((project / "recipes/recipe.schema.json").read_text())["properties"]

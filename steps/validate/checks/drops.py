@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from engine import Context, Json, Table
-from steps.measure.drop import Drop
+from steps.measure.drop import Drop, examples_needed
 from steps.validate.checks.gates import at_most
 from steps.validate.options import ValidateOptions
 
@@ -30,9 +30,18 @@ def check_drop(
     elif not drop.settles(limit):
         context.note(
             f"The data is too small to tell whether the drop in {name} is within {limit:g}: over "
-            f"{drop.examples} examples it is {drop.value:.4f}, with a 95% interval of {_interval(drop)}."
+            f"{drop.examples} examples it is {drop.value:.4f}, {_why_unsettled(drop, limit)}"
         )
     return drop_figures(name, drop) | {"enough_data": drop.settles(limit)}
+
+
+def _why_unsettled(drop: Drop, limit: float) -> str:
+    doubt = f"with a 95% interval of {_interval(drop)}."
+    if drop.high <= limit:
+        doubt = "but a rarer fault would not show."
+    if limit > 0 and drop.examples < (needed := examples_needed(limit)):
+        doubt += f" That limit takes at least {needed:,} examples."
+    return doubt
 
 
 def drop_figures(name: str, drop: Drop) -> Json:

@@ -92,6 +92,12 @@ def test_one_mistake_gets_one_error(mistakes, steps, message):
     assert hint
 
 
+def test_a_misspelt_file_gets_its_neighbour_named(mistakes, project):
+    project.write("data/tickets.txt", "a")
+    [(_, _, _, hint)] = mistakes("steps: [{uses: write, with: {file: data/ticket.txt}}]")
+    assert hint == 'Did you mean "data/tickets.txt"?'
+
+
 def test_from_may_name_a_later_step(builds):
     [build] = builds("steps: [{uses: append, from: write}, {uses: write}]\nrelease: {out: append}")
     assert list(build.tasks) == ["write", "append"]

@@ -118,6 +118,11 @@ class Noisy(nn.Layer):
         return nn.functional.dropout(x.tile([1, 20]))
 
 
+class Ruined(nn.Layer):
+    def forward(self, x):
+        return paddle.log(-1 - x * x)
+
+
 class Keywords(nn.Layer):
     def forward(self, **inputs):
         return inputs["x"] - inputs["y"]

@@ -127,6 +127,7 @@ TWO = [ROWS["x"], ROWS["y"]]
         ("Squarish", {"input_spec": IMAGE}, r"differs from the source's .* for image \[2, 3, 32, 64\]"),
         ("Masked", {"input_spec": [ROWS["x"]]}, "differs from the source's by 0.01 of its scale"),
         ("Noisy", {"input_spec": [ROWS["x"]]}, 'another "output" each time'),
+        ("Ruined", {"input_spec": [ROWS["x"]]}, 'only NaN or infinity for "output"'),
         ("Unlisted", {"input_spec": [ROWS["x"]]}, r"linear_1.[wb]_0, which is not in its state_dict"),
         ("Cnn", {}, "needs `input_spec`"),
         (

@@ -30,3 +30,11 @@ def test_a_failed_gate_releases_nothing_and_a_new_limit_reuses_the_measurements(
     assert (project / "dist/toy/model.onnx").is_file()
     assert (refused["timing"]["recalled"], accepted["timing"]["recalled"]) == (False, True)
     assert accepted["metric"]["model"] == 0.5
+
+
+def test_the_settings_to_paste_keep_the_path_as_it_was_typed(project):
+    onnx.save(lookup("text-classification", table_of(2, good=[0, 1], bad=[1, 0])), project / "toy.onnx")
+    (project / "données de mai.csv").write_bytes("n;review\n1;café\n".encode("cp1252"))
+    project.write("toy.yaml", RECIPE.replace(", encoding: cp1252", ""))
+    said = " ".join(project.run(status=1).stderr.split())
+    assert 'data: {path: "données de mai.csv", text: Review, label: 0, encoding: cp1252}' in said

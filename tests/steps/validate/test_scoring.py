@@ -136,6 +136,16 @@ def test_the_report_says_when_the_data_is_too_small_to_tell(bench, classifier, c
     assert any("too small to tell" in note for note in findings.notes) != is_enough
 
 
+@pytest.mark.parametrize(
+    ("limit", "ending"),
+    [(0.005, "would not show. That limit takes at least 600 examples."), (0, "would not show.")],
+)
+def test_no_drop_on_a_few_rows_is_not_shown_as_a_certain_one(bench, classifier, limit, ending):
+    data = bench.data("a.tsv", "text\tlabel\ngood\t1\nbad\t0\nbad film\t0\nnot bad\t1\n")
+    [note] = [n for n in bench.validate(classifier, data=data, max_drop=limit).notes if "too small" in n]
+    assert note.endswith(f"over 4 examples it is 0.0000, but a rarer fault {ending}")
+
+
 def test_every_metric_and_class_is_reported_and_the_chosen_one_gated(bench, classifier):
     data = bench.data("a.tsv", "good\t1\nbad\t0\nslow\t0\nbad film\t0\n")
     findings = bench.validate(classifier, data=data, metric="macro_f1", max_drop=0.26)
