@@ -16,7 +16,9 @@ from steps.targets import TARGETS, this_machine
 from tests.hub import hub_folder
 
 _TARGET = next(target for target in TARGETS if target == this_machine())
-_ROUNDS, _TRIES = 4_000_000, 15
+_ROUNDS = 4_000_000
+# A neighbour on a shared machine can slow a core for seconds, and a low peak would flatter the model.
+_SECONDS = 10
 
 
 def paths_here(compiled: Model) -> list[str]:
@@ -32,13 +34,12 @@ def paths_here(compiled: Model) -> list[str]:
 
 
 def peak(work: Path, path: str, threads: int) -> float:
-    """Operations a second, at the best of several tries."""
+    """Operations a second, at the best of many short tries."""
     function = getattr(_instructions(work), path.replace("-", "_"))
     function.argtypes, function.restype = [ctypes.c_int64], ctypes.c_double
-    rates = []
+    rates, end = [], time.perf_counter() + _SECONDS
     with ThreadPoolExecutor(threads) as pool:
-        for _ in range(_TRIES):
-            start = time.perf_counter()
+        while (start := time.perf_counter()) < end:
             rates.append(sum(pool.map(function, [_ROUNDS] * threads)) / (time.perf_counter() - start))
     return float(max(rates))
 
