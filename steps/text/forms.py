@@ -104,17 +104,21 @@ def lower_cased(spec: Json) -> Json:
     return spec | {"normalizer": {"type": "Sequence", "normalizers": members}}
 
 
+def tokens_with_capitals(spec: Json) -> list[Json]:
+    """The added ones that keep their capitals in the normalizer, and so are in no lower-cased text."""
+    if any(stage["type"] == "Lowercase" or stage.get("lowercase") for stage in stages(spec["normalizer"])):
+        return []
+    return [t for t in spec["added_tokens"] if t["normalized"] and t["content"] != t["content"].lower()]
+
+
 def refuse_unreachable_capitals(spec: Json) -> None:
     """From 5.4 on, sentence-transformers makes a tokenizer lower-case after its added tokens are indexed."""
-    if any(stage["type"] == "Lowercase" or stage.get("lowercase") for stage in stages(spec["normalizer"])):
-        return
-    for text in (token["content"] for token in spec["added_tokens"] if token["normalized"]):
-        if text != text.lower():
-            raise StepError(
-                f"sentence_bert_config.json sets do_lower_case, and the added token {text!r} has capitals: "
-                "transformers 4 then never finds it, while 5 finds it in any case",
-                hint="Spell it in lower case in the tokenizer's files, which both then read alike.",
-            )
+    if tokens := tokens_with_capitals(spec):
+        raise StepError(
+            f"sentence_bert_config.json sets do_lower_case, and the added token {tokens[0]['content']!r} has "
+            "capitals: transformers 4 then never finds it, while 5 finds it in any case",
+            hint="Spell it in lower case in the tokenizer's files, which both then read alike.",
+        )
 
 
 def require_kind(settings: Settings, kinds: tuple[str, ...], path: Path) -> None:

@@ -68,7 +68,10 @@ def read_tokenizer(folder: Path, special_tokens: Mapping[str, str]) -> SourceTok
             token["normalized"] |= token["content"].islower()
     sentence = settings.sentence
     if sentence and sentence.do_lower_case:
-        if not (sentence.strips or settings.backend):
+        if sentence.strips:  # Those versions lower-case the text alone, so such a token is never found.
+            for token in forms.tokens_with_capitals(spec):
+                token["normalized"] = False
+        elif not settings.backend:
             forms.refuse_unreachable_capitals(spec)
         spec = forms.lower_cased(spec)
     length = settings.origin.model_max_length or settings.model_max_length
