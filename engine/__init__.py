@@ -1,41 +1,21 @@
 """Recipes to a DAG to cached execution to a release.
 
-These names are all that a step needs. `engine.builds` loads and runs recipes.
+The names here are all that a step needs. `engine.builds` loads and runs recipes.
 """
 
-from engine.api.artifact import Artifact, Deliverable, link
-from engine.api.context import Context, PinContext
-from engine.api.findings import Chart, Gate, Json, Table
-from engine.api.markdown import escape_markdown
-from engine.api.options import InputPath, Location, Options
-from engine.api.step import Step, step
-from engine.api.written import write_pieces
-from engine.digests import digest_file
-from engine.errors import EngineError, StepError, did_you_mean
-from engine.host import host_id
-from engine.release.check import released_models
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Artifact",
-    "Chart",
-    "Context",
-    "Deliverable",
-    "EngineError",
-    "Gate",
-    "InputPath",
-    "Json",
-    "Location",
-    "Options",
-    "PinContext",
-    "Step",
-    "StepError",
-    "Table",
-    "did_you_mean",
-    "digest_file",
-    "escape_markdown",
-    "host_id",
-    "link",
-    "released_models",
-    "step",
-    "write_pieces",
-]
+if TYPE_CHECKING:
+    from engine.public import *  # noqa: F403
+else:
+    # Imported on first use, so that the command can set its process up before pydantic loads.
+
+    def __getattr__(name: str) -> object:
+        public = import_module("engine.public")
+        if name != "__all__" and name not in public.__all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(public, name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__getattr__("__all__")]

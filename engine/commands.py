@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from engine.api.artifact import Artifact
 from engine.api.options import is_address, seen_from
 from engine.cli import flags
-from engine.cli.output import columns, deliver_recipe, printable, say, size_text, styled, warning_line
+from engine.cli.output import columns, deliver_recipe, printable, say, styled, warning_line
 from engine.cli.progress import watch
 from engine.cli.releases import open_release
 from engine.errors import Exit, UsageError
@@ -20,6 +20,7 @@ from engine.problems import Problem, RecipeError
 from engine.redact import redact
 from engine.release.compare import compare_manifests, model_size
 from engine.release.manifest import MANIFEST, Manifest
+from engine.report.sizes import size_text
 from engine.run.observer import Observer
 from engine.run.settings import Settings
 

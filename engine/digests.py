@@ -14,8 +14,12 @@ def digest_json(value: object) -> str:
 
 def digest_file(path: Path) -> str:
     """The SHA-256 of a file, in hexadecimal."""
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        # hashlib.file_digest takes small pieces, and a thread waits for its turn after each.
+        while piece := file.read(2**22):
+            digest.update(piece)
+    return digest.hexdigest()
 
 
 def write_and_digest(file: BinaryIO, pieces: Iterable[bytes | memoryview]) -> str:

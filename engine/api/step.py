@@ -76,7 +76,8 @@ def step(
         gives: Narrows the kinds of artifact returned, given the options, for checking before a run.
         pin: Names the exact version of whatever remote thing the options refer to. It runs before the
             cache lookup, on every run and in the parent process, so it must be quick and import little.
-            Its result is part of the cache key and of the manifest.
+            Its result is part of the cache key and of the manifest. Call `context.progress` before asking a
+            server, and the run does other work while it waits.
         host_bound: Whether, given the options, the result holds only on the machine that made it.
         exclusive: Run with no other step running, as timing needs.
         preload: Installed modules that the function imports when it runs. Its process then starts early, and

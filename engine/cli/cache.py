@@ -11,8 +11,9 @@ import click
 from engine.cache import upkeep
 from engine.cache.store import Store
 from engine.cli import flags
-from engine.cli.output import columns, counted, printable, say, size_text
+from engine.cli.output import columns, counted, printable, say
 from engine.errors import RefusedError
+from engine.report.sizes import size_text
 
 _BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 _BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}

@@ -67,14 +67,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def size_text(size: float) -> str:
-    for unit in ("B", "kB", "MB"):
-        if size < 999.95:
-            return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
-        size /= 1000
-    return f"{size:.2f} GB"
-
-
 def terminal_width(stream: TextIO) -> int | None:
     """None for a pipe or a file."""
     return (os.get_terminal_size(stream.fileno()).columns or None) if stream.isatty() else None

@@ -5,9 +5,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from engine.cli.output import printable, say, size_text, warning_line
+from engine.cli.output import printable, say, warning_line
 from engine.errors import UsageError
 from engine.report.model import StepReport
+from engine.report.sizes import size_text
 from engine.run.observer import Observer
 
 

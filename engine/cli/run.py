@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from engine.api.tls import start_reading_authorities
 from engine.cli import flags
 from engine.cli.progress import watch
 from engine.cli.summary import conclude
@@ -25,6 +26,8 @@ def command(
     **settings: Any,
 ) -> int:
     """Build recipes and release their models."""
+    if not settings["offline"]:
+        start_reading_authorities()
     builds = load_builds(paths, variables)
     with watch(quiet=quiet, verbose=verbose) as observer:
         report = run(builds, Settings(**settings), observer)

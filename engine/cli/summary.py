@@ -7,9 +7,10 @@ import click
 import yaml
 
 from engine.api.findings import Table
-from engine.cli.output import columns, error_line, printable, say, size_text, styled, terminal_width, wrapped
+from engine.cli.output import columns, error_line, printable, say, styled, terminal_width, wrapped
 from engine.errors import Exit
 from engine.report.model import BuildReport, RunReport, StepReport
+from engine.report.sizes import size_text
 
 _WIDEST = 110
 _COLOURS = {"built": "green", "cached": "cyan", "failed": "red", "skipped": None}

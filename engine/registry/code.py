@@ -83,36 +83,37 @@ def _read(file: str) -> bytes:
 
 @cache
 def _files(start: str) -> Mapping[str, str]:
-    packages = {module.partition(".")[0] for module in (start, *(entry.module for entry in entry_points()))}
+    named = (start, *(entry.module for entry in entry_points()))
+    packages = frozenset(module.partition(".")[0] for module in named)
     files: dict[str, str] = {}
     seen, pending = {start}, [start]
     while pending:
         module = pending.pop()
-        own, imported = _parts_of(module, module == start)
+        own, imported = _parts_of(module, packages, module == start)
         files |= own
-        new = {name for name in imported if name.partition(".")[0] in packages} - seen
+        new = imported - seen
         seen |= new
         pending += new
     return dict(sorted(files.items()))
 
 
 @cache
-def _parts_of(module: str, whole: bool) -> tuple[dict[str, str], set[str]]:
-    """A module's own files, and the names that they import. Both are empty if it is no module."""
+def _parts_of(module: str, packages: frozenset[str], whole: bool) -> tuple[dict[str, str], set[str]]:
+    """A module's own files, and the names that they import from `packages`. Empty if it is no module."""
     package, *parts = module.split(".")
     top, is_plugin = sys.modules.get(package) or _not_run(package), package.startswith(PREFIX)
     if top is None or (is_plugin and not parts):
         return {}, set()
     if not hasattr(top, "__path__"):
         file = str(top.__file__)
-        return {package: file}, set(_imports(file, ""))
+        return {package: file}, set(_imports(file, "", packages))
 
-    root, files, imported = next(iter(top.__path__)), {}, {module.rpartition(".")[0]}
+    root, files, imported = next(iter(top.__path__)), {}, {module.rpartition(".")[0] or module}
     for file in _files_of("/".join([root, *parts]), whole=whole):
         relative = file.removeprefix(f"{root}/").split("/")
         files["/".join(["plugin" if is_plugin else package, *relative])] = file
         if file.endswith(".py"):
-            imported.update(_imports(file, ".".join([package, *relative[:-1]])))
+            imported.update(_imports(file, ".".join([package, *relative[:-1]]), packages))
     return files, imported
 
 
@@ -161,11 +162,17 @@ def _text(file: str) -> str:
 
 
 @cache
-def _imports(file: str, package: str) -> list[str]:
+def _imports(file: str, package: str, packages: frozenset[str]) -> list[str]:
     modules: list[str] = []
     for origin, listed in _IMPORT.findall(_text(file)):
-        names = [item.split()[0] for item in listed.strip("()").split(",") if item.strip()]
         if level := len(origin) - len(origin.lstrip(".")):
             origin = f"{package.rsplit('.', level - 1)[0]}.{origin[level:]}".rstrip(".")
-        modules += [origin, *(f"{origin}.{name}" for name in names)] if origin else names
+        if not origin:
+            modules += [name for name in _names(listed) if name.partition(".")[0] in packages]
+        elif origin.partition(".")[0] in packages:
+            modules += [origin, *(f"{origin}.{name}" for name in _names(listed))]
     return modules
+
+
+def _names(listed: str) -> list[str]:
+    return [item.split()[0] for item in listed.strip("()").split(",") if item.strip()]

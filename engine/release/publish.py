@@ -1,6 +1,5 @@
 """Replaces a release folder whole or not at all."""
 
-import ctypes
 import os
 import shutil
 from collections.abc import Callable, Iterable
@@ -120,6 +119,8 @@ def _write(target: Path, chunks: Iterable[bytes]) -> str:
 
 def _exchange(first: Path, second: Path) -> bool:
     """Swap two folders in one step, where the system can. Else the release is absent between two renames."""
+    import ctypes
+
     renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
     return bool(
         renameat2 and renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE) == 0

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from pydantic_core import to_jsonable_python
 
 from engine.api.context import Listener, PinContext
 from engine.api.findings import Json
-from engine.api.step import Step
 from engine.digests import digest_json, digest_path, stand_in_for
 from engine.errors import EngineError, StepError
 from engine.execute.job import StepFailedError
@@ -21,6 +19,7 @@ from engine.recipe.build import Task
 from engine.redact import redact, without_user
 from engine.registry.code import code_digest, code_read, forget_files
 from engine.registry.installed import tool_versions
+from engine.run.meanwhile import Meanwhile
 
 
 @dataclass(frozen=True)
@@ -40,23 +39,14 @@ class Spec:
 class Specs:
     """Reads each file and asks each server once, however many builds name it."""
 
-    def __init__(self, downloads: Path, offline: bool, own_folders: Collection[Path]) -> None:
+    def __init__(
+        self, downloads: Path, offline: bool, own_folders: Collection[Path], meanwhile: Meanwhile
+    ) -> None:
         forget_files()
-        self.downloads, self._offline = downloads, offline
+        self.downloads, self._offline, self._meanwhile = downloads, offline, meanwhile
         self._own_folders = {folder.resolve() for folder in own_folders}
         self._digests: dict[Path, str] = {}
         self._pins: dict[str, Json | StepFailedError | None] = {}
-        self._reading: list[Future[None]] = []
-
-    def read_ahead(self, steps: Collection[Step], executor: Executor) -> None:
-        """Read the steps' code and tools while the first pin waits for its server."""
-
-        def read() -> None:
-            for step in steps:
-                code_digest(step)
-                tool_versions(step)
-
-        self._reading = [executor.submit(read)]
 
     def of(self, task: Task, listener: Listener, locked_pin: Callable[[Json, Json], Json | None]) -> Spec:
         """`locked_pin` gives the pin that a lock holds for the options, given without and with queries."""
@@ -74,7 +64,6 @@ class Specs:
         options, with_queries = _portable(values, stand_in, redact), _portable(values, stand_in, without_user)
         queries = queries_digest(options, with_queries)
         pin = locked_pin(options, with_queries) or self._pin(task, with_queries, listener)
-        wait(self._reading)  # Two threads could each read another version of a file.
         step = task.step
         material = {
             "uses": step.name,
@@ -115,9 +104,10 @@ class Specs:
         # An option that keeps its value out of the key, such as an interpreter's path, may decide the pin.
         question = digest_json([task.step.name, task.step.function.__module__, options, repr(task.options)])
         if question not in self._pins:
-            context = PinContext(downloads=self.downloads, offline=self._offline, _listener=listener)
             try:
-                self._pins[question] = to_jsonable_python(task.step.pin(task.options, context))
+                with self._meanwhile.listening(listener) as starting:
+                    context = PinContext(downloads=self.downloads, offline=self._offline, _listener=starting)
+                    self._pins[question] = to_jsonable_python(task.step.pin(task.options, context))
             except EngineError as error:
                 option = error.option if isinstance(error, StepError) else None
                 self._pins[question] = StepFailedError(error.message, hint=error.hint, option=option)

@@ -8,26 +8,29 @@ from functools import partial
 from threading import Event
 from typing import TYPE_CHECKING
 
-from engine import host
 from engine.cache.remote import Remote
+from engine.cache.result import Result
 from engine.cache.session import Cache
 from engine.cache.store import Store
 from engine.errors import Exit, RefusedError, from_os_error, worst
 from engine.execute.local import Done, execute
 from engine.execute.standby import Standby
+from engine.host import default_jobs
 from engine.lock.drift import first_other_bytes
 from engine.lock.file import lock_path
 from engine.problems import shown
 from engine.recipe.build import Build
-from engine.registry.code import deliverable_code
+from engine.registry.code import code_digest, deliverable_code
+from engine.registry.installed import tool_versions
 from engine.release.early import EarlyDigests
+from engine.release.manifest import Manifest, StepRecord
 from engine.release.publish import publish, refuse_foreign_folder, refuse_unusable_folder
-from engine.report.html import template
-from engine.report.model import RunReport
+from engine.report.model import BuildReport, RunReport, StepReport
 from engine.report.write import write_reports
 from engine.run import explain
 from engine.run.jobs import deliverable_job, first_preloads, job_for, preloads_after
 from engine.run.keys import Specs
+from engine.run.meanwhile import Chore, Meanwhile
 from engine.run.observer import Observer, StepListener, WarningOnce
 from engine.run.prepare import Locks, check_locks, read_locks, require_builds, select, specify
 from engine.run.scheduler import Scheduler
@@ -48,12 +51,10 @@ def run(builds: list[Build], settings: Settings | None = None, observer: Observe
             refuse_foreign_folder(settings.out / build.name)
 
     with ExitStack() as stack:
-        # What the run's end needs is done meanwhile, as its start mostly waits for servers.
-        meanwhile = ThreadPoolExecutor(2)
-        stack.callback(meanwhile.shutdown, cancel_futures=True)
-        earlier = EarlyDigests(meanwhile)
+        hasher = ThreadPoolExecutor(1)
+        stack.callback(hasher.shutdown, cancel_futures=True)
+        earlier = EarlyDigests(hasher)
         if settings.until is None:
-            meanwhile.submit(template)
             for build in builds:
                 earlier.start(settings.out / build.name)
         this = stack.enter_context(open_run(builds, settings, observer or Observer(), locks, eager=True))
@@ -129,7 +130,7 @@ class Run:
             state.files = {file: blob.size for file, blob in contents.blobs.items()}
 
     def _jobs(self) -> int:
-        return self.settings.jobs or (self.cluster.slots if self.cluster else host.default_jobs())
+        return self.settings.jobs or (self.cluster.slots if self.cluster else default_jobs())
 
     def _renew_deliverables(self, build: BuildState) -> None:
         """Ask again what a release holds of an artifact, if the module that says so changed since."""
@@ -171,7 +172,8 @@ def open_run(
     """
     settings.check()
     states, store, watcher = select(builds, settings), Store(settings.cache_dir), WarningOnce(observer)
-    specs = Specs(store.area("downloads"), settings.offline, [settings.out, settings.cache_dir])
+    meanwhile = Meanwhile(_chores(states))
+    specs = Specs(store.area("downloads"), settings.offline, [settings.out, settings.cache_dir], meanwhile)
     with ExitStack() as stack:
         if cold:
             store = Store(stack.enter_context(store.run_folder()) / "cold", within=store)
@@ -186,8 +188,13 @@ def open_run(
         standby = stack.enter_context(closing(Standby(cache)))
         if eager and states and not remote and not cluster and not explain.earlier(store, states[0].build):
             standby.start(first_preloads(states[0]))
-        with ThreadPoolExecutor(1) as reader:
-            specs.read_ahead({step.task.step for state in states for step in state.steps.values()}, reader)
-            for state in states:
-                specify(state, specs, locks.get(state.build.name), watcher)
+        for state in states:
+            specify(state, specs, locks.get(state.build.name), watcher)
         yield Run(states, settings, watcher, cache, specs, locks, cluster, standby)
+
+
+def _chores(states: list[BuildState]) -> Iterator[Chore]:
+    for step in {step.task.step for state in states for step in state.steps.values()}:
+        yield from (partial(code_digest, step), partial(tool_versions, step))
+        yield from (partial(deliverable_code, kind) for kind in step.output)
+    yield from (kind.model_rebuild for kind in (Result, StepRecord, Manifest, StepReport, BuildReport))

@@ -35,9 +35,9 @@ class Bundle:
         return "\n\n\n".join(["\n".join(imports), *self._sources])
 
     def _take(self, module: str, name: str) -> None:
-        if name not in (bound := _bindings(module)):
+        if not (binding := _bindings(module).get(name) or _bindings(module).get("*")):
             raise TypeError(f"{name} is not defined at the top of {module}, so a release cannot carry it")
-        node, lines = bound[name]
+        node, lines = binding
         if isinstance(node, ast.Import | ast.ImportFrom):
             source = node.module if isinstance(node, ast.ImportFrom) else node.names[0].name
             package = str(source).partition(".")[0]
@@ -89,6 +89,10 @@ def _bindings(module: str) -> dict[str, tuple[ast.stmt, slice]]:
         lines = slice(first - 1, node.end_lineno)
         if isinstance(node, ast.ImportFrom):
             found |= {a.asname or a.name: (ast.ImportFrom(node.module, [a], 0), lines) for a in node.names}
+        elif isinstance(node, ast.If):  # How `engine` names what it imports on first use.
+            match node.body:
+                case [ast.ImportFrom(names=[ast.alias(name="*")]) as star]:
+                    found["*"] = star, lines
         elif isinstance(node, ast.Import):
             found |= {a.asname or a.name: (ast.Import([a]), lines) for a in node.names}
         elif isinstance(node, ast.FunctionDef | ast.ClassDef):

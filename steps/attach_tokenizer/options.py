@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from engine import InputPath, Options
-from steps.text.settings import Role
+from steps.model.roles import SpecialRole
 
 PLACES = re.compile(r"\{query\}|\{document\}")
 
@@ -34,7 +34,7 @@ class AttachTokenizerOptions(Options):
     """Append `truncated`, which is true for each text that was cut."""
     tokenizer: InputPath | None = Field(None, examples=["tokenizer/"])
     """A folder of tokenizer files, or one vocabulary file, to use in place of the model's own."""
-    special_tokens: dict[Role, Annotated[str, Field(min_length=1)]] = Field(
+    special_tokens: dict[SpecialRole, Annotated[str, Field(min_length=1)]] = Field(
         {}, examples=[{"cls_token": "<s>"}]
     )
     """Special tokens that override those in the tokenizer's files, as in `{cls_token: "<s>"}`."""

@@ -1,4 +1,4 @@
-"""The documented names for what a model's inputs and outputs hold, and for the ways to pool."""
+"""The documented names for what a model's inputs and outputs hold, for special tokens, and for pooling."""
 
 from typing import Literal
 
@@ -17,6 +17,9 @@ OutputRole = Literal[
     "end_prob",
 ]
 Role = Literal[InputRole, OutputRole]
+SpecialRole = Literal[
+    "cls_token", "sep_token", "pad_token", "unk_token", "mask_token", "bos_token", "eos_token"
+]
 
 Pooling = Literal["mean", "cls", "max", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 OutputPrecision = Literal["float32", "int8", "binary"]

@@ -7,12 +7,12 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
 from engine import Json
 from steps.files.text_files import read_json, typed
+from steps.model.roles import SpecialRole
 from steps.text import keys
 from steps.text.files import CONFIG_FILE, ORIGIN_FILE, SENTENCE_FILE, Origin, StatedLength
 from steps.text.sentence import SentenceSettings
 from steps.text.vocabularies import TokenId
 
-Role = Literal["cls_token", "sep_token", "pad_token", "unk_token", "mask_token", "bos_token", "eos_token"]
 # Classes that transformers lacks.
 _PADDLENLP_KINDS = ("Ernie", "ErnieGram", "ErnieM", "RobertaBPE", "RobertaChinese", "TinyBert")
 # transformers' classes whose mask takes in the space before it, as a word does.
@@ -143,7 +143,7 @@ class Settings(StatedLength):
 
     @property
     def named(self) -> dict[str, Token]:
-        return {role: token for role in get_args(Role) if (token := getattr(self, role))}
+        return {role: token for role in get_args(SpecialRole) if (token := getattr(self, role))}
 
 
 def read_settings(folder: Path) -> Settings:
@@ -166,7 +166,9 @@ def read_settings(folder: Path) -> Settings:
     settings = Settings.model_validate(merged)
     if settings.backend:  # transformers 5 takes any such key for a role.
         roles = [
-            value for key, value in merged.items() if key.endswith("_token") and key not in get_args(Role)
+            value
+            for key, value in merged.items()
+            if key.endswith("_token") and key not in get_args(SpecialRole)
         ]
         own = [Token(content=name) for name in roles if name and isinstance(name, str)]
         settings.additional_special_tokens = [*(settings.additional_special_tokens or ()), *own]

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 import yaml
 
-from engine.cli.main import engine
+from engine.cli.group import engine
 from engine.problems import RecipeError
 from engine.recipe.load import load_builds
 from engine.recipe.schema import recipe_schema

@@ -13,6 +13,8 @@ from http.client import HTTPException, HTTPResponse
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
+from engine import tls_context
+
 T = TypeVar("T")
 
 PAUSES = (0.5, 1.0, 2.0)
@@ -103,7 +105,8 @@ def _attempt(
     request: urllib.request.Request, read: Callable[[HTTPResponse], T], timeout: float, header: str | None
 ) -> T:
     try:
-        opener = urllib.request.build_opener(_Redirects, _Answered(header))
+        secure = urllib.request.HTTPSHandler(context=tls_context())
+        opener = urllib.request.build_opener(secure, _Redirects, _Answered(header))
         with opener.open(request, timeout=timeout) as response:
             return read(response)
     except urllib.error.HTTPError as error:

@@ -35,6 +35,7 @@ def current_commit(repository: str, revision: str, context: PinContext, option: 
     known = recall(context, subject)
     trouble = "this run is offline"
     if not is_offline(context):
+        context.progress(f"asking the hub about {repository}")
         try:
             commit = _ask(repository, revision, patient=not known)
         except http.RequestError as error:

@@ -28,6 +28,7 @@ def current_digest(url: str, context: PinContext) -> str:
         if not known:
             raise _not_downloaded(url)
         return str(known["sha256"])
+    context.progress(f"asking about {file_name(url)}")
     try:
         found = _download(url, context, known)
     except http.RequestError as error:
