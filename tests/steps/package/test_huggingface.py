@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -179,3 +180,12 @@ def test_the_gate_sees_a_head_that_was_dropped(tmp_path, monkeypatch):
     monkeypatch.setattr(graph, "_averaged_tokens", lambda b, x: averaged(b, x.producer().inputs[0]))
     outcome = run_step(package, tmp_path, exported(tmp_path, sentence_model(tmp_path)), layout="huggingface")
     assert len(outcome.findings.failed_gates) == 1
+
+
+def test_lower_casing_that_hides_special_tokens_from_the_tokenizer_is_named(tmp_path):
+    """sentence-transformers 3 turns a typed [SEP] into [sep] first, which no tokenizer.json can."""
+    folder = sentence_model(tmp_path)
+    (folder / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
+    notes = packaged(tmp_path, exported(tmp_path, folder)).findings.notes
+    [note] = [note for note in notes if "get other tokens" in note]
+    assert re.search(r"such as .*\[[A-Z]+\]", note)
