@@ -11,6 +11,7 @@ from engine.testing import run_step
 from steps.attach_tokenizer import attach_tokenizer
 from steps.export import export
 from steps.load import load
+from steps.samples.batches import tokenizer_of
 from tests.sources.material import thinned
 from tests.tokenizing import open_text_model
 
@@ -58,6 +59,13 @@ def judge(folder, work):
         return Verdict("silently different", f"the activation is {model.info.activation}")
     with np.load(folder / "expected.npz") as file:
         expected = {(key.split("/")[0], int(key.split("/")[1])): file[key] for key in file}
+    # A prompt may leave a row no token to pool. Its max is then -1e9 here, and not finite in newer libraries.
+    empty = {
+        (name, i)
+        for (name, i), theirs in expected.items()
+        if not np.isfinite(theirs).all() and len(rows[i]["input_ids"]) <= tokenizer_of(model).prompt_length
+    }
+    expected = {key: theirs for key, theirs in expected.items() if key not in empty}
     # Ids first, as they explain most.
     for (name, i), theirs in sorted(expected.items(), key=lambda item: item[0][0] != "input_ids"):
         ours = thinned(rows[i].get(name, np.zeros(0)))
