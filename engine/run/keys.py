@@ -1,7 +1,7 @@
 """What a step's cache key is made of: its code, options, pin, tools and inputs. Never ids, paths or times."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from engine.recipe.build import Task
 from engine.redact import redact, without_user
 from engine.registry.code import code_digest, code_read, forget_files
 from engine.registry.installed import tool_versions
-from engine.run.meanwhile import Meanwhile
+from engine.run.meanwhile import Chore, meanwhile
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class Specs:
     """Reads each file and asks each server once, however many builds name it."""
 
     def __init__(
-        self, downloads: Path, offline: bool, own_folders: Collection[Path], meanwhile: Meanwhile
+        self, downloads: Path, offline: bool, own_folders: Collection[Path], chores: Iterator[Chore]
     ) -> None:
         forget_files()
-        self.downloads, self._offline, self._meanwhile = downloads, offline, meanwhile
+        self.downloads, self._offline, self._chores = downloads, offline, chores
         self._own_folders = {folder.resolve() for folder in own_folders}
         self._digests: dict[Path, str] = {}
         self._pins: dict[str, Json | StepFailedError | None] = {}
@@ -105,7 +105,7 @@ class Specs:
         question = digest_json([task.step.name, task.step.function.__module__, options, repr(task.options)])
         if question not in self._pins:
             try:
-                with self._meanwhile.listening(listener) as starting:
+                with meanwhile(self._chores, listener) as starting:
                     context = PinContext(downloads=self.downloads, offline=self._offline, _listener=starting)
                     self._pins[question] = to_jsonable_python(task.step.pin(task.options, context))
             except EngineError as error:

@@ -1,6 +1,6 @@
-"""Uses the time in which a pin waits for its server. That wait is a third of a cached run."""
+"""Uses the time in which a pin waits for its server. That wait is a fifth of a cached run."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,18 +11,14 @@ Chore = Callable[[], object]
 """Fills a memory that the run asks later. So none has to be done, and a failure shows only then."""
 
 
-class Meanwhile:
-    def __init__(self, chores: Iterable[Chore]) -> None:
-        self._chores = iter(chores)
+@contextmanager
+def meanwhile(chores: Iterator[Chore], listener: Listener) -> Iterator[Listener]:
+    """The chores start when the pin says what it is doing, as before that they would only slow it.
 
-    @contextmanager
-    def listening(self, listener: Listener) -> Iterator[Listener]:
-        """The chores start when the pin says what it is doing, as before that they would only slow it.
-
-        They are over when the block is, since two threads could each read another version of a file.
-        """
-        with ThreadPoolExecutor(1) as other_thread:
-            yield _Starting(listener, self._chores, other_thread)
+    They are over when the block is, since two threads could each read another version of a file.
+    """
+    with ThreadPoolExecutor(1) as other_thread:
+        yield _Starting(listener, chores, other_thread)
 
 
 @dataclass

@@ -30,7 +30,7 @@ from engine.report.write import write_reports
 from engine.run import explain
 from engine.run.jobs import deliverable_job, first_preloads, job_for, preloads_after
 from engine.run.keys import Specs
-from engine.run.meanwhile import Chore, Meanwhile
+from engine.run.meanwhile import Chore
 from engine.run.observer import Observer, StepListener, WarningOnce
 from engine.run.prepare import Locks, check_locks, read_locks, require_builds, select, specify
 from engine.run.scheduler import Scheduler
@@ -172,8 +172,8 @@ def open_run(
     """
     settings.check()
     states, store, watcher = select(builds, settings), Store(settings.cache_dir), WarningOnce(observer)
-    meanwhile = Meanwhile(_chores(states))
-    specs = Specs(store.area("downloads"), settings.offline, [settings.out, settings.cache_dir], meanwhile)
+    own_folders = [settings.out, settings.cache_dir]
+    specs = Specs(store.area("downloads"), settings.offline, own_folders, _chores(states))
     with ExitStack() as stack:
         if cold:
             store = Store(stack.enter_context(store.run_folder()) / "cold", within=store)
